@@ -1,0 +1,73 @@
+"""Tensors on their way into a file: fetched one at a time, and cast to the wanted precision."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+import singe
+from singe.record._errors import RecordError
+from singe.record._record import Record
+from singe.record._stored import StoredTensor, TensorInfo
+
+PRECISIONS = {
+    "half": np.dtype(np.float16),
+    "bfloat16": np.dtype(ml_dtypes.bfloat16),
+    "full": np.dtype(np.float32),
+    "double": np.dtype(np.float64),
+}
+
+
+def outgoing(value: Any) -> Any:
+    """Describe a tensor, an array or a whole Record, reading nothing. Other values pass through."""
+    if isinstance(value, Record):
+        return {
+            name: StoredTensor(stored.info, partial(value.numpy, name), stored.identity)
+            for name, stored in value._stored.items()
+        }
+    if isinstance(value, np.ndarray):
+        native = value.dtype.newbyteorder("=") if value.dtype.byteorder == ">" else value.dtype
+        return StoredTensor(
+            TensorInfo(value.shape, native), partial(np.asarray, value, native), id(value)
+        )
+    if isinstance(value, singe.Tensor):
+        return StoredTensor(
+            TensorInfo(tuple(value.shape), value.dtype),
+            value.numpy,
+            id(value),
+            str(value.device),
+            value.requires_grad,
+        )
+    return value
+
+
+def at_precision(name: str, tensor: StoredTensor, precision: str | None) -> StoredTensor:
+    """Cast a floating-point tensor as it is read. A value that would overflow raises."""
+    if precision is None or not tensor.info.dtype.name.startswith(("float", "bfloat")):
+        return tensor
+    dtype = PRECISIONS[precision]
+
+    def read() -> np.ndarray:
+        exact = tensor.read()
+        with np.errstate(over="ignore", invalid="ignore"):
+            cast = exact.astype(dtype, copy=False)
+            overflowed = exact[np.isinf(cast) & np.isfinite(exact)]
+        if overflowed.size:
+            raise RecordError(
+                f"tensor {name!r} holds {float(overflowed[0]):g}, which overflows {dtype}; "
+                "save it at a precision with a wider range"
+            )
+        return cast
+
+    return replace(tensor, info=TensorInfo(tensor.info.shape, dtype), read=read)
+
+
+def refuse(name: str, value: Any, fix: str) -> TypeError:
+    """The error for a value that a format can't hold."""
+    if not isinstance(value, Mapping) and hasattr(type(value), "state_dict"):
+        fix = "save its state_dict() instead"
+    where = f" at {name!r}" if name else ""
+    return TypeError(f"can't save the {type(value).__name__}{where}; {fix}")

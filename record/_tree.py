@@ -1,0 +1,121 @@
+"""Dotted names for the things inside nested containers."""
+
+import difflib
+from collections import deque
+from collections.abc import Iterable, Mapping
+from pathlib import PurePath
+from typing import Any
+
+from singe.record import _errors
+from singe.record._errors import RecordError, listing
+from singe.record._stand_in import StandIn
+
+CONTAINERS = (Mapping, list, tuple, deque, StandIn)
+
+
+def children(node: Any) -> Iterable[tuple[Any, Any]]:
+    """The keys and values directly inside `node`. A saved module has those of its state dict."""
+    if isinstance(node, Mapping):
+        return node.items()
+    if isinstance(node, list | tuple | deque):
+        return enumerate(node)
+    if not isinstance(node, StandIn):
+        return ()
+    attributes = vars(node)
+    if "_parameters" in attributes and "_modules" in attributes:
+        transient = attributes.get("_non_persistent_buffers_set", ())
+        buffers = [
+            pair for pair in children(attributes.get("_buffers")) if pair[0] not in transient
+        ]
+        return [*children(node._parameters), *buffers, *children(node._modules)]
+    state = node.saved_state if isinstance(node.saved_state, list | tuple) else None
+    return children(node._entries or node._items or attributes or state or node.saved_args)
+
+
+def flatten(root: Any, leaf_types: type | tuple[type, ...]) -> dict[str, Any]:
+    """Every leaf under `root` by its dotted name. Other values are left out."""
+    leaves: dict[str, Any] = {}
+    entered: set[int] = set()
+    closed: set[int] = set()  # Ancestors, and containers known to hold no leaf.
+    repeats = 0
+
+    def visit(node: Any, path: tuple[Any, ...]) -> None:
+        nonlocal repeats
+        if isinstance(node, leaf_types):
+            name = _dotted(path)
+            if leaves.setdefault(name, node) is not node:
+                raise RecordError(f"two different tensors both flatten to the name {name!r}")
+            return
+        if not isinstance(node, CONTAINERS) or id(node) in closed:
+            return
+        check_depth(len(path))
+        entries = list(children(node))
+        repeats += len(entries) if id(node) in entered else 0
+        if repeats > _errors.MAX_REPEATED_ENTRIES:
+            raise RecordError(
+                f"its containers are repeated past the limit of {_errors.MAX_REPEATED_ENTRIES:,} "
+                "entries"
+            )
+        entered.add(id(node))
+        closed.add(id(node))
+        leaves_before = len(leaves)
+        for key, child in entries:
+            visit(child, (*path, key))
+        if len(leaves) > leaves_before:
+            closed.remove(id(node))
+
+    visit(root, ())
+    return leaves
+
+
+def check_depth(depth: int) -> None:
+    """Refuse containers nested too deeply to walk."""
+    if depth > _errors.MAX_DEPTH:
+        raise RecordError(f"its content is nested past the limit of {_errors.MAX_DEPTH} levels")
+
+
+def descend(node: Any, key: str | None) -> Any:
+    """What lies under a dotted key. The keys on the way may hold dots themselves."""
+    if key is None:
+        return node
+    rest = str(key)
+    while True:
+        named = {_label(name): child for name, child in children(node)}
+        if rest in named:
+            return named[rest]
+        prefix = f"{rest}."
+        if group := {n.removeprefix(prefix): c for n, c in named.items() if n.startswith(prefix)}:
+            return group
+        steps = [name for name in named if rest.startswith(f"{name}.")]
+        if not steps:
+            raise RecordError(_no_such_key(str(key), rest, list(named)))
+        step = max(steps, key=len)
+        node, rest = named[step], rest[len(step) + 1 :]
+
+
+def suggestion(name: str, names: Iterable[str]) -> str:
+    """A hint at the nearest of `names`, or nothing."""
+    nearest = difflib.get_close_matches(name, list(names), n=1)
+    return f" (did you mean {nearest[0]!r}?)" if nearest else ""
+
+
+def _no_such_key(key: str, rest: str, names: list[str]) -> str:
+    parent = key.removesuffix(rest).removesuffix(".")
+    where = f"under {parent!r}" if parent else "at the top level"
+    return (
+        f"there is no key {key!r}{suggestion(rest, names)}; the keys {where} are {listing(names)}"
+    )
+
+
+def _dotted(path: tuple[Any, ...]) -> str:
+    labels = [_label(key) for key in path]
+    if sum(map(len, labels)) > _errors.MAX_NAME_LENGTH:
+        raise RecordError(f"a name is past the limit of {_errors.MAX_NAME_LENGTH} characters")
+    return ".".join(labels)
+
+
+def _label(key: Any) -> str:
+    if isinstance(key, StandIn):  # A member of an enum is saved as its value.
+        plain = [arg for arg in key.saved_args if isinstance(arg, str | int | PurePath)]
+        return str(plain[0]) if plain else key.saved_class
+    return key.decode(errors="replace") if isinstance(key, bytes) else str(key)

@@ -2,6 +2,16 @@
 
 from singe.record._errors import RecordError
 from singe.record._record import Record
-from singe.record._recorders import SafetensorsRecorder
+from singe.record._recorders import PyTorchRecorder, SafetensorsRecorder
+from singe.record._serialization import load, save
+from singe.record._stand_in import StandIn
 
-__all__ = ["Record", "RecordError", "SafetensorsRecorder"]
+__all__ = [
+    "PyTorchRecorder",
+    "Record",
+    "RecordError",
+    "SafetensorsRecorder",
+    "StandIn",
+    "load",
+    "save",
+]

@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 from singe.record import _safetensors
 from singe.record._atomic import File
 from singe.record._errors import RecordError, listing, reading
+from singe.record._pytorch import containers
 from singe.record._source import CUT_SHORT, Source
 from singe.record._stored import Content, StoredTensor
 from singe.record._tree import flatten
@@ -22,6 +23,7 @@ _IMPOSTORS = {
     b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it first",
     b"\x89HDF": "an HDF5 file, not a PyTorch or safetensors checkpoint",
     b"\x93NUMPY": "a NumPy array; open it with numpy.load",
+    b"\x80": "a plain pickle or a damaged file, not what torch.save writes",
     b"GGUF": "a GGUF file, not a PyTorch or safetensors checkpoint",
 }
 
@@ -38,6 +40,8 @@ def open_content(file: File, expected: str | None = None, check_crc: bool = True
 
 
 def _parse(source: Source, found: str, check_crc: bool) -> Content:
+    if found == PYTORCH:
+        return Content(containers.parse(source, check_crc), [source])
     return _safetensors.parse(source)
 
 
@@ -46,6 +50,8 @@ def _detect(source: Source) -> str:
     text = head.removeprefix(codecs.BOM_UTF8).lstrip()
     if not head:
         raise RecordError("the file is empty")
+    if containers.is_checkpoint(head):
+        return PYTORCH
     if head[7:9] == b"\0{":
         return SAFETENSORS
     if text.startswith(b"{"):

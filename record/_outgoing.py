@@ -40,6 +40,7 @@ def outgoing(value: Any) -> Any:
             id(value),
             str(value.device),
             value.requires_grad,
+            isinstance(value, singe.nn.Parameter),
         )
     return value
 

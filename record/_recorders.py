@@ -1,12 +1,16 @@
 """The recorders: one way to load, and a way to save for each format."""
 
 from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from singe.record import _formats, _safetensors
 from singe.record._atomic import File, atomic_write
 from singe.record._errors import RecordError, reading
+from singe.record._nested import read_nested
 from singe.record._outgoing import PRECISIONS, at_precision, outgoing, refuse
+from singe.record._pytorch.writer import Checkpoint
 from singe.record._record import Record
 from singe.record._select import Filter, KeyRemap, Selection
 from singe.record._source import name_of
@@ -56,6 +60,14 @@ class Recorder:
             content.check(tensors)
         return Record(content, tensors, device)
 
+    def read(self, path: File, top_level_key: str | None = None) -> Any:
+        """A file's whole nested content, or the part under a key, with its tensors on the CPU.
+
+        Unlike `load`, this reads those tensors at once.
+        """
+        with reading(name_of(path)), closing(self._open(path)) as content:
+            return read_nested(content, descend(content.root, top_level_key))
+
     def _open(self, path: File) -> Content:
         return _formats.open_content(path, self._format, self._check_crc)
 
@@ -85,6 +97,32 @@ class SafetensorsRecorder(Recorder):
         cast = {name: at_precision(name, t, self.precision) for name, t in tensors.items()}
         with atomic_write(path) as file:
             _safetensors.write(file, cast, dict(metadata))
+
+
+class PyTorchRecorder(Recorder):
+    """Loads and saves PyTorch checkpoints. It needs no PyTorch, and no file ever runs code.
+
+    Args:
+        precision: What floating-point tensors are saved as: "half", "bfloat16", "full" or
+            "double". By default each keeps its dtype.
+        check_crc: Whether to refuse a tensor whose bytes don't match the zip's checksum.
+    """
+
+    _format = _formats.PYTORCH
+
+    def __init__(self, precision: str | None = None, *, check_crc: bool = True) -> None:
+        super().__init__(precision)
+        self._check_crc = check_crc
+
+    def save(self, state: Any, path: File) -> None:
+        """Save nested content atomically, for `torch.load(weights_only=True)` on any machine."""
+
+        def prepare(name: str, tensor: StoredTensor) -> StoredTensor:
+            return replace(at_precision(name, tensor, self.precision), location="cpu")
+
+        checkpoint = Checkpoint(state, prepare)
+        with atomic_write(path) as file:
+            checkpoint.write(file)
 
 
 def _only_tensors(value: Any, path: tuple[str, ...]) -> Any:

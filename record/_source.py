@@ -3,6 +3,7 @@
 import io
 import os
 import threading
+from contextlib import ExitStack
 from typing import IO, Any
 
 from singe.record._atomic import File
@@ -27,17 +28,16 @@ class Source(io.RawIOBase):
     would crash the process if another program truncated the file; this raises instead.
     """
 
-    _owned = False
-
     def __init__(self, file: File) -> None:
+        self._to_close = ExitStack()
         self.name = name_of(file)
         self._lock = threading.Lock()
         self._position = 0
+        self._owned = isinstance(file, str | os.PathLike)
         if isinstance(file, str | os.PathLike):
             if os.path.isdir(file):
                 raise RecordError("this is a folder; name the checkpoint or *.index.json in it")
-            self._file: IO[bytes] = io.FileIO(file)
-            self._owned = True
+            self._file: IO[bytes] = self.close_with(io.FileIO(file))
         elif isinstance(file, io.TextIOBase):
             raise RecordError('the file is open as text; open it with "rb"')
         else:
@@ -70,6 +70,10 @@ class Source(io.RawIOBase):
         """Raise unless the file holds `count` bytes at `offset`."""
         if offset < 0 or count < 0 or offset + count > self.size:
             raise RecordError(CUT_SHORT)
+
+    def close_with(self, file: IO[bytes]) -> IO[bytes]:
+        """Have `file` closed when this source is."""
+        return self._to_close.enter_context(file)
 
     def _read_some(self, buffer: memoryview, offset: int) -> int:
         buffer = buffer[: 1 << 30]
@@ -111,6 +115,5 @@ class Source(io.RawIOBase):
         return len(wanted)
 
     def close(self) -> None:
-        if self._owned:
-            self._file.close()
+        self._to_close.close()
         super().close()

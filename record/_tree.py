@@ -42,7 +42,7 @@ def flatten(root: Any, leaf_types: type | tuple[type, ...]) -> dict[str, Any]:
     def visit(node: Any, path: tuple[Any, ...]) -> None:
         nonlocal repeats
         if isinstance(node, leaf_types):
-            name = _dotted(path)
+            name = dotted(path)
             if leaves.setdefault(name, node) is not node:
                 raise RecordError(f"two different tensors both flatten to the name {name!r}")
             return
@@ -107,7 +107,8 @@ def _no_such_key(key: str, rest: str, names: list[str]) -> str:
     )
 
 
-def _dotted(path: tuple[Any, ...]) -> str:
+def dotted(path: tuple[Any, ...]) -> str:
+    """The name that a path of keys flattens to."""
     labels = [_label(key) for key in path]
     if sum(map(len, labels)) > _errors.MAX_NAME_LENGTH:
         raise RecordError(f"a name is past the limit of {_errors.MAX_NAME_LENGTH} characters")

@@ -1,0 +1,81 @@
+"""`singe.save` and `singe.load`, with the arguments of their PyTorch namesakes."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+import singe
+from singe.record._atomic import File, atomic_write
+from singe.record._errors import reading
+from singe.record._formats import open_content
+from singe.record._nested import read_nested
+from singe.record._pytorch.writer import Checkpoint
+from singe.record._source import name_of
+
+
+def save(
+    obj: Any,
+    f: File,
+    pickle_module: Any = pickle,
+    pickle_protocol: int = 2,
+    _use_new_zipfile_serialization: bool = True,
+) -> None:
+    """Save tensors, numbers, text and containers of them, atomically, in PyTorch's format.
+
+    `f` is a path or a binary file. The other arguments take only PyTorch's defaults, which are
+    what `torch.load(weights_only=True)` opens.
+    """
+    _check_pickle_module(pickle_module)
+    if pickle_protocol != 2 or not _use_new_zipfile_serialization:
+        raise ValueError("singe.save writes only the zip format, with pickle_protocol=2")
+    checkpoint = Checkpoint(obj, lambda name, tensor: tensor)
+    with atomic_write(f) as file:
+        checkpoint.write(file)
+
+
+def load(
+    f: File,
+    map_location: Any = None,
+    pickle_module: Any = None,
+    *,
+    weights_only: bool | None = None,
+    mmap: bool | None = None,
+) -> Any:
+    """Load a PyTorch or safetensors file whole, with its nesting. No file ever runs code.
+
+    Args:
+        f: A path or a binary file.
+        map_location: Where tensors go: a device, a dict from saved to wanted devices, or a
+            function of a CPU tensor and its saved device. By default a tensor returns to its
+            GPU if this machine has it, and to the CPU otherwise.
+        pickle_module: Only the standard one.
+        weights_only: Either way, an object of an unknown class becomes a `StandIn`.
+        mmap: A speed hint. A recorder's `load` reads lazily.
+    """
+    _check_pickle_module(pickle_module)
+    if not (map_location is None or callable(map_location) or isinstance(map_location, Mapping)):
+        map_location = singe.device(map_location)
+
+    def place(tensor: singe.Tensor, saved_on: str) -> singe.Tensor:
+        if callable(map_location):
+            placed = map_location(tensor, saved_on)
+            return tensor.to(_nearest(saved_on)) if placed is None else placed
+        if isinstance(map_location, Mapping):
+            return tensor.to(map_location.get(saved_on) or _nearest(saved_on))
+        return tensor.to(map_location or _nearest(saved_on))
+
+    with reading(name_of(f)), closing(open_content(f)) as content:
+        return read_nested(content, content.root, place)
+
+
+def _nearest(saved_on: str) -> str:
+    kind, _, index = saved_on.partition(":")
+    return saved_on if kind == "cuda" and int(index or 0) < singe.cuda.device_count() else "cpu"
+
+
+def _check_pickle_module(module: Any) -> None:
+    if module not in (None, pickle):
+        raise ValueError("singe runs no code from a file, so it takes no other pickle_module")

@@ -1,0 +1,162 @@
+"""Samplers: the order in which a dataset's indices are visited."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sized
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+import singe
+
+from ._checks import whole_number
+from ._seeding import draw_seed, start_epoch
+
+Index = TypeVar("Index", covariant=True)
+
+
+class Sampler(Generic[Index]):
+    """An order of indices. A subclass defines `__iter__`, and `__len__` if it can."""
+
+    def __iter__(self) -> Iterator[Index]:
+        raise NotImplementedError(f"{type(self).__name__} must define __iter__")
+
+
+class SequentialSampler(Sampler[int]):
+    """Every index of `data_source`, in order."""
+
+    def __init__(self, data_source: Sized) -> None:
+        self.data_source = data_source
+
+    def __len__(self) -> int:
+        return len(self.data_source)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(len(self)))
+
+
+class _RandomOrder(Sampler[int]):
+    """A sampler whose order is a function of a seed and the epoch, so that a run can resume.
+
+    A generator is asked for that seed once. Without one, each pass asks the global generator,
+    which a loader has seeded.
+    """
+
+    def __init__(self, generator: singe.Generator | None) -> None:
+        self.generator = generator
+        self._seed = None if generator is None else draw_seed(generator)
+        self._epoch = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the next pass's order. A DataLoader calls this."""
+        self._epoch = epoch
+
+    def __iter__(self) -> Iterator[int]:
+        seed = draw_seed() if self._seed is None else [self._seed, self._epoch]
+        self._epoch += 1
+        return iter(self._draw(np.random.default_rng(seed)).tolist())
+
+    def _draw(self, rng: np.random.Generator) -> np.ndarray:
+        raise NotImplementedError
+
+
+class RandomSampler(_RandomOrder):
+    """The indices of `data_source` at random: `num_samples` of them, by default its length."""
+
+    def __init__(
+        self,
+        data_source: Sized,
+        replacement: bool = False,
+        num_samples: int | None = None,
+        generator: singe.Generator | None = None,
+    ) -> None:
+        super().__init__(generator)
+        if not len(data_source):
+            raise ValueError("can't shuffle an empty dataset")
+        self.data_source = data_source
+        self.replacement = replacement
+        self._count = None if num_samples is None else whole_number("num_samples", num_samples, 1)
+
+    @property
+    def num_samples(self) -> int:
+        """How many indices one pass gives."""
+        return self._count or len(self.data_source)
+
+    def __len__(self) -> int:
+        return self.num_samples
+
+    def _draw(self, rng: np.random.Generator) -> np.ndarray:
+        size = len(self.data_source)
+        if self.replacement:
+            return rng.integers(size, size=len(self))
+        rounds = [rng.permutation(size) for _ in range(0, len(self), size)]
+        return np.concatenate(rounds)[: len(self)]
+
+
+class SubsetRandomSampler(_RandomOrder):
+    """The given `indices`, in random order."""
+
+    def __init__(self, indices: Any, generator: singe.Generator | None = None) -> None:
+        super().__init__(generator)
+        self.indices = indices
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def _draw(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.permutation(np.asarray(self.indices))
+
+
+class WeightedRandomSampler(_RandomOrder):
+    """`num_samples` indices, each drawn with a chance in proportion to its weight."""
+
+    def __init__(
+        self,
+        weights: Any,
+        num_samples: int,
+        replacement: bool = True,
+        generator: singe.Generator | None = None,
+    ) -> None:
+        super().__init__(generator)
+        self.weights = np.array(weights, dtype=np.float64)
+        self.num_samples = whole_number("num_samples", num_samples, 1)
+        self.replacement = replacement
+        if self.weights.ndim != 1:
+            raise ValueError(f"weights must have one axis, but have shape {self.weights.shape}")
+        if not (0 < self.weights.sum() < np.inf and self.weights.min() >= 0):
+            raise ValueError("weights must be finite and not negative, and not all zero")
+        available = np.count_nonzero(self.weights)
+        if not replacement and available < num_samples:
+            raise ValueError(
+                f"can't draw {num_samples} samples without replacement "
+                f"when only {available} have a weight above zero"
+            )
+
+    def __len__(self) -> int:
+        return self.num_samples
+
+    def _draw(self, rng: np.random.Generator) -> np.ndarray:
+        chances = np.asarray(self.weights, dtype=np.float64)
+        return rng.choice(len(chances), len(self), self.replacement, chances / chances.sum())
+
+
+class BatchSampler(Sampler[list[Any]]):
+    """Another sampler's indices, in lists of `batch_size`."""
+
+    def __init__(self, sampler: Iterable[Any], batch_size: int, drop_last: bool) -> None:
+        self.sampler = sampler
+        self.batch_size = whole_number("batch_size", batch_size, 1)
+        self.drop_last = drop_last
+
+    def set_epoch(self, epoch: int) -> None:
+        """Pass the epoch on to the sampler."""
+        start_epoch(self.sampler, epoch)
+
+    def __len__(self) -> int:
+        samples = len(self.sampler)  # type: ignore[arg-type]
+        return samples // self.batch_size if self.drop_last else -(-samples // self.batch_size)
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        indices = iter(self.sampler)
+        while batch := list(itertools.islice(indices, self.batch_size)):
+            if len(batch) == self.batch_size or not self.drop_last:
+                yield batch

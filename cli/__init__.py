@@ -1,0 +1,5 @@
+"""The `singe` command."""
+
+from singe.cli._main import main
+
+__all__ = ["main"]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from itertools import islice
 
 # docs/records.md states these limits.
-MAX_DEPTH = 200
+MAX_DEPTH = 128
 MAX_NAME_LENGTH = 4096
 MAX_REPEATED_ENTRIES = 500_000
 MAX_AXES = 64

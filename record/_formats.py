@@ -7,7 +7,7 @@ from singe.record import _safetensors
 from singe.record._atomic import File
 from singe.record._errors import RecordError, listing, reading
 from singe.record._pytorch import containers
-from singe.record._source import CUT_SHORT, Source
+from singe.record._source import CUT_SHORT, Source, name_of
 from singe.record._stored import Content, StoredTensor
 from singe.record._tree import flatten
 
@@ -30,13 +30,14 @@ _IMPOSTORS = {
 
 def open_content(file: File, expected: str | None = None, check_crc: bool = True) -> Content:
     """Parse a checkpoint without reading its tensors. With `expected`, refuse the other format."""
-    source = Source(file)
-    found = _detect(source)
-    if found == _INDEX:
-        return _open_shards(source, check_crc)
-    if expected not in (None, found):
-        raise RecordError(f"this is a {found} file; open it with {found}Recorder")
-    return _parse(source, found, check_crc)
+    with reading(name_of(file)):
+        source = Source(file)
+        found = _detect(source)
+        if found == _INDEX:
+            return _open_shards(source, check_crc)
+        if expected not in (None, found):
+            raise RecordError(f"this is a {found} file; open it with {found}Recorder")
+        return _parse(source, found, check_crc)
 
 
 def _parse(source: Source, found: str, check_crc: bool) -> Content:
@@ -80,7 +81,7 @@ def _open_shards(index: Source, check_crc: bool) -> Content:
             with reading(f"shard {shard!r}"):
                 source = Source(Path(index.name).parent / shard)
                 content = _parse(source, _detect(source), check_crc)
-                shards[shard] = flatten(content.root, StoredTensor)
+                shards[shard] = flatten(content.root)
             joined.sources += content.sources
             joined.metadata |= content.metadata
         if name not in shards[shard]:

@@ -6,39 +6,48 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import singe
+from singe.record._errors import reading
 from singe.record._pytorch.dtypes import SHARED
 from singe.record._pytorch.values import Global
 from singe.record._record import as_tensor
 from singe.record._stand_in import StandIn
 from singe.record._stored import Content, StoredTensor
-from singe.record._tree import check_depth, dotted
-
-Path = tuple[Any, ...]
+from singe.record._tree import KeyPath, check_depth, descend, dotted
 
 
-def read_nested(content: Content, root: Any, place: Callable[[Any, str], Any] | None = None) -> Any:
-    """Read every tensor under `root`. `place` moves one, given where it was saved from."""
+def read_nested(
+    content: Content, key: str | None, place: Callable[[Any, str], Any] | None = None
+) -> Any:
+    """Read everything under `key`. `place` moves a tensor, given where it was saved from."""
+    with reading(content.name):
+        root = descend(content.root, key)
+        content.check(tensors_in(root))
     tensors: dict[Hashable, singe.Tensor] = {}
 
-    def read(_: Path, stored: StoredTensor) -> Any:
-        key = stored.identity, stored.is_parameter, stored.requires_grad
-        if key not in tensors:
-            tensor = as_tensor(stored.read())
-            tensor = tensor if place is None else place(tensor, stored.location)
-            if stored.is_parameter:
-                tensor = singe.nn.Parameter(tensor, requires_grad=stored.requires_grad)
-            tensors[key] = tensor.requires_grad_() if stored.requires_grad else tensor
-        return tensors[key]
+    def read_once(path: KeyPath, stored: StoredTensor) -> singe.Tensor:
+        identity = stored.identity, stored.is_parameter, stored.requires_grad
+        if identity not in tensors:
+            tensors[identity] = read(path, stored)
+        return tensors[identity]
 
-    content.check(tensors_in(root))
-    return replace_tensors(root, read)
+    def read(path: KeyPath, stored: StoredTensor) -> singe.Tensor:
+        with reading(f"{content.name}, tensor {dotted(path)!r}"):
+            tensor = as_tensor(stored.read())
+        if place is not None:
+            tensor = place(tensor, stored.location)
+        requires_grad = stored.requires_grad and stored.info.dtype.kind not in "biu"
+        if stored.is_parameter:
+            return singe.nn.Parameter(tensor, requires_grad=requires_grad)
+        return tensor.requires_grad_() if requires_grad else tensor
+
+    return replace_tensors(root, read_once)
 
 
 def tensors_in(root: Any) -> dict[str, StoredTensor]:
     """Every tensor under `root`, even those that are in no state dict, by a name for messages."""
     found: dict[str, StoredTensor] = {}
 
-    def note(path: Path, stored: StoredTensor) -> StoredTensor:
+    def note(path: KeyPath, stored: StoredTensor) -> StoredTensor:
         name = dotted(path)
         found[f"{name} ({len(found)})" if name in found else name] = stored
         return stored
@@ -47,11 +56,11 @@ def tensors_in(root: Any) -> dict[str, StoredTensor]:
     return found
 
 
-def replace_tensors(root: Any, convert: Callable[[Path, StoredTensor], Any]) -> Any:
+def replace_tensors(root: Any, convert: Callable[[KeyPath, StoredTensor], Any]) -> Any:
     """A copy of `root` with its tensors converted. Shared and circular references stay so."""
     copies: dict[int, Any] = {}
 
-    def visit(node: Any, path: Path) -> Any:
+    def visit(node: Any, path: KeyPath) -> Any:
         if isinstance(node, StoredTensor):
             return convert(path, node)
         if isinstance(node, Global):
@@ -64,7 +73,7 @@ def replace_tensors(root: Any, convert: Callable[[Path, StoredTensor], Any]) -> 
             fill(node, path)
         return copies[id(node)]
 
-    def fill(node: Any, path: Path) -> None:
+    def fill(node: Any, path: KeyPath) -> None:
         """Mutable copies are noted before they are filled, which ends a cycle."""
         inside = (node._entries or node._items or node) if isinstance(node, StandIn) else node
         if isinstance(inside, dict):
@@ -83,7 +92,7 @@ def replace_tensors(root: Any, convert: Callable[[Path, StoredTensor], Any]) -> 
             items = [visit(item, (*path, index)) for index, item in enumerate(inside)]
             copies[id(node)] = type(inside)(items)
 
-    def fill_dict(new: Any, old: dict[Any, Any], path: Path) -> None:
+    def fill_dict(new: Any, old: dict[Any, Any], path: KeyPath) -> None:
         for key, value in old.items():
             new[visit(key, (*path, "key"))] = visit(value, (*path, key))
 

@@ -24,8 +24,10 @@ PRECISIONS = {
 def outgoing(value: Any) -> Any:
     """Describe a tensor, an array or a whole Record, reading nothing. Other values pass through."""
     if isinstance(value, Record):
-        return {
-            name: StoredTensor(stored.info, partial(value.numpy, name), stored.identity)
+        return {  # A tensor that was handed out may have been written to since.
+            name: outgoing(value[name])
+            if stored.identity in value._tensors
+            else StoredTensor(stored.info, partial(value.numpy, name), stored.identity)
             for name, stored in value._stored.items()
         }
     if isinstance(value, np.ndarray):
@@ -34,10 +36,11 @@ def outgoing(value: Any) -> Any:
             TensorInfo(value.shape, native), partial(np.asarray, value, native), id(value)
         )
     if isinstance(value, singe.Tensor):
+        alias = value._alias  # Tied tensors are the same cuts of the same storage.
         return StoredTensor(
             TensorInfo(tuple(value.shape), value.dtype),
             value.numpy,
-            id(value),
+            (alias.storage, *map(id, alias.cuts)) if alias else id(value),
             str(value.device),
             value.requires_grad,
             isinstance(value, singe.nn.Parameter),

@@ -39,7 +39,7 @@ class Record(Mapping[str, "singe.Tensor"]):
         stored = self._find(name)
         if stored.identity in self._tensors:
             return self._tensors[stored.identity].numpy()
-        with reading(f"{self._content.sources[0].name}, tensor {name!r}"):
+        with reading(f"{self._content.name}, tensor {name!r}"):
             return stored.read()
 
     def info(self, name: str) -> TensorInfo:
@@ -78,7 +78,7 @@ class Record(Mapping[str, "singe.Tensor"]):
         return dict, (list(self.items()),)  # An open file can't be copied or pickled.
 
     def __repr__(self) -> str:
-        return f"<Record of {len(self)} tensors from {self._content.sources[0].name}>"
+        return f"<Record of {len(self)} tensors from {self._content.name}>"
 
 
 def as_tensor(array: np.ndarray, device: Any = None) -> singe.Tensor:

@@ -13,7 +13,6 @@ from singe.record._outgoing import PRECISIONS, at_precision, outgoing, refuse
 from singe.record._pytorch.writer import Checkpoint
 from singe.record._record import Record
 from singe.record._select import Filter, KeyRemap, Selection
-from singe.record._source import name_of
 from singe.record._stored import Content, StoredTensor
 from singe.record._tree import CONTAINERS, check_depth, children, descend, flatten
 
@@ -50,10 +49,10 @@ class Recorder:
             device: Where the tensors go; by default the CPU.
         """
         selection = Selection(key_remap, include, exclude)
-        with reading(name_of(path)):
-            content = self._open(path)
+        content = self._open(path)
+        with reading(content.name):
             wanted = descend(content.root, top_level_key)
-            tensors = flatten(wanted, StoredTensor)
+            tensors = flatten(wanted)
             if top_level_key is not None and not tensors and not _is_empty_dict(wanted):
                 raise RecordError(f"{top_level_key!r} holds no tensors; read() gives other values")
             tensors = selection.apply(tensors)
@@ -65,8 +64,8 @@ class Recorder:
 
         Unlike `load`, this reads those tensors at once.
         """
-        with reading(name_of(path)), closing(self._open(path)) as content:
-            return read_nested(content, descend(content.root, top_level_key))
+        with closing(self._open(path)) as content:
+            return read_nested(content, top_level_key)
 
     def _open(self, path: File) -> Content:
         return _formats.open_content(path, self._format, self._check_crc)
@@ -93,7 +92,7 @@ class SafetensorsRecorder(Recorder):
         for key, text in metadata.items():
             if not (isinstance(key, str) and isinstance(text, str)):
                 raise TypeError(f"metadata maps str to str, got {key!r}: {text!r}; use json.dumps")
-        tensors = flatten(_only_tensors(state, ()), StoredTensor)
+        tensors = flatten(_only_tensors(state, ()))
         cast = {name: at_precision(name, t, self.precision) for name, t in tensors.items()}
         with atomic_write(path) as file:
             _safetensors.write(file, cast, dict(metadata))

@@ -9,11 +9,9 @@ from typing import Any
 
 import singe
 from singe.record._atomic import File, atomic_write
-from singe.record._errors import reading
 from singe.record._formats import open_content
 from singe.record._nested import read_nested
 from singe.record._pytorch.writer import Checkpoint
-from singe.record._source import name_of
 
 
 def save(
@@ -67,8 +65,8 @@ def load(
             return tensor.to(map_location.get(saved_on) or _nearest(saved_on))
         return tensor.to(map_location or _nearest(saved_on))
 
-    with reading(name_of(f)), closing(open_content(f)) as content:
-        return read_nested(content, content.root, place)
+    with closing(open_content(f)) as content:
+        return read_nested(content, None, place)
 
 
 def _nearest(saved_on: str) -> str:

@@ -55,6 +55,10 @@ class Content:
     sources: list[Source]
     metadata: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def name(self) -> str:
+        return self.sources[0].name
+
     def check(self, tensors: Mapping[str, StoredTensor]) -> None:
         """Refuse tensors that can't be read or are too large, before any is allocated."""
         for name, tensor in tensors.items():

@@ -9,7 +9,9 @@ from typing import Any
 from singe.record import _errors
 from singe.record._errors import RecordError, listing
 from singe.record._stand_in import StandIn
+from singe.record._stored import StoredTensor
 
+KeyPath = tuple[Any, ...]
 CONTAINERS = (Mapping, list, tuple, deque, StandIn)
 
 
@@ -32,19 +34,26 @@ def children(node: Any) -> Iterable[tuple[Any, Any]]:
     return children(node._entries or node._items or attributes or state or node.saved_args)
 
 
-def flatten(root: Any, leaf_types: type | tuple[type, ...]) -> dict[str, Any]:
-    """Every leaf under `root` by its dotted name. Other values are left out."""
-    leaves: dict[str, Any] = {}
+def flatten(root: Any) -> dict[str, StoredTensor]:
+    """Every tensor under `root` by its dotted name. Other values are left out."""
+    leaves: dict[str, StoredTensor] = {}
+    for path, leaf in find(root):
+        if leaves.setdefault(name := dotted(path), leaf) is not leaf:
+            raise RecordError(f"two different tensors both flatten to the name {name!r}")
+    return leaves
+
+
+def find(root: Any) -> list[tuple[KeyPath, StoredTensor]]:
+    """Every tensor under `root`, with the keys that lead to it. A cycle is not followed."""
+    leaves: list[tuple[KeyPath, StoredTensor]] = []
     entered: set[int] = set()
-    closed: set[int] = set()  # Ancestors, and containers known to hold no leaf.
+    closed: set[int] = set()  # Ancestors, and containers known to hold no tensor.
     repeats = 0
 
-    def visit(node: Any, path: tuple[Any, ...]) -> None:
+    def visit(node: Any, path: KeyPath) -> None:
         nonlocal repeats
-        if isinstance(node, leaf_types):
-            name = dotted(path)
-            if leaves.setdefault(name, node) is not node:
-                raise RecordError(f"two different tensors both flatten to the name {name!r}")
+        if isinstance(node, StoredTensor):
+            leaves.append((path, node))
             return
         if not isinstance(node, CONTAINERS) or id(node) in closed:
             return
@@ -107,7 +116,7 @@ def _no_such_key(key: str, rest: str, names: list[str]) -> str:
     )
 
 
-def dotted(path: tuple[Any, ...]) -> str:
+def dotted(path: KeyPath) -> str:
     """The name that a path of keys flattens to."""
     labels = [_label(key) for key in path]
     if sum(map(len, labels)) > _errors.MAX_NAME_LENGTH:

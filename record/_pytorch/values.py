@@ -65,6 +65,13 @@ def _reconstruct(cls: Global, base: Global, state: Any) -> StandIn:
     return stand_in
 
 
+def _graph_module(attributes: dict[str, Any], *_: Any) -> StandIn:
+    """A module traced by torch.fx is saved as its attributes and its code."""
+    stand_in = StandIn("torch.fx.GraphModule")
+    vars(stand_in).update(attributes)
+    return stand_in
+
+
 def _numpy_dtype(stand_in: StandIn, state: tuple[Any, ...]) -> Any:
     code, byte_order = stand_in.saved_args[0], state[1]
     if not (isinstance(code, str) and code[0] in "biufcSU" and code[1:].isdigit()):
@@ -119,6 +126,7 @@ CALLS: dict[str, Callable[..., Any]] = {
     "pathlib.WindowsPath": PureWindowsPath,
     "torch.Size": tuple,
     "torch.device": lambda kind, index=None: kind + ("" if index is None else f":{index:d}"),
+    "torch.fx.graph_module.reduce_graph_module": _graph_module,
     "torch.jit._pickle.restore_type_tag": _first,
     **{f"torch.jit._pickle.build_{t}list": _first for t in ("bool", "double", "int", "tensor")},
     "torch.serialization._get_layout": _first,

@@ -47,7 +47,7 @@ class View:
             strides = [self.strides[axis] if axis in axes else 0 for axis in range(out.ndim)]
             out[...] = np.ndarray(out.shape, out.dtype, stored, strides=strides)
         else:  # A thin slice of a large storage, such as one column: take it in halves.
-            axis = max(axes, key=self.strides.__getitem__)
+            axis = max(axes, key=lambda axis: (out.shape[axis] - 1) * self.strides[axis])
             half = out.shape[axis] // 2
             first, second = np.split(out, [half], axis)
             self._read_into(first, start)

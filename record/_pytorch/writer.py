@@ -14,7 +14,6 @@ from typing import IO, Any
 
 import numpy as np
 
-import singe
 from singe.record._outgoing import outgoing, refuse
 from singe.record._pytorch.dtypes import SHARED, STORAGES
 from singe.record._stored import StoredTensor, bytes_of
@@ -92,8 +91,6 @@ class Checkpoint:
                 return self._encode(value.item())
             case np.dtype() if value.name in SHARED:
                 return _name(f"torch.{value.name}")
-            case singe.device():
-                return self._call("torch.device", str(value))
         if isinstance(tensor := outgoing(value), StoredTensor):
             return self._tensor(tensor)
         raise refuse(".".join(self._path), value, _FIX)

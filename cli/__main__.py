@@ -1,0 +1,5 @@
+"""Runs the `singe` command as `python -m singe.cli`."""
+
+from singe.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,13 @@
+"""Show the versions and devices that singe finds."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    pass
+
+
+def run(args: argparse.Namespace) -> None:
+    from singe._backends import describe
+
+    print("\n".join(describe()))

@@ -1,6 +1,6 @@
 """Datasets, samplers and the DataLoader, with the names of `torch.utils.data`."""
 
-from . import audio
+from . import audio, transforms
 from ._collate import default_collate, default_convert, pad_collate
 from ._dataset import (
     ConcatDataset,
@@ -11,7 +11,9 @@ from ._dataset import (
     WindowDataset,
     random_split,
 )
+from ._files import CSVDataset, JSONLinesDataset
 from ._huggingface import HuggingFaceDataset
+from ._image_folder import DatasetFolder, ImageFolder
 from ._loader import DataLoader
 from ._memory import InMemoryDataset, TensorDataset
 from ._samplers import (
@@ -27,13 +29,17 @@ from ._workers import get_worker_info
 
 __all__ = [
     "BatchSampler",
+    "CSVDataset",
     "ChainDataset",
     "ConcatDataset",
     "DataLoader",
     "Dataset",
+    "DatasetFolder",
     "HuggingFaceDataset",
+    "ImageFolder",
     "InMemoryDataset",
     "IterableDataset",
+    "JSONLinesDataset",
     "MappedDataset",
     "RandomSampler",
     "Sampler",
@@ -50,4 +56,5 @@ __all__ = [
     "get_worker_info",
     "pad_collate",
     "random_split",
+    "transforms",
 ]

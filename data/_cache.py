@@ -24,11 +24,25 @@ def file_stamps(files: Iterable[Path]) -> list[tuple[str, int, int]]:
 
 
 @contextmanager
-def building(target: Path) -> Iterator[Path]:
-    """Give a path at which to make a file or folder; it becomes `target` only if all goes well."""
+def scratch_beside(target: Path) -> Iterator[Path]:
+    """A temporary folder from which a finished file or folder can be renamed to `target`."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix="partial-") as scratch:
-        draft = Path(scratch, target.name)
-        yield draft
-        if not target.exists():  # another process may have been quicker
-            draft.replace(target)
+        yield Path(scratch)
+
+
+def publish(draft: Path, target: Path) -> None:
+    """Rename `draft` to `target`, unless another process has built that folder meanwhile."""
+    try:
+        draft.replace(target)
+    except OSError:
+        if not target.is_dir():
+            raise
+
+
+@contextmanager
+def building(target: Path) -> Iterator[Path]:
+    """Give a path at which to make a file or folder; it becomes `target` only if all goes well."""
+    with scratch_beside(target) as scratch:
+        yield scratch / target.name
+        publish(scratch / target.name, target)

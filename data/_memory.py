@@ -33,7 +33,7 @@ class TensorDataset(Dataset[tuple[singe.Tensor, ...]]):
         return tuple(tensor[index] for tensor in self.tensors)
 
     def _take(self, indices: np.ndarray) -> list[singe.Tensor]:
-        rows = singe.tensor(indices)
+        rows = to_tensor(indices)
         return [tensor[rows] for tensor in self.tensors]
 
 

@@ -62,7 +62,6 @@ def cached_images(
     chunks = source.select_columns([name]).iter(256)
     images = (decode(stored, feature) for chunk in chunks for stored in chunk[name])
     try:
-        path.unlink(missing_ok=True)
         with building(path) as draft:
             _write_images(draft, images, len(source))
     except (OSError, ValueError):

@@ -1,0 +1,68 @@
+"""Datasets read from CSV and JSON Lines files."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ._csv import CsvFile
+from ._memory import InMemoryDataset
+
+
+class CSVDataset(InMemoryDataset):
+    """The rows of a CSV file, in memory, as dicts of ints, floats, bools and strings.
+
+    The delimiter, the decimal mark, a title above the header and each column's type are worked
+    out from the file; where it is ambiguous, an error asks for the argument that settles it.
+    `columns` names the columns of a file with no header, `skip_rows` counts lines to pass over
+    first, and `types` maps column names to int, float, bool or str. A missing number is NaN.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        delimiter: str | None = None,
+        decimal: str | None = None,
+        encoding: str = "utf-8-sig",
+        columns: Sequence[str] | None = None,
+        skip_rows: int = 0,
+        types: Mapping[str, type] | None = None,
+    ) -> None:
+        file = CsvFile(path, delimiter, decimal, encoding, columns, skip_rows, types)
+        pieces: dict[str, list[np.ndarray]] = {
+            name: [np.empty(0, kind if kind in (int, float) else object)]
+            for name, kind in file.types.items()
+        }
+        for chunk in file.chunks():
+            for name, parts in pieces.items():
+                parts.append(np.array(chunk[name], parts[0].dtype))
+        super().__init__({name: np.concatenate(parts) for name, parts in pieces.items()})
+
+
+class JSONLinesDataset(InMemoryDataset):
+    """The values of a file that has one JSON value a line, in memory. Blank lines are skipped."""
+
+    def __init__(self, path: str | os.PathLike[str], *, encoding: str = "utf-8-sig") -> None:
+        try:
+            super().__init__(_json_lines(path, encoding))
+        except UnicodeError as error:
+            raise ValueError(
+                f"{path} is not {encoding.removesuffix('-sig')} text ({error}): give its encoding"
+            ) from None
+
+
+def _json_lines(path: str | os.PathLike[str], encoding: str) -> Iterator[Any]:
+    with open(path, encoding=encoding) as file:
+        for number, line in enumerate(file, 1):
+            if not line.strip():
+                continue
+            try:
+                yield json.loads(line)
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", error)
+                raise ValueError(
+                    f"{path}: line {number} is not one whole JSON value ({cause})"
+                ) from None

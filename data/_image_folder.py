@@ -1,0 +1,109 @@
+"""Datasets kept as one folder of files for each class, as in torchvision."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ._checks import failure
+from ._dataset import Dataset
+from ._images import open_image
+
+_IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
+
+
+class DatasetFolder(Dataset[tuple[Any, Any]]):
+    """(sample, class index) for each file in `root/<class>/`, at any depth, read by `loader`.
+
+    Files are chosen by `extensions`, in any letter case, or by `is_valid_file`. Classes and files
+    are sorted by name. Hidden files and folders, and a zip's `__MACOSX`, are left out.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        loader: Callable[[str], Any],
+        extensions: tuple[str, ...] | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        target_transform: Callable[[int], Any] | None = None,
+        is_valid_file: Callable[[str], bool] | None = None,
+        allow_empty: bool = False,
+    ) -> None:
+        if (extensions is None) == (is_valid_file is None):
+            raise ValueError("give either extensions or is_valid_file")
+        self.root = os.path.expanduser(root)
+        self.loader = loader
+        self.extensions = extensions
+        self.transform = transform
+        self.target_transform = target_transform
+        self.classes, self.class_to_idx = self.find_classes(self.root)
+
+        endings = tuple(extension.lower() for extension in extensions or ())
+        wanted = is_valid_file or (lambda path: path.lower().endswith(endings))
+        self.samples: list[tuple[str, int]] = []
+        for name, target in sorted(self.class_to_idx.items()):
+            files = list(filter(wanted, _files_under(os.path.join(self.root, name))))
+            if not files and not allow_empty:
+                raise FileNotFoundError(
+                    f"the class folder {os.path.join(self.root, name)} has no valid file"
+                    f"{' ending in ' + ', '.join(endings) if endings else ''}. "
+                    "Remove it, or pass allow_empty=True."
+                )
+            self.samples += [(path, target) for path in files]
+        self.targets = [target for _, target in self.samples]
+
+    def find_classes(self, directory: str) -> tuple[list[str], dict[str, int]]:
+        """The class names, and each one's index."""
+        folders = (entry.name for entry in Path(directory).iterdir() if entry.is_dir())
+        classes = sorted(filter(_is_visible, folders))
+        if not classes:
+            raise FileNotFoundError(
+                f"{directory} has no class folders: put each file in {directory}/<class>/"
+            )
+        return classes, {name: index for index, name in enumerate(classes)}
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        path, target = self.samples[index]
+        try:
+            sample = self.loader(path)
+            if self.transform is not None:
+                sample = self.transform(sample)
+        except Exception as error:
+            raise failure(str(path), error) from error
+        return sample, target if self.target_transform is None else self.target_transform(target)
+
+
+def _open_rgb(path: str) -> Any:
+    return open_image(path, "RGB")
+
+
+class ImageFolder(DatasetFolder):
+    """(image, class index) for each picture in `root/<class>/`: an upright RGB Pillow image."""
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        transform: Callable[[Any], Any] | None = None,
+        target_transform: Callable[[int], Any] | None = None,
+        loader: Callable[[str], Any] = _open_rgb,
+        is_valid_file: Callable[[str], bool] | None = None,
+        allow_empty: bool = False,
+    ) -> None:
+        extensions = None if is_valid_file else _IMAGE_EXTENSIONS
+        super().__init__(
+            root, loader, extensions, transform, target_transform, is_valid_file, allow_empty
+        )
+        self.imgs = self.samples
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith(".") and name != "__MACOSX"
+
+
+def _files_under(top: str) -> Iterator[str]:
+    for folder, subfolders, files in os.walk(top, followlinks=True):
+        subfolders[:] = sorted(filter(_is_visible, subfolders))
+        yield from (os.path.join(folder, name) for name in sorted(filter(_is_visible, files)))

@@ -1,0 +1,48 @@
+"""Image transforms, with torchvision's names and arguments.
+
+Each takes a Pillow image, an array (HW or HWC, as HuggingFaceDataset gives) or a tensor (..., C, H,
+W), and gives back the same kind. Random ones draw from singe's global generator.
+"""
+
+from . import functional
+from ._colour import ColorJitter, GaussianBlur, Grayscale, RandomErasing, RandomGrayscale
+from ._compose import Compose, Lambda, RandomApply, RandomChoice, RandomOrder
+from ._convert import ConvertImageDtype, Normalize, PILToTensor, ToPILImage, ToTensor
+from ._crop import (
+    CenterCrop,
+    Pad,
+    RandomCrop,
+    RandomHorizontalFlip,
+    RandomResizedCrop,
+    RandomVerticalFlip,
+)
+from ._resample import InterpolationMode, RandomAffine, RandomRotation, Resize
+
+__all__ = [
+    "CenterCrop",
+    "ColorJitter",
+    "Compose",
+    "ConvertImageDtype",
+    "GaussianBlur",
+    "Grayscale",
+    "InterpolationMode",
+    "Lambda",
+    "Normalize",
+    "PILToTensor",
+    "Pad",
+    "RandomAffine",
+    "RandomApply",
+    "RandomChoice",
+    "RandomCrop",
+    "RandomErasing",
+    "RandomGrayscale",
+    "RandomHorizontalFlip",
+    "RandomOrder",
+    "RandomResizedCrop",
+    "RandomRotation",
+    "RandomVerticalFlip",
+    "Resize",
+    "ToPILImage",
+    "ToTensor",
+    "functional",
+]

@@ -1,0 +1,39 @@
+"""The transforms as functions with no randomness, to treat an image and its mask alike."""
+
+from ._colour import (
+    adjust_brightness,
+    adjust_contrast,
+    adjust_hue,
+    adjust_saturation,
+    erase,
+    gaussian_blur,
+    rgb_to_grayscale,
+)
+from ._convert import convert_image_dtype, normalize, pil_to_tensor, to_pil_image, to_tensor
+from ._crop import center_crop, crop, hflip, pad, resized_crop, vflip
+from ._resample import InterpolationMode, affine, resize, rotate
+
+__all__ = [
+    "InterpolationMode",
+    "adjust_brightness",
+    "adjust_contrast",
+    "adjust_hue",
+    "adjust_saturation",
+    "affine",
+    "center_crop",
+    "convert_image_dtype",
+    "crop",
+    "erase",
+    "gaussian_blur",
+    "hflip",
+    "normalize",
+    "pad",
+    "pil_to_tensor",
+    "resize",
+    "resized_crop",
+    "rgb_to_grayscale",
+    "rotate",
+    "to_pil_image",
+    "to_tensor",
+    "vflip",
+]

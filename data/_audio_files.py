@@ -27,9 +27,9 @@ def decode_audio(
     try:
         # An empty list of protocols keeps a playlist from opening other files or addresses.
         with av.open(file, "r", options={"protocol_whitelist": "none"}) as container:
-            if not container.streams.audio:
+            stream = next(iter(container.streams.audio), None)
+            if stream is None or not stream.rate:  # the name alone can make FFmpeg expect a stream
                 raise ValueError(f"{name} holds no audio")
-            stream = container.streams.audio[0]
             rate = rate or stream.rate
             return _resample(container.decode(stream), rate), rate
     except (av.FFmpegError, OSError) as error:

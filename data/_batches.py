@@ -4,6 +4,7 @@ The main process lists an epoch's tasks, in order. Any process may then load a t
 same batch: nothing here depends on the number of workers.
 """
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -90,14 +91,19 @@ class Batches:
 class IndexedBatches(Batches):
     """Batches of a dataset with indices."""
 
+    def load(self, task: Task) -> Any:
+        if self.batched and self.collate is default_collate and type(task.content[0]) is int:
+            # A lookup in arrays runs none of the user's code, so it needs no seeding.
+            with contextlib.suppress(IndexError):  # the long way names the index
+                batch = take(self.dataset, np.array(task.content))
+                if batch is not None:
+                    return batch
+        return super().load(task)
+
     def _assemble(self, task: Task) -> Any:
         indices = task.content
         if not self.batched:
             return self.collate(self._sample(indices))
-        if self.collate is default_collate and type(indices[0]) is int:
-            batch = take(self.dataset, np.array(indices))
-            if batch is not None:
-                return batch
         if hasattr(self.dataset, "__getitems__"):
             try:
                 samples = self.dataset.__getitems__(indices)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ _BUILDERS = {
     ".txt": "text",
 }
 _PREPARE_OPTIONS = ("num_proc", "verification_mode")
+_ENCODE_AUDIO_WITH_TORCH = datasets.Audio.encode_example
 
 
 def load_split(
@@ -72,9 +73,13 @@ def _open_with_builder(
         path, options["data_files"] = _BUILDERS[suffix], path
     in_memory = options.pop("keep_in_memory", False)
     preparing = {key: options.pop(key) for key in _PREPARE_OPTIONS if key in options}
-    builder = datasets.load_dataset_builder(path, name, **options)
-    builder = _tables.with_our_csv_reader(builder, options)
+    # `datasets` reports each use of a builder over the network; only a Hub dataset has a count.
+    counted = datasets.config.HF_UPDATE_DOWNLOAD_COUNTS and "/" in path and not os.path.isdir(path)
+    with _replaced(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", counted):
+        builder = datasets.load_dataset_builder(path, name, **options)
+        builder = _tables.with_our_csv_reader(builder, options)
     if streaming:
+        builder.config.decode_num_threads = 0  # or `datasets` decodes a remote folder's files
         return builder.as_streaming_dataset(split=split)
     downloading = {key: options.get(key) for key in ("download_config", "download_mode")}
     builder.download_and_prepare(**downloading, **preparing)
@@ -113,22 +118,26 @@ def _slice(splits: Any, request: str) -> Any:
     return source if len(rows) == len(source) else source.select(rows)
 
 
-@contextmanager
-def audio_without_torch() -> Iterator[None]:
+def audio_without_torch() -> AbstractContextManager[Any]:
     """Let `datasets` store an audio file's path or bytes, for which it would import PyTorch."""
-    original = datasets.Audio.encode_example
+    return _replaced(datasets.Audio, "encode_example", _encode_audio)
 
-    def encode_example(feature: Any, value: Any) -> dict[str, Any]:
-        if isinstance(value, str | Path):
-            return {"bytes": None, "path": os.fspath(value)}
-        if isinstance(value, bytes | bytearray):
-            return {"bytes": value, "path": None}
-        if isinstance(value, dict) and "array" not in value:
-            return {"bytes": value.get("bytes"), "path": value.get("path")}
-        return original(feature, value)
 
-    datasets.Audio.encode_example = encode_example
+def _encode_audio(feature: Any, value: Any) -> dict[str, Any]:
+    if isinstance(value, str | Path):
+        return {"bytes": None, "path": os.fspath(value)}
+    if isinstance(value, bytes | bytearray):
+        return {"bytes": value, "path": None}
+    if isinstance(value, dict) and "array" not in value:
+        return {"bytes": value.get("bytes"), "path": value.get("path")}
+    return _ENCODE_AUDIO_WITH_TORCH(feature, value)
+
+
+@contextmanager
+def _replaced(owner: Any, attribute: str, value: Any) -> Iterator[None]:
+    original = getattr(owner, attribute)
+    setattr(owner, attribute, value)
     try:
         yield
     finally:
-        datasets.Audio.encode_example = original
+        setattr(owner, attribute, original)

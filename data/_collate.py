@@ -61,7 +61,7 @@ def pad_collate(
         key = path[-1] if path else None
         unused.discard(key)
         fill = padding_value.get(key, 0) if isinstance(padding_value, Mapping) else padding_value
-        if isinstance(values[0], list) or getattr(values[0], "ndim", 0):
+        if isinstance(values[0], list) or getattr(values[0], "ndim", 0) > 0:
             values = _padded(values, fill, multiple_of)
         return _stack(values, path)
 

@@ -13,7 +13,8 @@ from ._csv_cells import ColumnSurvey, choose_readers, is_number
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 200
-_CHUNK_CELLS = 500_000
+_CHUNK_BYTES = 2**23
+_CELL_OVERHEAD = 60  # bytes of a Python string besides its text
 _LONGEST_CELL = 2**26
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
@@ -50,7 +51,7 @@ class CsvFile:
             raise ValueError(f"{self.path}: {error}") from None
 
     def chunks(self) -> Iterator[dict[str, list[Any]]]:
-        """The values by column, some thousand rows at a time."""
+        """The values by column, a few megabytes at a time."""
         for _, cells in self._text_chunks():
             yield {name: read(cells[name]) for name, read in self._readers.items()}
 
@@ -99,7 +100,7 @@ class CsvFile:
             declared = re.fullmatch(r'"?sep=(.)"?\n', file.readline(16), re.IGNORECASE)
         if declared:
             self._skip_lines = max(self._skip_lines, 1)
-        return declared and declared[1]  # type: ignore[return-value]
+        return declared[1] if declared else None
 
     def _likely_delimiter(self) -> str:
         """The delimiter that cuts the most rows to one width."""
@@ -141,7 +142,7 @@ class CsvFile:
 
     def _text_chunks(self) -> Iterator[tuple[Sequence[int], dict[str, Sequence[str]]]]:
         rows = self._body()
-        while chunk := list(itertools.islice(rows, _CHUNK_CELLS // len(self._names) + 1)):
+        while chunk := list(_one_chunk(rows)):
             lines, table = zip(*chunk)
             yield lines, dict(zip(self._names, zip(*table)))
 
@@ -163,3 +164,12 @@ class CsvFile:
                 )
             if cells != self._names:  # a header repeated where files were joined
                 yield line, cells
+
+
+def _one_chunk(rows: Iterator[Row]) -> Iterator[Row]:
+    size = 0
+    for line, cells in rows:
+        yield line, cells
+        size += sum(map(len, cells)) + _CELL_OVERHEAD * len(cells)
+        if size >= _CHUNK_BYTES:
+            return

@@ -68,6 +68,8 @@ class Subset(Dataset[Sample]):
     def __init__(self, dataset: Any, indices: Any) -> None:
         self.dataset = dataset
         self.indices = indices.tolist() if hasattr(indices, "tolist") else indices
+        if len(self.indices) and isinstance(self.indices[0], bool):
+            raise TypeError("Subset takes indices, not a mask: use numpy.flatnonzero(mask)")
 
     def __len__(self) -> int:
         return len(self.indices)

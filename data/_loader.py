@@ -25,6 +25,7 @@ from ._streams import MappedStream
 from ._workers import WorkerPool
 
 _STATE_VERSION = 1
+_FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "seed")
 
 
 class DataLoader(Generic[Sample]):
@@ -95,6 +96,11 @@ class DataLoader(Generic[Sample]):
         self.seed = None if seed is None else whole_number("seed", seed, 0)
         self._position = Position(draw_seed(generator) if self.seed is None else self.seed)
         self._begun = False  # whether a pass has already set out from `_position`
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED and hasattr(self, name):
+            raise ValueError(f"a DataLoader's {name} can't be changed: make a new DataLoader")
+        super().__setattr__(name, value)
 
     def __len__(self) -> int:
         return len(self._batches().groups)

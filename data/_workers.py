@@ -10,16 +10,15 @@ import os
 import pickle
 import signal
 import socket
-import sys
-import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import wait
-from typing import IO, Any
+from typing import Any
 
 from ._batches import Batches, Task
+from ._messages import receive, send
 from ._seeding import seed_everything
 
 
@@ -80,7 +79,7 @@ class WorkerPool:
                 listing_error = error
                 break
             with contextlib.suppress(ConnectionError):  # a death is reported with its reply
-                _send(self._workers[turn][1], task)
+                send(self._workers[turn][1], task)
             self._awaited.append(turn)
             if len(self._awaited) > prefetch * len(self._workers):
                 yield self._batch(timeout)
@@ -103,7 +102,7 @@ class WorkerPool:
             raise RuntimeError(f"DataLoader timed out after {timeout} seconds on worker {number}")
         if channel in ready:
             with contextlib.suppress(EOFError, ConnectionError):
-                return _receive(channel)
+                return receive(channel)
         process.join(1)
         code = process.exitcode or 0
         cause = f"signal {signal.Signals(-code).name}" if code < 0 else f"exit code {code}"
@@ -132,14 +131,14 @@ def _work(
     seed_everything(info.seed)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            task = _receive(channel)
+            task = receive(channel)
             try:
                 if init:  # in here, so that its errors are reported like any other
                     init(info.id)
                     init = None
-                _send(channel, (batches.load(task), None))
+                send(channel, (batches.load(task), None))
             except Exception as error:
-                _send(channel, (None, _portable(error, info.id)))
+                send(channel, (None, _portable(error, info.id)))
 
 
 def _detach_from_parent() -> None:
@@ -166,29 +165,3 @@ def _portable(error: Exception, worker: int) -> Exception:
         error = RuntimeError(f"{type(error).__name__}: {error}")
     error.add_note(f"\nIn DataLoader worker {worker}:\n{trace}")
     return error
-
-
-def _send(channel: socket.socket, message: Any) -> None:
-    """Pass a message as an open, nameless file.
-
-    However large it is, the sender doesn't wait for the reader; it leaves nothing behind after a
-    kill; and it is not limited by a container's small /dev/shm.
-    """
-    with _nameless_file() as file:
-        pickle.dump(message, file, protocol=5)
-        file.seek(0)
-        socket.send_fds(channel, [b"."], [file.fileno()])
-
-
-def _nameless_file() -> IO[bytes]:
-    if sys.platform == "linux":
-        return open(os.memfd_create("singe-batch"), "w+b")
-    return tempfile.TemporaryFile()
-
-
-def _receive(channel: socket.socket) -> Any:
-    _, descriptors, _, _ = socket.recv_fds(channel, 1, 1)
-    if not descriptors:
-        raise EOFError
-    with open(descriptors[0], "rb") as file:
-        return pickle.load(file)

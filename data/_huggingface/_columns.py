@@ -10,7 +10,7 @@ import datasets
 import numpy as np
 from tqdm.auto import tqdm
 
-from .._cache import building, cache_path
+from .._cache import building, cache_path, file_stamps
 
 _CACHE_VERSION = 1
 _LARGEST_CACHE = 4 * 2**30  # bytes of one decoded column
@@ -55,18 +55,32 @@ def cached_images(
     source: Any, name: str, decode: Callable[[Any, Any], Any], feature: Any, options: dict[str, Any]
 ) -> MappedImages | None:
     """An image column, decoded once for all runs; None unless all are sound and of one shape."""
-    key = (_CACHE_VERSION, source._fingerprint, name, feature.mode)
+    column = source.select_columns([name])
+    # The fingerprint tells which rows these are, but can outlive a change to what they hold.
+    stamps = file_stamps(_files_behind(column, name))
+    key = (_CACHE_VERSION, source._fingerprint, stamps, name, feature.mode)
     path = cache_path(options.get("cache_dir"), "images", *key).with_suffix(".npy")
     with contextlib.suppress(OSError, ValueError, EOFError):  # absent or cut short
         return MappedImages(path)
-    chunks = source.select_columns([name]).iter(256)
-    images = (decode(stored, feature) for chunk in chunks for stored in chunk[name])
+    images = (decode(stored, feature) for stored in _stored_values(column, name))
     try:
         with building(path) as draft:
             _write_images(draft, images, len(source))
     except (OSError, ValueError):
         return None  # decode on each read; a damaged image then raises with its index
     return MappedImages(path)
+
+
+def _stored_values(column: Any, name: str) -> Iterator[Any]:
+    return (stored for chunk in column.iter(256) for stored in chunk[name])
+
+
+def _files_behind(column: Any, name: str) -> Iterator[Path]:
+    """The column's Arrow files, and its pictures if it only points to them."""
+    names = [file["filename"] for file in column.cache_files]
+    if len(column) and not (column[0][name] or {}).get("bytes"):
+        names += [stored["path"] for stored in _stored_values(column, name) if stored]
+    return (Path(file) for file in names if file and os.path.isfile(file))
 
 
 def _write_images(path: Path, images: Iterator[np.ndarray | None], count: int) -> None:

@@ -32,6 +32,7 @@ class Rows:
         self._arrays: dict[str, Any] = {}
         if isinstance(source, datasets.Dataset):
             for name, feature in self.features.items():
+                array: Any
                 if isinstance(feature, datasets.Image) and feature.decode:
                     array = cached_images(source, name, self._decode, feature, options)
                 else:

@@ -43,7 +43,7 @@ def hub_script(path: str, error: Exception, options: dict[str, Any]) -> Path | N
         if refused and not os.path.exists(path):
             raise FileNotFoundError(f"there is no dataset script at {path}") from None
         return None
-    file = {
+    file: dict[str, Any] = {
         "repo_id": path,
         "filename": f"{path.rpartition('/')[2]}.py",
         "repo_type": "dataset",

@@ -79,11 +79,21 @@ def _open_with_builder(
         builder = datasets.load_dataset_builder(path, name, **options)
         builder = _tables.with_our_csv_reader(builder, options)
     if streaming:
-        builder.config.decode_num_threads = 0  # or `datasets` decodes a remote folder's files
-        return builder.as_streaming_dataset(split=split)
+        return _stream(builder, split)
     downloading = {key: options.get(key) for key in ("download_config", "download_mode")}
     builder.download_and_prepare(**downloading, **preparing)
     return builder.as_dataset(split=split, in_memory=in_memory)
+
+
+def _stream(builder: Any, split: str) -> Any:
+    builder.config.decode_num_threads = 0  # or `datasets` itself decodes a remote folder's files
+    stream = builder.as_streaming_dataset(split=split)
+    # Arrow reads ahead to the end of a Parquet shard, so make each row group a shard. That opens
+    # every file first, which is too slow for the Hub; its files are of bounded size anyway.
+    if builder.name == "parquet" and hasattr(stream, "reshard"):
+        files = builder.config.data_files[split]
+        return stream.reshard() if all(map(os.path.isfile, files)) else stream
+    return stream
 
 
 def _is_saved(path: str) -> bool:

@@ -45,7 +45,7 @@ def _with_pillow(
         return np.array(_with_pillow(Image.fromarray(image), operation, fill))
     fills = np.broadcast_to(fill or 0, planes.shape[:-2]).ravel().tolist()
     flat = planes.reshape(-1, *planes.shape[-2:]).astype(np.float32)
-    results = np.stack([operation(Image.fromarray(plane), f) for plane, f in zip(flat, fills)])
+    results = np.array([operation(Image.fromarray(plane), f) for plane, f in zip(flat, fills)])
     results = results.reshape(*planes.shape[:-2], *results.shape[-2:])
     return from_planes(rounded_to(results, planes.dtype), image)
 
@@ -186,7 +186,7 @@ class RandomAffine:
         if not all(0 <= move <= 1 for move in self._moves):
             raise ValueError(f"translate must be between 0 and 1, but got {self.translate}")
         self._scales = ordered_range("scale", self.scale or (1, 1), low=0)
-        shear = self.shear or 0
+        shear: Any = self.shear or 0
         both_axes = (shear[:2], shear[2:]) if np.size(shear) == 4 else (shear, 0)
         self._shears = [_angles("shear", axis) for axis in both_axes]
 

@@ -136,6 +136,8 @@ def test_combinations():
     assert data.StackDataset(numbers, "vwxyz")[1] == (1, "w")
     chain = data.ChainDataset([range(2)]).map(str) + "z"
     assert (list(chain), len(chain)) == (["0", "1", "z"], 3)
+    with pytest.raises(TypeError, match="not a mask"):
+        data.Subset(numbers, np.arange(5) > 2)
     with pytest.raises(ValueError, match=r"\[2, 3\]"):
         data.TensorDataset(singe.zeros(2), singe.zeros(3))
 

@@ -43,7 +43,7 @@ def read(tmp_path):
 def test_csv_as_people_save_it(read, text):
     rows = read(text)
     assert rows == ROWS
-    assert [rows[0][name].dtype for name in ("price", "count")] == [np.float64, np.int64]
+    assert list(map(type, rows[0].values())) == [str, float, int]
 
 
 def test_csv_types(read):
@@ -98,7 +98,7 @@ def test_csv_oddities_are_pointed_out(read, text, message):
 
 
 def test_a_late_fraction_makes_the_whole_column_float(read, monkeypatch):
-    monkeypatch.setattr("singe.data._csv._CHUNK_CELLS", 4)
+    monkeypatch.setattr("singe.data._csv._CHUNK_BYTES", 200)
     assert [row["a"] for row in read("a,b\n" + "1,1\n" * 9 + "0.5,1\n")] == [1] * 9 + [0.5]
 
 

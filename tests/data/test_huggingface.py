@@ -2,9 +2,11 @@ import functools
 import pickle
 import subprocess
 import sys
+import time
 
 import datasets
 import numpy as np
+import pyarrow.parquet
 import pytest
 from PIL import Image
 
@@ -83,6 +85,22 @@ def test_images_are_decoded_once_until_the_files_change(folder, cache, monkeypat
     np.testing.assert_array_equal(images(HuggingFaceDataset(folder)), PIXELS)
     digits(~PIXELS).to_parquet(folder / "train.parquet")
     np.testing.assert_array_equal(images(HuggingFaceDataset(folder)), ~PIXELS)
+
+
+def test_an_edited_picture_is_not_read_from_the_cache(tmp_path):
+    picture = tmp_path / "a.png"
+    (tmp_path / "list.jsonl").write_text(f'{{"image": "{picture}"}}')
+    features = datasets.Features(image=datasets.Image())
+    for pixels in PIXELS[:2]:
+        Image.fromarray(pixels).save(picture)
+        dataset = HuggingFaceDataset(tmp_path / "list.jsonl", features=features)
+        np.testing.assert_array_equal(dataset[0]["image"], pixels)
+
+
+def test_saved_data_that_changes_under_one_fingerprint_is_decoded_again(tmp_path):
+    for pixels in (PIXELS, ~PIXELS):  # as when a script runs again on new files
+        digits(pixels).map(new_fingerprint="same").save_to_disk(tmp_path)
+        np.testing.assert_array_equal(images(HuggingFaceDataset(tmp_path)), pixels)
 
 
 def test_an_imagefolder_of_mixed_and_damaged_pictures(tmp_path):
@@ -170,3 +188,13 @@ def test_real_mnist(shared):
     test = HuggingFaceDataset(shared / "data/mnist", split="test[:100]")
     batch = next(iter(DataLoader(test, 5)))
     assert (batch["image"].shape, batch["label"].tolist()) == ((5, 28, 28), [7, 2, 1, 0, 4])
+
+
+def test_a_stream_holds_little_of_a_large_parquet_file(tmp_path):
+    table = pyarrow.table({"bytes": [np.random.default_rng(n).bytes(10**5) for n in range(100)]})
+    pyarrow.parquet.write_table(table, tmp_path / "train.parquet", row_group_size=2)
+    before, most = pyarrow.total_allocated_bytes(), 0
+    for _ in HuggingFaceDataset(tmp_path, streaming=True):
+        time.sleep(0.001)  # a reader that runs ahead gets its chance
+        most = max(most, pyarrow.total_allocated_bytes() - before)
+    assert 0 < most < table.nbytes / 5

@@ -243,6 +243,11 @@ def test_bad_arguments(arguments, message):
         DataLoader(**{"dataset": [1, 2]} | arguments)
 
 
+def test_a_change_that_would_have_no_effect_raises():
+    with pytest.raises(ValueError, match="batch_size can't be changed"):
+        DataLoader([1]).batch_size = 2
+
+
 def test_samplers():
     singe.manual_seed(0)
     assert np.bincount(list(RandomSampler(range(4), num_samples=8))).tolist() == [2, 2, 2, 2]

@@ -47,8 +47,12 @@ def test_workers_load_ahead_but_no_further_than_asked():
 
 
 def test_large_batches_arrive_whole():
-    batches = loader_of(lambda index: np.full(3_000_000, index, np.uint8), length=4, batch_size=2)
-    assert [batch.numpy().min(1).tolist() for batch in batches] == [[0, 1], [2, 3]]
+    ramp = np.arange(1_100_001, dtype=np.int32)
+    loader = loader_of(lambda index: (ramp + index, index, ramp - index), length=4, batch_size=2)
+    for rising, indices, falling in list(loader):
+        rising += 1
+        np.testing.assert_array_equal(rising.numpy(), ramp + indices.numpy()[:, None] + 1)
+        np.testing.assert_array_equal(falling.numpy(), ramp - indices.numpy()[:, None])
 
 
 def test_worker_info_and_init():

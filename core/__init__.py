@@ -1,0 +1,52 @@
+"""singe: a deep-learning training framework on NumPy and CuPy, with PyTorch's names."""
+
+import importlib as _importlib
+import typing as _typing
+
+from singe._engine.autocast import autocast as autocast
+from singe._engine.device import Device as _Device
+from singe._engine.dtypes import bfloat16 as bfloat16
+from singe._engine.dtypes import bool_ as _bool
+from singe._engine.dtypes import complex64 as complex64
+from singe._engine.dtypes import float16 as float16
+from singe._engine.dtypes import float32 as float32
+from singe._engine.dtypes import float64 as float64
+from singe._engine.dtypes import int8 as int8
+from singe._engine.dtypes import int16 as int16
+from singe._engine.dtypes import int32 as int32
+from singe._engine.dtypes import int64 as int64
+from singe._engine.dtypes import promote_types as promote_types
+from singe._engine.dtypes import uint8 as uint8
+from singe._engine.value import Size as Size
+from singe._jit.recording import jit as jit
+from singe._ops.conversion import *
+from singe._ops.creation import *
+from singe._ops.gradients import *
+from singe._ops.indexing import *
+from singe._ops.pointwise import *
+from singe._ops.products import *
+from singe._ops.random import *
+from singe._ops.reductions import *
+from singe._ops.shape import *
+from singe._settings import *
+from singe._tensor import Tensor as Tensor
+
+__version__ = "0.1.0"
+
+device = _Device
+bool, short, int, long = _bool, int16, int32, int64
+half, float, double, cfloat = float16, float32, float64, complex64
+
+_SUBMODULES = {
+    "amp", "autograd", "backends", "cuda", "data", "fft", "linalg", "models", "nn", "optim",
+    "quantization", "record", "segment", "special", "trainer", "utils", "vision",
+}  # fmt: skip
+
+
+def __getattr__(name: str) -> _typing.Any:
+    """Submodules, `save` and `load` are imported on first use, to keep `import singe` quick."""
+    if name in _SUBMODULES:
+        return _importlib.import_module(f"singe.{name}")
+    if name in ("save", "load"):
+        return getattr(_importlib.import_module("singe.record"), name)
+    raise AttributeError(f"module 'singe' has no attribute {name!r}")

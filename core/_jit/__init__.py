@@ -1,0 +1,1 @@
+"""jit: the tape, and the passes that turn one into a plan."""

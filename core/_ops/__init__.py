@@ -1,0 +1,1 @@
+"""The functions that users call, each a short function of the primitives."""

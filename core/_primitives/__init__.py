@@ -1,0 +1,1 @@
+"""The primitive ops. Each is one definition: its rule, NumPy function, C and gradient."""

@@ -1,0 +1,68 @@
+"""What a device has to provide."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from singe._engine.device import Device
+from singe._engine.dtypes import Dtype
+from singe._engine.op import Call
+from singe._engine.strides import Layout
+from singe._engine.value import Number, Shape, Value
+from singe._jit.cache import PlanCache
+from singe._jit.tape import Program
+from singe._primitives.base import Array
+
+if TYPE_CHECKING:
+    from singe._engine.opaque import Opaque
+
+
+class Plan:
+    """A program, made ready to run on any inputs of the same specs and layouts."""
+
+    last_used = 0
+
+    def run(self, inputs: list[Any], numbers: Sequence[Number]) -> Sequence[Any]:
+        """The data of the held results. `inputs` must stay valid if this raises."""
+        raise NotImplementedError
+
+
+class Backend:
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.plans = PlanCache(self.build, capacity=256, is_eager=False)
+        self.eager_plans = PlanCache(self.build, capacity=8192, is_eager=True)
+        self._lock = threading.RLock()  # plans share scratch memory
+
+    def run(
+        self, program: Program, inputs: list[Any], numbers: Sequence[Number], is_eager: bool
+    ) -> Sequence[Any]:
+        with self._lock:
+            return (self.eager_plans if is_eager else self.plans).get(program).run(inputs, numbers)
+
+    def build(self, program: Program, specialize: bool) -> Plan:
+        """With `specialize`, it pays to compile for these very shapes, and to tune."""
+        raise NotImplementedError
+
+    def run_now(self, call: Call, values: Sequence[Value]) -> Sequence[Value]:
+        """Run one op outside jit."""
+        raise NotImplementedError
+
+    def run_opaque(self, op: Opaque, values: Sequence[Value]) -> list[tuple[Shape, Dtype, Any]]:
+        raise NotImplementedError
+
+    def layouts(self, arrays: Sequence[Any]) -> tuple[Layout, ...]:
+        raise NotImplementedError
+
+    def from_host(self, array: Array) -> Any:
+        """The device's copy of an array that nobody will write; the CPU keeps the array itself."""
+        raise NotImplementedError
+
+    def to_host(self, value: Value) -> Array:
+        """An array that must not be written."""
+        raise NotImplementedError
+
+    def synchronize(self) -> None:
+        """Wait for all work so far, and raise any error that it ran into."""

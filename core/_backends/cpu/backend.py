@@ -1,0 +1,57 @@
+"""The backend whose data are NumPy arrays, which nothing ever writes once they hold a value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from singe._backends.base import Backend, Plan
+from singe._backends.cpu.interpreter import InterpretedPlan, compute
+from singe._engine.dispatch import wrap
+from singe._engine.dtypes import Dtype
+from singe._engine.handle import Handle
+from singe._engine.modes import switched
+from singe._engine.op import Call, Op
+from singe._engine.strides import Layout, layout_of
+from singe._engine.value import Shape, Value
+from singe._jit.graph import Graph
+from singe._jit.tape import Program
+from singe._primitives.base import Array
+
+if TYPE_CHECKING:
+    from singe._engine.opaque import Opaque
+
+
+def has_numpy_function(call: Call) -> bool:
+    return type(call.op).compute is not Op.compute
+
+
+class CpuBackend(Backend):
+    def build(self, program: Program, specialize: bool) -> Plan:
+        graph = Graph(program, has_numpy_function)
+        return InterpretedPlan(graph)
+
+    def run_now(self, call: Call, values: Sequence[Value]) -> Sequence[Value]:
+        if has_numpy_function(call):
+            results = compute(call, [value.realize() for value in values])
+            return [Value(spec, array) for spec, array in zip(call.outputs, results)]
+        with switched(grad=False, autocast=None):
+            parts = call.op.decompose(*map(wrap, values))
+        return [part._current() for part in ([parts] if isinstance(parts, Handle) else parts)]
+
+    def run_opaque(self, op: Opaque, values: Sequence[Value]) -> list[tuple[Shape, Dtype, Any]]:
+        with np.errstate(all="ignore"):
+            results = op.run(np, *(value.realize() for value in values))
+        arrays = map(np.asarray, results if isinstance(results, tuple) else [results])
+        return [(array.shape, array.dtype, array) for array in arrays]
+
+    def layouts(self, arrays: Sequence[Array]) -> tuple[Layout, ...]:
+        return tuple([layout_of(array.shape, array.strides, array.itemsize) for array in arrays])
+
+    def from_host(self, array: Array) -> Array:
+        return np.require(array, requirements=("C", "A", "E"))  # row-major, aligned, plain
+
+    def to_host(self, value: Value) -> Array:
+        return np.asarray(value.realize())

@@ -1,0 +1,61 @@
+"""Mixed precision: products and convolutions run in 16 bits, and fragile ops in 32."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+from singe._engine import dtypes
+from singe._engine.device import Device
+from singe._engine.dtypes import Dtype
+from singe._engine.modes import modes, switched
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+
+class autocast(switched):
+    """A block or function in which products on `device_type` run in `dtype`.
+
+    The default dtype is float16 on a GPU and bfloat16 on the CPU. `cache_enabled` is a speed hint.
+    """
+
+    def __init__(
+        self,
+        device_type: str,
+        dtype: Dtype | None = None,
+        enabled: bool = True,
+        cache_enabled: bool | None = None,
+    ) -> None:
+        super().__init__()
+        self._device_type = Device(device_type).type
+        default = dtypes.bfloat16 if self._device_type == "cpu" else dtypes.float16
+        self._dtype = default if dtype is None else dtypes.as_dtype(dtype)
+        self._enabled = enabled and self._dtype != dtypes.float32
+        if self._enabled and self._dtype not in dtypes.HALVES:
+            raise ValueError(f"autocast takes float16 or bfloat16, not {self._dtype}")
+
+    def _recreate_cm(self) -> autocast:
+        return autocast(self._device_type, self._dtype, self._enabled)
+
+    def __enter__(self) -> Self:
+        by_device = {**(modes.autocast or {}), self._device_type: self._dtype}
+        if not self._enabled:
+            del by_device[self._device_type]
+        self._changes = {"autocast": by_device or None}
+        return super().__enter__()
+
+
+def narrowed(*tensors: Any) -> tuple[Any, ...]:
+    """The operands of a product (tensors or None), in autocast's dtype if it is on."""
+    dtype = modes.autocast and modes.autocast.get(tensors[0].device.type)
+    if dtype is None:
+        return tensors
+    eligible = (dtypes.float32, *dtypes.HALVES)
+    return tuple(t.to(dtype) if t is not None and t.dtype in eligible else t for t in tensors)
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """The operand of an op that 16 bits would spoil, in float32 if autocast is on."""
+    if modes.autocast and tensor.device.type in modes.autocast:
+        return tensor.to(dtypes.wide(tensor.dtype))
+    return tensor

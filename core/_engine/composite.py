@@ -1,0 +1,174 @@
+"""Pure functions of tensors that cost one entry on the tape, however many ops they hold."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+
+import singe
+from singe._engine import autodiff
+from singe._engine.device import CPU
+from singe._engine.dispatch import apply_all, wrap
+from singe._engine.handle import Handle
+from singe._engine.history import Leaf
+from singe._engine.modes import modes, switched
+from singe._engine.op import Call, Op
+from singe._engine.value import Spec, Value
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Gradient = TypeVar("Gradient", bound=Callable[..., Sequence[Any]])
+
+
+class composite(Generic[Arguments, Result]):
+    """Marks a pure function, so that jit runs its body only when a plan is built.
+
+    Positional arguments are data: tensors, None, or numbers, which the body may get as 0-d tensors
+    and so must not branch on. Keyword arguments are static and hashable: each new value builds a
+    new plan. The body returns a tensor, or a tuple of two or more. It writes to no argument, reads
+    no value and draws no random number, and autocast is off inside it.
+    """
+
+    def __init__(self, body: Callable[Arguments, Result]) -> None:
+        self.body = body
+        self.custom_gradient: Callable[..., Sequence[Any]] | None = None
+        functools.update_wrapper(self, body)
+
+    def gradient(self, function: Gradient) -> Gradient:
+        """Replace the derived gradient by `function(grad, *operands, **statics)`.
+
+        `grad` is the first result's; no gradient flows from other results. It returns a gradient
+        or None for each leading operand.
+        """
+        self.custom_gradient = function
+        return function
+
+    def __call__(self, *operands: Arguments.args, **statics: Arguments.kwargs) -> Result:
+        absent = tuple([operand is None for operand in operands])
+        op = Composite(self, tuple(statics.items()), absent)
+        results = op.call([operand for operand in operands if operand is not None])
+        return results[0] if len(results) == 1 else tuple(results)  # type: ignore[return-value]
+
+
+class _SpecsOnly:
+    """Stands in for a graph, to learn what a body returns without computing it."""
+
+    def record(self, call: Call, values: Sequence[Value]) -> Sequence[Value]:
+        return [Value(spec, None) for spec in call.outputs]
+
+
+class Pure(Op):
+    """An op that is defined by `decompose` alone."""
+
+    is_composite = True
+    saves_all = True
+
+    def call(self, operands: Sequence[Any]) -> Sequence[Tensor]:
+        if modes.tapes is None and modes.graph is None and self._gains_nothing(operands):
+            with switched(autocast=None):
+                return self.decompose(*operands)
+        return apply_all(self, operands)
+
+    def _gains_nothing(self, operands: Sequence[Any]) -> bool:
+        """Eager NumPy fuses nothing, and plain autodiff spares it a second forward pass."""
+        return all(each._spec.device is CPU for each in operands if isinstance(each, Handle))
+
+    def decompose(self, *operands: Any) -> Sequence[Tensor]:
+        raise NotImplementedError
+
+    def infer(self, *inputs: Spec) -> tuple[Spec, ...]:
+        with switched(graph=_SpecsOnly(), tapes=None, grad=False, autocast=None):
+            results = self.decompose(*(wrap(Value(spec, None)) for spec in inputs))
+        return tuple(result._spec for result in results)
+
+    def gradients(
+        self,
+        needed: Sequence[bool],
+        grads: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        inputs: Sequence[Tensor],
+    ) -> Sequence[Tensor | None]:
+        found = iter(apply_all(Pullback(self, tuple(needed)), [*inputs, *grads]))
+        return [next(found) if wanted else None for wanted in needed]
+
+    def pull_back(
+        self, needed: Sequence[bool], grads: Sequence[Tensor], inputs: Sequence[Tensor]
+    ) -> Sequence[Tensor | None]:
+        """Run the body again and differentiate it. A plan merges this run with the first."""
+        tracked = modes.grad
+        inputs = [_fresh_origin(each) if wanted else each for each, wanted in zip(inputs, needed)]
+        with switched(grad=True):
+            results = self.decompose(*inputs)
+        seeds = [(result._edge, grad) for result, grad in zip(results, grads) if result._edge]
+        targets = [each._edge for each, wanted in zip(inputs, needed) if wanted and each._edge]
+        found = autodiff.gradients(seeds, targets, retain_graph=tracked, create_graph=tracked)
+        return [found.get(each._edge) if each._edge else None for each in inputs]
+
+
+def _fresh_origin(tensor: Tensor) -> Tensor:
+    """The same value with an edge of its own, so that operands that are one tensor stay apart."""
+    if tensor._edge is not None and modes.grad:
+        return tensor.clone()
+    fresh = wrap(tensor._current())
+    fresh._edge = (Leaf(fresh), 0)
+    return fresh
+
+
+@dataclass(frozen=True)
+class Composite(Pure):
+    """One call of a `composite` function."""
+
+    function: composite[..., Any]
+    statics: tuple[tuple[str, Any], ...]
+    absent: tuple[bool, ...]  # which arguments are None
+
+    @property
+    def name(self) -> str:
+        return self.function.body.__name__.strip("_")
+
+    def decompose(self, *operands: Any) -> Sequence[Tensor]:
+        results = self.function.body(*self._arguments(operands), **dict(self.statics))
+        return results if isinstance(results, tuple) else (results,)
+
+    def _gains_nothing(self, operands: Sequence[Any]) -> bool:
+        return self.function.custom_gradient is None and super()._gains_nothing(operands)
+
+    def pull_back(
+        self, needed: Sequence[bool], grads: Sequence[Tensor], inputs: Sequence[Tensor]
+    ) -> Sequence[Tensor | None]:
+        if self.function.custom_gradient is None:
+            return super().pull_back(needed, grads, inputs)
+        arguments = self._arguments(inputs)
+        found = self.function.custom_gradient(grads[0], *arguments, **dict(self.statics))
+        padded = [*found, *[None] * (len(arguments) - len(found))]
+        return [grad for grad, absent in zip(padded, self.absent) if not absent]
+
+    def _arguments(self, operands: Sequence[Any]) -> list[Any]:
+        present = iter(operands)
+        return [None if absent else next(present) for absent in self.absent]
+
+
+@dataclass(frozen=True)
+class Pullback(Pure):
+    """The gradients of a pure op for its `needed` operands, from the operands and result grads."""
+
+    forward: Pure
+    needed: tuple[bool, ...]
+
+    @property
+    def name(self) -> str:
+        return f"gradient of {self.forward.name}"
+
+    def decompose(self, *operands: Tensor) -> Sequence[Tensor]:
+        inputs, grads = operands[: len(self.needed)], operands[len(self.needed) :]
+        found = self.forward.pull_back(self.needed, grads, inputs)
+        return [
+            singe.zeros_like(operand) if grad is None else grad
+            for operand, grad, wanted in zip(inputs, found, self.needed)
+            if wanted
+        ]

@@ -1,0 +1,114 @@
+"""`apply`, which every op passes through: check it, run or record it, and note it for autodiff."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import singe
+from singe._engine.device import CPU
+from singe._engine.errors import DeviceError, DtypeError
+from singe._engine.handle import Handle
+from singe._engine.history import Edge, Step
+from singe._engine.modes import modes
+from singe._engine.op import Call, Op, checked
+from singe._engine.value import NUMBER_SPECS, Value
+from singe._jit.tape import Tape
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+
+def wrap(value: Value, edge: Edge | None = None) -> Tensor:
+    """A new handle to `value`."""
+    tensor = object.__new__(singe.Tensor)
+    tensor._value = value
+    tensor._edge = edge
+    tensor._alias = tensor._grad = None
+    return tensor
+
+
+def apply(op: Op, *operands: Any) -> Tensor:
+    """The result of `op` on tensors and Python numbers."""
+    return apply_all(op, operands)[0]
+
+
+def apply_all(op: Op, operands: Sequence[Any]) -> list[Tensor]:
+    """Like `apply`, for an op with any number of results."""
+    values, specs, edges = [], [], []
+    for operand in operands:
+        if isinstance(operand, Handle):
+            value = operand._value if operand._alias is None else operand._current()
+            edges.append(operand._edge)
+        elif type(operand) in NUMBER_SPECS:
+            value = Value(NUMBER_SPECS[type(operand)], operand)
+            edges.append(None)
+        else:
+            return apply_all(op, [_converted(op, each, operands) for each in operands])
+        values.append(value)
+        specs.append(value.spec)
+    try:
+        call = checked(op, *specs)
+    except DeviceError:
+        return apply_all(op, _with_scalars_moved(operands))
+    return with_history(call, edges, values, _run(call, values))
+
+
+def with_history(
+    call: Call, edges: Sequence[Edge | None], inputs: Sequence[Value], outputs: Sequence[Value]
+) -> list[Tensor]:
+    """Handles to the results of a call, from which gradients flow back along `edges`."""
+    if not (any(edges) and modes.grad and any(call.differentiable)):
+        return [wrap(value) for value in outputs]
+    step = Step(call, edges, inputs, outputs)
+    return [
+        wrap(value, (step, position) if call.differentiable[position] else None)
+        for position, value in enumerate(outputs)
+    ]
+
+
+def _run(call: Call, values: list[Value]) -> Sequence[Value]:
+    if modes.graph is not None:
+        return modes.graph.record(call, values)
+    device, tapes = call.device, modes.tapes
+    if device is None:
+        with np.errstate(all="ignore"):
+            number = call.op.compute(call, *(value.data for value in values))
+        return [Value(call.output, np.asarray(number, call.output.dtype).item())]
+    if tapes is None:
+        return device._backend.run_now(call, values)
+    tape = tapes.get(device)
+    if tape is None or tape.is_flushed:
+        tape = tapes[device] = Tape(device, modes.recompute)
+    return tape.record(call, values)
+
+
+def _converted(op: Op, operand: Any, operands: Sequence[Any]) -> Any:
+    """A NumPy value as a number, or as a tensor beside the other operands."""
+    if isinstance(operand, Handle):
+        return operand
+    if isinstance(operand, np.generic):
+        operand = operand.item()
+    for number in NUMBER_SPECS:
+        if isinstance(operand, number):
+            return number(operand)
+    if not isinstance(operand, np.ndarray | complex):
+        raise DtypeError(f"{op.name} takes tensors and numbers, not {type(operand).__name__}")
+    device = next((each._spec.device for each in operands if isinstance(each, Handle)), CPU)
+    return singe.tensor(operand, device=device)
+
+
+def _with_scalars_moved(operands: Sequence[Any]) -> list[Any]:
+    """As in PyTorch, a 0-d CPU tensor may meet a GPU's. Re-raises for any other mismatch."""
+    specs = [each._spec if isinstance(each, Handle) else None for each in operands]
+    devices = {spec.device for spec in specs if spec and (spec.shape or spec.device is not CPU)}
+    devices.discard(None)  # type: ignore[arg-type]
+    if len(devices) != 1 or CPU in devices or not any(s and s.device is CPU for s in specs):
+        raise
+    (device,) = devices
+    return [
+        each.to(device) if spec and spec.device is CPU else each
+        for each, spec in zip(operands, specs)
+    ]

@@ -1,0 +1,50 @@
+"""Rewrites that remove a node as it is about to be added. None changes a result."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from singe._engine.op import Call
+from singe._primitives.assembly import Paste
+from singe._primitives.elementwise import MUL, POW, WHERE, Cast
+from singe._primitives.indexed import Scatter
+from singe._primitives.reduce import Reduce
+from singe._primitives.sources import Full
+from singe._primitives.views import Expand, Permute, Reshape, Slice
+
+if TYPE_CHECKING:
+    from singe._jit.graph import Graph, Node
+
+
+def simplified(graph: Graph, call: Call, inputs: tuple[Node, ...]) -> Node | None:
+    """A simpler node with the value that `call` would have, if there is one."""
+    op, out = call.op, call.output
+    if isinstance(op, Full):
+        return None
+    if out.numel == 0:
+        return graph.add(Full(out), graph.constant(0))
+    if not inputs:
+        return None
+    x = inputs[0]
+    match op, x.op:
+        case Cast() | Reshape() | Expand() | Reduce(), _ if out is x.spec:
+            return x
+        case Reshape(), Reshape():
+            return graph.add(op, x.inputs[0])
+        case Permute(order), Permute(inner):
+            return graph.add(Permute(tuple(inner[axis] for axis in order)), x.inputs[0])
+        case Permute(order), _ if order == tuple(sorted(order)):
+            return x
+        case Slice(ranges), _ if ranges == tuple(map(range, x.spec.shape)):
+            return x
+        case Paste(region), _ if region.ranges == tuple(map(range, out.shape)):
+            return inputs[1]
+        case Paste() | Scatter(), _ if inputs[-1].spec.numel == 0:
+            return x
+        case Reduce(combiner), _ if x.spec.numel == 0:
+            return graph.add(Full(out), graph.constant(combiner.identity(out.dtype)))
+    if op is POW and inputs[1].literal == 2 and x.spec is out:
+        return graph.add(MUL, x, x)
+    if op is WHERE and x.literal is True and inputs[1].spec is out:
+        return inputs[1]
+    return None

@@ -1,0 +1,106 @@
+"""The flat record of ops that jit keeps instead of computing them."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from singe._engine.modes import settings
+from singe._engine.value import Value
+
+if TYPE_CHECKING:
+    from singe._engine.device import Device
+    from singe._engine.op import Call
+    from singe._engine.strides import Layout
+
+# A call, then where each operand comes from: result n is n, input n is ~n, the next number is None.
+Entry = tuple[Any, ...]
+
+
+class Program(NamedTuple):
+    """The structure of a tape, without its data: the key to a plan."""
+
+    entries: tuple[Entry, ...]
+    layouts: tuple[Layout, ...]  # of the inputs
+    held: tuple[int, ...]  # the results that someone still holds
+    writes: tuple[int | None, ...]  # for each of those, the input that it replaces
+    settings: tuple[bool, ...]
+    recompute: bool
+
+
+class Tape:
+    """Ops on one device that have not run yet. It is flushed once; a new tape follows it."""
+
+    __slots__ = (
+        "_replaces", "_results", "_slots", "device", "entries", "inputs", "is_flushed", "numbers",
+        "recompute",
+    )  # fmt: skip
+
+    def __init__(self, device: Device, recompute: bool = False) -> None:
+        self.device = device
+        self.recompute = recompute
+        self.is_flushed = False
+        self.entries: list[Entry] = []
+        self.inputs: list[Any] = []
+        self.numbers: list[Any] = []
+        self._slots: dict[int, int] = {}  # of the inputs, by id
+        self._results: list[weakref.ref[Value]] = []  # weak, to learn which are still held
+        self._replaces: dict[int, int] = {}
+
+    def record(self, call: Call, values: Sequence[Value]) -> list[Value]:
+        entry: list[Any] = [call]
+        numbers = []
+        for value in values:
+            if value.tape is self:
+                entry.append(value.slot)
+            elif value.spec.device is None:
+                entry.append(None)
+                numbers.append(value.data)
+            else:
+                data = value.realize() if value.data is None else value.data
+                slot = self._slots.get(id(data))
+                if slot is None:
+                    slot = self._slots[id(data)] = ~len(self.inputs)
+                    self.inputs.append(data)
+                entry.append(slot)
+        first = len(self._results)
+        outputs = [Value(spec, None, self, slot) for slot, spec in enumerate(call.outputs, first)]
+        self._results += map(weakref.ref, outputs)
+        self.numbers += numbers
+        self.entries.append(tuple(entry))
+        return outputs
+
+    def note_write(self, old: Value, new: Value) -> None:
+        """A handle moved from `old` to `new`, so `new` may take over the memory of an input."""
+        if old.tape is self:
+            replaced = self._replaces.pop(old.slot, None)
+        else:
+            slot = self._slots.get(id(old.data))
+            replaced = None if slot is None else ~slot
+        if replaced is not None:
+            self._replaces[new.slot] = replaced
+
+    def flush(self, is_eager: bool = False) -> None:
+        """Compute every result that is still held. If that fails, writes are undone."""
+        self.is_flushed = True
+        held = [value for reference in self._results if (value := reference()) is not None]
+        backend, replaces = self.device._backend, self._replaces
+        program = Program(
+            tuple(self.entries),
+            backend.layouts(self.inputs),
+            tuple([value.slot for value in held]),
+            tuple([replaces.get(value.slot) for value in held]),
+            (settings.deterministic, settings.matmul_tf32, settings.conv_tf32),
+            self.recompute,
+        )
+        results: Sequence[Any] = ()
+        try:
+            results = backend.run(program, self.inputs, self.numbers, is_eager)
+        except BaseException:
+            results = [None if old is None else self.inputs[old] for old in program.writes]
+            raise
+        finally:
+            for value, data in zip(held, results):
+                value.data, value.tape = data, None
+            self.entries, self.inputs, self._results = [], [], []

@@ -1,0 +1,43 @@
+"""The ways that PyTorch lets one write axes and shapes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from singe._engine.value import Shape
+
+Dims = int | Sequence[int] | None
+
+
+def as_axis(dim: int, rank: int) -> int:
+    """`dim` counted from 0. A 0-d tensor takes 0 and -1, as in PyTorch."""
+    limit = rank or 1
+    if not -limit <= dim < limit:
+        raise IndexError(f"dim {dim} is out of range for {rank} axes: use {-limit} to {limit - 1}")
+    return operator.index(dim) % limit
+
+
+def as_axes(dim: Dims, rank: int) -> tuple[int, ...]:
+    """Sorted axes. None, or an empty sequence, means all."""
+    dims = dim if isinstance(dim, Sequence) else () if dim is None else (dim,)
+    axes = sorted(as_axis(each, rank) for each in dims)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"dim {dim} names an axis twice")
+    return tuple(axes if axes and rank else range(rank))
+
+
+def as_shape(sizes: Sequence[Any]) -> Shape:
+    """The integers of f(2, 3) or f((2, 3))."""
+    if len(sizes) == 1 and isinstance(sizes[0], Sequence):
+        sizes = sizes[0]
+    return tuple(map(operator.index, sizes))
+
+
+def per_axis(value: int | Sequence[int], count: int, name: str) -> Shape:
+    """One integer for each of `count` axes, from one for all of them or one each."""
+    values = tuple(value) if isinstance(value, Sequence) else (value,)
+    if len(values) not in (1, count):
+        raise ValueError(f"{name} takes 1 or {count} integers, not {value}")
+    return as_shape(values * (count // len(values)))

@@ -1,0 +1,184 @@
+"""New tensors, from data or from a shape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from singe._engine import dtypes
+from singe._engine.device import CPU, Device
+from singe._engine.dispatch import apply, wrap
+from singe._engine.dtypes import Dtype
+from singe._engine.handle import Handle
+from singe._engine.value import Number, Spec, Value
+from singe._ops.arguments import as_shape
+from singe._primitives.base import Array
+from singe._primitives.sources import Arange, Full
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+__all__ = [
+    "arange", "as_tensor", "empty", "empty_like", "from_numpy", "full", "full_like", "ones",
+    "ones_like", "tensor", "zeros", "zeros_like",
+]  # fmt: skip
+
+
+def adopt(array: Array, device: Device = CPU) -> Tensor:
+    """A tensor around an array that nobody will write again. On the CPU nothing is copied."""
+    return wrap(Value(Spec(array.shape, array.dtype, device), device._backend.from_host(array)))
+
+
+def spec_for(shape: Sequence[int], dtype: Any, device: str | None, default: Dtype) -> Spec:
+    """The spec that a factory's arguments ask for. Raises if the device can't be used."""
+    place = CPU if device is None else Device(device)
+    dtype = default if dtype is None else dtypes.as_dtype(dtype)
+    return Spec(shape, dtype, place._backend.device)
+
+
+def like(input: Tensor, options: dict[str, Any]) -> dict[str, Any]:
+    """A factory's options, with the dtype and device of `input` where none is given."""
+    given = {k: v for k, v in options.items() if v is not None and k != "memory_format"}
+    return {"dtype": input.dtype, "device": input.device, **given}
+
+
+def tensor(
+    data: Any,
+    dtype: Dtype | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A copy of an array, a tensor, a number or nested lists. Python floats become float32."""
+    if isinstance(data, Handle):
+        copy = wrap(data._current()).to(device=device, dtype=dtype)
+        return copy.requires_grad_(requires_grad)
+    array = np.array(data, None if dtype is None else dtypes.as_dtype(dtype))
+    if array.dtype.kind in "OUSMm" or array.dtype.names:
+        raise TypeError(f"can't make a tensor of {array.dtype} data; pass numbers of one shape")
+    if dtype is None and array.dtype in (np.float64, np.complex128) and not _has_dtype(data):
+        array = array.astype(np.float32 if array.dtype == np.float64 else np.complex64)
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    return adopt(array, CPU if device is None else Device(device)).requires_grad_(requires_grad)
+
+
+def _has_dtype(data: Any) -> bool:
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    return hasattr(data, "dtype")
+
+
+def as_tensor(data: Any, dtype: Dtype | None = None, device: str | None = None) -> Tensor:
+    """`data` itself if it is a tensor of that dtype and device, and otherwise a copy."""
+    if isinstance(data, Handle):
+        return data.to(device=device, dtype=dtype)  # type: ignore[attr-defined]
+    return tensor(data, dtype, device)
+
+
+def from_numpy(ndarray: Array) -> Tensor:
+    """A copy: unlike PyTorch's, a tensor never shares writable memory with an array."""
+    return tensor(ndarray)
+
+
+def full(
+    size: Sequence[int],
+    fill_value: Number | Tensor,
+    *,
+    dtype: Dtype | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor of one value, whose type gives the default dtype."""
+    if isinstance(fill_value, complex):
+        return tensor(np.full(size, fill_value), dtype or dtypes.complex64, device, requires_grad)
+    value = fill_value.item() if hasattr(fill_value, "item") else fill_value
+    default = dtypes.DEFAULTS[dtypes.kind(np.dtype(type(value)))]
+    spec = spec_for(as_shape([size]), dtype, device, default)
+    if dtypes.kind(spec.dtype) is dtypes.Kind.INT:
+        low, high = dtypes.limits(spec.dtype)
+        if not (low or -high) <= value <= high:
+            raise OverflowError(f"{value} doesn't fit in {spec.dtype}; use a wider dtype")
+    return apply(Full(spec), value).requires_grad_(requires_grad)
+
+
+def zeros(*sizes: Any, size: Sequence[int] | None = None, **options: Any) -> Tensor:
+    """A tensor of zeros, float32 by default. The options are those of `full`."""
+    return full(as_shape(sizes) if size is None else size, 0.0, **options)
+
+
+def ones(*sizes: Any, size: Sequence[int] | None = None, **options: Any) -> Tensor:
+    """A tensor of ones, float32 by default. The options are those of `full`."""
+    return full(as_shape(sizes) if size is None else size, 1.0, **options)
+
+
+def empty(*sizes: Any, **options: Any) -> Tensor:
+    """The same as `zeros`: singe never shows uninitialized memory."""
+    return zeros(*sizes, **options)
+
+
+def full_like(input: Tensor, fill_value: Number | Tensor, **options: Any) -> Tensor:
+    """`full`, with the shape, dtype and device of `input`."""
+    return full(input.shape, fill_value, **like(input, options))
+
+
+def zeros_like(input: Tensor, **options: Any) -> Tensor:
+    """`zeros`, with the shape, dtype and device of `input`."""
+    return full_like(input, 0, **options)
+
+
+def ones_like(input: Tensor, **options: Any) -> Tensor:
+    """`ones`, with the shape, dtype and device of `input`."""
+    return full_like(input, 1, **options)
+
+
+def empty_like(input: Tensor, **options: Any) -> Tensor:
+    """The same as `zeros_like`."""
+    return zeros_like(input, **options)
+
+
+def new_full(input: Tensor, size: Sequence[int], fill_value: Number, **options: Any) -> Tensor:
+    """`full`, with this tensor's dtype and device."""
+    return full(size, fill_value, **like(input, options))
+
+
+def new_zeros(input: Tensor, *sizes: Any, **options: Any) -> Tensor:
+    """`zeros`, with this tensor's dtype and device."""
+    return zeros(*sizes, **like(input, options))
+
+
+def new_ones(input: Tensor, *sizes: Any, **options: Any) -> Tensor:
+    """`ones`, with this tensor's dtype and device."""
+    return ones(*sizes, **like(input, options))
+
+
+def new_tensor(input: Tensor, data: Any, **options: Any) -> Tensor:
+    """`tensor`, with this tensor's dtype and device."""
+    return tensor(data, **like(input, options))
+
+
+def arange(
+    start: Any = 0,
+    end: Any = None,
+    step: Any = 1,
+    *,
+    dtype: Dtype | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """From `start` up to `end` but without it; with one argument, from 0."""
+    bounds = (0, start, step) if end is None else (start, end, step)
+    start, end, step = (each.item() if hasattr(each, "item") else each for each in bounds)
+    if step == 0 or (end - start) * step < 0:
+        raise ValueError(f"arange can't get from {start} to {end} in steps of {step}")
+    is_whole = all(isinstance(each, int) for each in (start, end, step))
+    count = len(range(start, end, step)) if is_whole else math.ceil((end - start) / step)
+    spec = spec_for([count], dtype, device, dtypes.int64 if is_whole else dtypes.float32)
+    values = apply(Arange(spec.like(dtype=dtypes.int64 if is_whole else dtypes.float64)))
+    if (start, step) != (0, 1):
+        values = values * step + start
+    return values.to(spec.dtype).requires_grad_(requires_grad)

@@ -1,0 +1,181 @@
+"""Random numbers. One seed gives the same stream on every device, under jit or not."""
+
+from __future__ import annotations
+
+import math
+import secrets
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from singe._engine import dtypes
+from singe._engine.device import Device
+from singe._engine.dispatch import apply
+from singe._engine.dtypes import Dtype
+from singe._engine.errors import DtypeError
+from singe._engine.value import Spec
+from singe._ops.arguments import as_shape
+from singe._ops.creation import adopt, like, spec_for
+from singe._primitives.sources import Uniform
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+__all__ = [
+    "Generator", "default_generator", "get_rng_state", "initial_seed", "manual_seed", "rand",
+    "rand_like", "randint", "randn", "randn_like", "randperm", "seed", "set_rng_state",
+]  # fmt: skip
+
+
+class Generator:
+    """A seed, and how many tensors have been drawn from it. It serves every device."""
+
+    def __init__(self, device: str = "cpu") -> None:
+        self.device = Device(device)
+        self.manual_seed(0)
+
+    def manual_seed(self, seed: int) -> Self:
+        """Start the stream of `seed` from its beginning."""
+        self._seed = (int(seed) + 2**63) % 2**64 - 2**63  # as an int64, which kernels take
+        self._draws = 0
+        return self
+
+    def seed(self) -> int:
+        """Take a seed from the operating system, and return it."""
+        return self.manual_seed(secrets.randbits(63)).initial_seed()
+
+    def initial_seed(self) -> int:
+        return self._seed % 2**64
+
+    def get_state(self) -> Tensor:
+        """The position in the stream, as 16 bytes."""
+        return adopt(np.array([self._seed, self._draws], "<i8").view(np.uint8))
+
+    def set_state(self, new_state: Tensor) -> Self:
+        """Go back to a position from `get_state`."""
+        if new_state.shape != (16,) or new_state.dtype != dtypes.uint8:
+            raise ValueError("a random state is the 16 bytes that singe's get_state() returns")
+        self._seed, self._draws = new_state.numpy().view("<i8").tolist()
+        return self
+
+
+default_generator = Generator()
+default_generator.seed()
+
+
+def next_draw(generator: Generator | None = None) -> tuple[int, int]:
+    """The two numbers that `uniform` makes a fresh tensor from."""
+    generator = generator or default_generator
+    generator._draws += 1
+    return generator._seed, generator._draws
+
+
+def uniform(spec: Spec, seed: Any, draw: Any) -> Tensor:
+    """Floats in [0, 1), in 32 bits or more. It is pure, so a composite may call it."""
+    if not dtypes.is_float(spec.dtype):
+        raise DtypeError(f"can't draw random floats as {spec.dtype}; use randint")
+    return apply(Uniform(spec.like(dtype=dtypes.wide(spec.dtype))), seed, draw)
+
+
+def manual_seed(seed: int) -> Generator:
+    """Seed the default generator, for every device."""
+    return default_generator.manual_seed(seed)
+
+
+def seed() -> int:
+    """Seed the default generator from the operating system, and return the seed."""
+    return default_generator.seed()
+
+
+def initial_seed() -> int:
+    """The default generator's seed."""
+    return default_generator.initial_seed()
+
+
+def get_rng_state() -> Tensor:
+    """The default generator's state."""
+    return default_generator.get_state()
+
+
+def set_rng_state(new_state: Tensor) -> None:
+    """Restore the default generator from `get_rng_state`."""
+    default_generator.set_state(new_state)
+
+
+def rand(
+    *sizes: Any,
+    size: Sequence[int] | None = None,
+    generator: Generator | None = None,
+    dtype: Dtype | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """Uniform in [0, 1)."""
+    spec = spec_for(as_shape(sizes) if size is None else size, dtype, device, dtypes.float32)
+    values = uniform(spec, *next_draw(generator))
+    if spec.dtype in dtypes.HALVES:  # rounding to nearest could give 1
+        levels = 2**11 if spec.dtype == dtypes.float16 else 2**8
+        values = ((values * levels).floor() / levels).to(spec.dtype)
+    return values.requires_grad_(requires_grad)
+
+
+def randn(
+    *sizes: Any, dtype: Dtype | None = None, requires_grad: bool = False, **options: Any
+) -> Tensor:
+    """Standard normal, by Box and Muller's transform. The options are those of `rand`."""
+    dtype = dtypes.float32 if dtype is None else dtypes.as_dtype(dtype)
+    radius, angle = (rand(*sizes, dtype=dtypes.wide(dtype), **options) for _ in range(2))
+    values = (-2 * (1 - radius).log()).sqrt() * (2 * math.pi * angle).cos()
+    return values.to(dtype).requires_grad_(requires_grad)
+
+
+def rand_like(input: Tensor, **options: Any) -> Tensor:
+    """`rand`, with the shape, dtype and device of `input`."""
+    return rand(input.shape, **like(input, options))
+
+
+def randn_like(input: Tensor, **options: Any) -> Tensor:
+    """`randn`, with the shape, dtype and device of `input`."""
+    return randn(input.shape, **like(input, options))
+
+
+def randint(
+    low: Any = 0,
+    high: Any = None,
+    size: Sequence[int] | None = None,
+    *,
+    dtype: Dtype | None = None,
+    requires_grad: bool = False,
+    **options: Any,
+) -> Tensor:
+    """Uniform integers in [low, high); `randint(high, size)` starts from 0."""
+    if size is None:
+        low, high, size = 0, low, high
+    elif high is None:
+        low, high = 0, low
+    if low >= high:
+        raise ValueError(f"randint needs low < high, not {low} and {high}")
+
+    def below(limit: int) -> Tensor:
+        return (rand(size, dtype=dtypes.float64, **options) * limit).long()
+
+    # A float64 holds 53 random bits, so a wide range takes two draws.
+    span = high - low
+    values = below(span) if span <= 2**32 else (below(2**31) * 2**32 + below(2**32)) % span
+    return (values + low).to(dtypes.int64 if dtype is None else dtype).requires_grad_(requires_grad)
+
+
+def randperm(
+    n: int,
+    *,
+    generator: Generator | None = None,
+    dtype: Dtype | None = None,
+    device: str | None = None,
+    pin_memory: bool = False,
+) -> Tensor:
+    """The integers below `n` in random order."""
+    spec = spec_for([n], dtype, device, dtypes.int64)
+    keys = rand(n, generator=generator, dtype=dtypes.float64).numpy()
+    return adopt(keys.argsort(kind="stable").astype(spec.dtype), spec.device)

@@ -1,0 +1,255 @@
+"""Sums, extremes and their relatives."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from singe._engine import dtypes
+from singe._engine.autocast import widened
+from singe._engine.composite import composite
+from singe._engine.dispatch import apply
+from singe._engine.dtypes import Dtype
+from singe._engine.errors import DtypeError
+from singe._engine.handle import Handle
+from singe._ops.arguments import Dims, as_axes, as_axis
+from singe._ops.creation import arange
+from singe._ops.pointwise import maximum, minimum, where
+from singe._primitives.reduce import MAX, MIN, PROD, SUM, Combiner, Reduce
+from singe._primitives.views import Reshape
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+__all__ = [
+    "all", "amax", "amin", "any", "argmax", "argmin", "log_softmax", "logsumexp", "max", "mean",
+    "min", "prod", "softmax", "std", "sum", "var",
+]  # fmt: skip
+
+
+class ValuesAndIndices(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+def reduced(combiner: Combiner, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    axes = as_axes(dim, x.ndim)
+    return without_axes(apply(Reduce(combiner, axes), x), () if keepdim else axes)
+
+
+def without_axes(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
+    return apply(Reshape(shape), x) if axes else x
+
+
+def positions(x: Tensor, axis: int) -> Tensor:
+    """0, 1, 2, ... along `axis`, shaped to broadcast with `x`."""
+    size = x.shape[axis]
+    return arange(size, device=x.device).view(size, *[1] * (x.ndim - axis - 1))
+
+
+def accumulating(x: Tensor, dtype: Dtype | None) -> Tensor:
+    """`x` in the dtype that its sum has."""
+    if dtype is not None:
+        return x.to(dtype)
+    if not dtypes.is_differentiable(x.dtype):
+        return x.long()
+    return widened(x) if x.is_cuda else x
+
+
+def _floats(name: str, x: Tensor, dtype: Dtype | None = None) -> Tensor:
+    x = x if dtype is None else x.to(dtype)
+    if not dtypes.is_differentiable(x.dtype):
+        raise DtypeError("it takes floats; cast with .float()").naming(name, x)
+    return x
+
+
+def sum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype | None = None
+) -> Tensor:
+    """The sum. Integers and bools add up in int64."""
+    return reduced(SUM, accumulating(input, dtype), dim, keepdim)
+
+
+def prod(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype | None = None
+) -> Tensor:
+    """The product. Integers and bools multiply in int64."""
+    return reduced(PROD, accumulating(input, dtype), dim, keepdim)
+
+
+def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The largest value. Ties share the gradient."""
+    return reduced(MAX, input, dim, keepdim)
+
+
+def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The smallest value. Ties share the gradient."""
+    return reduced(MIN, input, dim, keepdim)
+
+
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether some element is true."""
+    result = reduced(MAX, input.bool(), dim, keepdim)
+    return result.to(input.dtype) if input.dtype == dtypes.uint8 else result
+
+
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether every element is true."""
+    result = reduced(MIN, input.bool(), dim, keepdim)
+    return result.to(input.dtype) if input.dtype == dtypes.uint8 else result
+
+
+def mean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype | None = None
+) -> Tensor:
+    """The arithmetic mean."""
+    return _mean(_floats("mean", input, dtype), axes=as_axes(dim, input.ndim), keepdim=keepdim)
+
+
+@composite
+def _mean(x: Tensor, *, axes: tuple[int, ...], keepdim: bool) -> Tensor:
+    total = reduced(SUM, x.to(dtypes.wide(x.dtype)), axes, keepdim)
+    return (total / math.prod(x.shape[axis] for axis in axes)).to(x.dtype)
+
+
+def var(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The variance, divided by n - correction; the correction is 1 unless `unbiased` is false."""
+    if isinstance(dim, bool):  # var(x, False)
+        dim, unbiased = None, dim
+    axes = as_axes(dim, input.ndim)
+    degrees = math.prod(input.shape[a] for a in axes) - (
+        unbiased if correction is None else correction
+    )
+    return _var(_floats("var", input), axes=axes, keepdim=keepdim, degrees=degrees * (degrees > 0))
+
+
+@composite
+def _var(x: Tensor, *, axes: tuple[int, ...], keepdim: bool, degrees: float) -> Tensor:
+    wide = x.to(dtypes.wide(x.dtype))
+    deviations = wide - wide.mean(axes, keepdim=True)
+    return (deviations.square().sum(axes, keepdim) / degrees).to(x.dtype)
+
+
+def std(input: Tensor, *args: Any, **options: Any) -> Tensor:
+    """The square root of `var`, whose arguments it takes. Where it is 0, so is its gradient."""
+    variance = var(input, *args, **options)
+    return where(variance == 0, 0, where(variance == 0, 1, variance).sqrt())
+
+
+@composite
+def _extreme(x: Tensor, *, combiner: Combiner, axis: int) -> tuple[Tensor, Tensor]:
+    """The extreme values along an axis, and the first place of each. NaN beats all."""
+    values = apply(Reduce(combiner, (axis,)), x)
+    places = where((x == values) | x.isnan(), positions(x, axis).int(), x.shape[axis])
+    return values, places.amin(axis, keepdim=True).long()
+
+
+@_extreme.gradient
+def _(grad: Tensor, x: Tensor, *, combiner: Combiner, axis: int) -> tuple[Tensor]:
+    _, indices = _extreme(x.detach(), combiner=combiner, axis=axis)
+    return (where(positions(x, axis) == indices, grad, 0),)
+
+
+def _extreme_along(combiner: Combiner, x: Tensor, dim: int, keepdim: bool) -> ValuesAndIndices:
+    axis = as_axis(dim, x.ndim)
+    results = _extreme(x if x.ndim else x.view(1), combiner=combiner, axis=axis)
+    dropped = () if keepdim and x.ndim else (axis,)
+    return ValuesAndIndices(*(without_axes(result, dropped) for result in results))
+
+
+def _place_of(combiner: Combiner, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    if dim is not None:
+        return _extreme_along(combiner, x.detach(), dim, keepdim).indices
+    place = _extreme_along(combiner, x.detach().flatten(), 0, False).indices
+    return place.view([1] * x.ndim) if keepdim else place
+
+
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The first index of the largest value; with no `dim`, in the flattened tensor."""
+    return _place_of(MAX, input, dim, keepdim)
+
+
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The first index of the smallest value; with no `dim`, in the flattened tensor."""
+    return _place_of(MIN, input, dim, keepdim)
+
+
+def max(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
+    """The largest value; along a `dim`, (values, indices); with another tensor, `maximum`."""
+    if isinstance(dim, Handle):
+        return maximum(input, dim)  # type: ignore[arg-type]
+    return amax(input) if dim is None else _extreme_along(MAX, input, dim, keepdim)
+
+
+def min(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
+    """The smallest value; along a `dim`, (values, indices); with another tensor, `minimum`."""
+    if isinstance(dim, Handle):
+        return minimum(input, dim)  # type: ignore[arg-type]
+    return amin(input) if dim is None else _extreme_along(MIN, input, dim, keepdim)
+
+
+def _shift(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """What to subtract so that exp can't overflow. Results don't depend on it."""
+    return x.detach().amax(axes, keepdim=True) if x.numel() else x.new_zeros(())
+
+
+def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    """log(sum(exp(x))), without overflow."""
+    x = widened(input) if input.is_floating_point() else input.float()
+    axes = as_axes(dim, x.ndim)
+    return without_axes(_logsumexp(x, axes=axes), () if keepdim else axes)
+
+
+@composite
+def _logsumexp(x: Tensor, *, axes: tuple[int, ...]) -> Tensor:
+    wide = x.to(dtypes.wide(x.dtype))
+    shift = _shift(wide, axes)
+    shift = where(shift.isinf(), 0, shift)
+    return ((wide - shift).exp().sum(axes, keepdim=True).log() + shift).to(x.dtype)
+
+
+def softmax(input: Tensor, dim: int, dtype: Dtype | None = None) -> Tensor:
+    """exp(x), scaled to sum to 1 along `dim`."""
+    x = _floats("softmax", input, dtype)
+    return _softmax(widened(x) if dtype is None and x.is_cuda else x, axes=as_axes(dim, x.ndim))
+
+
+@composite
+def _softmax(x: Tensor, *, axes: tuple[int, ...]) -> Tensor:
+    wide = x.to(dtypes.wide(x.dtype))
+    powers = (wide - _shift(wide, axes)).exp()
+    return (powers * (1 / powers.sum(axes, keepdim=True))).to(x.dtype)
+
+
+@_softmax.gradient
+def _(grad: Tensor, x: Tensor, *, axes: tuple[int, ...]) -> tuple[Tensor]:
+    out, grad = (each.to(dtypes.wide(x.dtype)) for each in (_softmax(x, axes=axes), grad))
+    return ((out * (grad - (out * grad).sum(axes, keepdim=True))).to(x.dtype),)
+
+
+def log_softmax(input: Tensor, dim: int, dtype: Dtype | None = None) -> Tensor:
+    """log(softmax(x)), without overflow."""
+    x = _floats("log_softmax", input, dtype)
+    return _log_softmax(widened(x) if dtype is None and x.is_cuda else x, axes=as_axes(dim, x.ndim))
+
+
+@composite
+def _log_softmax(x: Tensor, *, axes: tuple[int, ...]) -> Tensor:
+    wide = x.to(dtypes.wide(x.dtype))
+    shifted = wide - _shift(wide, axes)
+    return (shifted - shifted.exp().sum(axes, keepdim=True).log()).to(x.dtype)
+
+
+@_log_softmax.gradient
+def _(grad: Tensor, x: Tensor, *, axes: tuple[int, ...]) -> tuple[Tensor]:
+    wide, grad = (each.to(dtypes.wide(x.dtype)) for each in (x, grad))
+    total = grad.sum(axes, keepdim=True)
+    return ((grad - _log_softmax(wide, axes=axes).exp() * total).to(x.dtype),)

@@ -1,0 +1,193 @@
+"""`x[key]` and `x[key] = value`, by NumPy's rules as PyTorch follows them."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from singe._engine import aliasing, dtypes
+from singe._engine.dispatch import apply
+from singe._engine.errors import OperandError, ShapeError
+from singe._engine.handle import Handle
+from singe._engine.opaque import Opaque
+from singe._engine.value import Shape
+from singe._ops.creation import arange, as_tensor
+from singe._primitives.base import broadcast_shapes
+from singe._primitives.indexed import Gather, out_of_range, scatter
+from singe._primitives.reduce import SUM
+from singe._primitives.views import Reshape, Slice
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+
+class Argwhere(Opaque):
+    """The index of each nonzero element, a row each."""
+
+    def run(self, xp: ModuleType, x: Any) -> Any:
+        return xp.argwhere(x).astype(np.int64)
+
+
+def get_item(x: Tensor, key: Any) -> Tensor:
+    sliced, indices = _split_key(x, key)
+    if indices:
+        return _Selection(sliced, indices).read()
+    return sliced
+
+
+def set_item(x: Tensor, key: Any, value: Any) -> None:
+    if not isinstance(value, Handle):
+        value = (
+            x.new_full((), value) if isinstance(value, int | float) else as_tensor(value, x.dtype)
+        )
+    value = value.to(x)
+    is_mask = isinstance(key, Handle) and key._spec.dtype == dtypes.bool_
+    if is_mask and value.ndim == 0 and key.shape == x.shape[: key.ndim]:  # no need to count
+        mask = key.to(x.device).view(key.shape + (1,) * (x.ndim - key.ndim))
+        x.copy_(x.masked_fill(mask, value))
+        return
+    sliced, indices = _split_key(x, key)
+    if indices:
+        sliced.copy_(_Selection(sliced, indices).replaced_by(value))
+    else:
+        sliced.copy_(_without_leading_ones(value, sliced.ndim))
+
+
+def index_put(
+    input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    """A copy with `values` at `indices`, or added there."""
+    parts = tuple(each if each.ndim else each.view(1) for each in indices)
+    return _Selection(*_split_key(input, parts)).replaced_by(values, accumulate)
+
+
+def _without_leading_ones(value: Tensor, rank: int) -> Tensor:
+    extra = value.ndim - rank
+    return (
+        value.view(value.shape[extra:]) if extra > 0 and set(value.shape[:extra]) == {1} else value
+    )
+
+
+def _parsed(part: Any, x: Tensor) -> Any:
+    """None, Ellipsis, a slice, an int, or an index tensor on the device of `x`."""
+    if part is None or part is ... or type(part) in (slice, int):
+        return part
+    index = as_tensor(part)
+    if index.numel() == 0 and not isinstance(part, Handle | np.ndarray):
+        index = index.long()
+    if index.is_floating_point() or index.is_complex():
+        raise IndexError(f"an index holds integers or bools, not {index.dtype}; cast with .long()")
+    if index.dtype == dtypes.uint8:
+        raise IndexError("a uint8 index is ambiguous; cast it with .bool() or .long()")
+    if index.dtype not in dtypes.KINDS:
+        index = index.long()
+    return index.item() if index.ndim == 0 and index.dtype != dtypes.bool_ else index.to(x.device)
+
+
+def _axes_taken(part: Any) -> int:
+    if isinstance(part, Handle) and part._spec.dtype == dtypes.bool_:
+        return len(part._spec.shape)
+    return 0 if part is None or part is ... else 1
+
+
+def _split_key(x: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
+    """The view that ints, slices and None give, and the index tensors by their axis in it."""
+    parts = [_parsed(part, x) for part in (key if isinstance(key, tuple) else (key,))]
+    spare = x.ndim - sum(map(_axes_taken, parts))
+    ellipses = [position for position, part in enumerate(parts) if part is ...]
+    if spare < 0 or len(ellipses) > 1:
+        raise IndexError(f"too many indices for a tensor of shape {x.shape}")
+    gap = ellipses[0] if ellipses else len(parts)
+    parts[gap : gap + 1] = [slice(None)] * spare
+
+    ranges: list[range] = []
+    shape: list[int] = []
+    indices: dict[int, Tensor] = {}
+    for part in parts:
+        sizes = x.shape[len(ranges) : len(ranges) + _axes_taken(part)]
+        if part is None:
+            shape.append(1)
+        elif isinstance(part, slice):
+            ranges.append(range(sizes[0])[part] or range(0))
+            shape.append(len(ranges[-1]))
+        elif isinstance(part, int):
+            if not -sizes[0] <= part < sizes[0]:
+                raise out_of_range(part, sizes[0])
+            ranges.append(range(part % sizes[0], part % sizes[0] + 1))
+        else:
+            indices.update(enumerate(_index_columns(part, sizes), start=len(shape)))
+            ranges += map(range, sizes)
+            shape += sizes or (1,)
+    if tuple(ranges) != tuple(map(range, x.shape)):
+        x = aliasing.view(Slice(tuple(ranges)), x)
+        if x.shape == tuple(shape):
+            return x, indices
+    return aliasing.view(Reshape(tuple(map(operator.index, shape))), x), indices
+
+
+def _index_columns(index: Tensor, sizes: Shape) -> list[Tensor]:
+    """An index tensor for each axis that `index` covers."""
+    if index.dtype != dtypes.bool_:
+        return [index]
+    if index.shape != sizes:
+        raise IndexError(f"a mask of shape {index.shape} doesn't match axes of sizes {sizes}")
+    (places,) = Argwhere()(index if index.ndim else index.view(1))
+    return [places[:, axis] for axis in range(places.shape[1])]
+
+
+class _Selection:
+    """Index tensors on several axes, as one index on the middle of (before, indexed, after)."""
+
+    def __init__(self, x: Tensor, indices: dict[int, Tensor]) -> None:
+        axes = list(indices)
+        others = [axis for axis in range(x.ndim) if axis not in indices]
+        # As in NumPy, indexed axes that are not adjacent move to the front.
+        split = axes[0] if axes[-1] - axes[0] < len(axes) else 0
+        self._order = [*others[:split], *axes, *others[split:]]
+        self._permuted = x.permute(self._order)
+        before, after = (
+            [x.shape[axis] for axis in run] for run in (others[:split], others[split:])
+        )
+        try:
+            index_shape = broadcast_shapes(*(index.shape for index in indices.values()))
+        except OperandError as error:
+            raise IndexError(str(error.naming("index", *indices.values()))) from None
+        self._shape = (*before, *index_shape, *after)
+        self._axis = len(before)
+        indexed = math.prod(x.shape[axis] for axis in axes)
+        self._data = self._permuted.reshape(*before, indexed, *after)
+        flat = self._flat_index(x, indices)
+        self._index = flat.reshape(*[1] * len(before), flat.numel(), *[1] * len(after))
+        self._flat_shape = (*before, flat.numel(), *after)
+
+    @staticmethod
+    def _flat_index(x: Tensor, indices: dict[int, Tensor]) -> Tensor:
+        if len(indices) == 1:
+            return next(iter(indices.values()))
+        flat: Any = 0
+        for axis, index in indices.items():
+            # Looking each index up checks it against its own axis, and resolves negative ones.
+            valid = apply(Gather(0, True), arange(x.shape[axis], device=x.device), index.flatten())
+            flat = flat * x.shape[axis] + valid.view(index.shape)
+        return flat
+
+    def read(self) -> Tensor:
+        gathered = apply(Gather(self._axis, True), self._data, self._index)
+        return apply(Reshape(self._shape), gathered)
+
+    def replaced_by(self, value: Tensor, accumulate: bool = False) -> Tensor:
+        """The whole tensor, with the selected elements set to `value` or increased by it."""
+        try:
+            source = _without_leading_ones(value, len(self._shape)).expand(self._shape)
+        except OperandError:
+            reason = f"the value doesn't broadcast to the selection's shape {self._shape}"
+            raise ShapeError(reason).naming("index_put", self._permuted, value) from None
+        source, combiner = source.reshape(self._flat_shape), SUM if accumulate else None
+        result = scatter(self._data, self._index, source, self._axis, combiner, wraps=True)
+        inverse = [self._order.index(axis) for axis in range(len(self._order))]
+        return result.view(self._permuted.shape).permute(inverse).clone()

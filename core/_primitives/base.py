@@ -1,0 +1,39 @@
+"""What primitives that can fuse have in common."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from singe._codegen.index import Indices
+from singe._engine.errors import ShapeError
+from singe._engine.op import Op
+from singe._engine.value import Shape
+
+if TYPE_CHECKING:
+    from singe._codegen.body import Body
+    from singe._jit.graph import Node
+
+Array = np.ndarray[Any, Any]
+
+
+class Fusible(Op):
+    """An op whose every element can be computed on its own, inside whichever kernel reads it."""
+
+    cost = 1  # roughly, in additions an element; dear ops are stored rather than recomputed
+
+    def emit(self, body: Body, node: Node, at: Indices) -> str:
+        """A C expression for the element of `node` at `at`."""
+        raise NotImplementedError
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ShapeError("the shapes don't broadcast together") from None
+
+
+def replaced(items: tuple[Any, ...], axis: int, item: Any) -> tuple[Any, ...]:
+    return (*items[:axis], item, *items[axis + 1 :])

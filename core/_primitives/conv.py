@@ -1,0 +1,242 @@
+"""Convolution in any number of dimensions, and its two transposes.
+
+Image, filter and result are tied by one bilinear form. Each op finds one of the three from the
+other two, so each is the gradient of the others.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from singe._engine import dtypes
+from singe._engine.dispatch import apply
+from singe._engine.errors import DtypeError, ShapeError
+from singe._engine.op import Call, Op
+from singe._engine.value import Shape, Spec
+from singe._primitives.assembly import OverlapAdd, Paste
+from singe._primitives.base import Array
+from singe._primitives.views import Slice, Windows
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+_CHUNK_BYTES = 4 << 20  # of patches at a time, so that they are still in cache for the product
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The shapes of the image (N, C, ...) and the filter (K, C / groups, ...), and how it moves."""
+
+    image: Shape
+    filter: Shape
+    stride: Shape
+    padding: Shape
+    dilation: Shape
+    groups: int
+
+    @property
+    def windows(self) -> list[Windows]:
+        moves = zip(self.filter[2:], self.stride, self.dilation)
+        return [Windows(axis, *move) for axis, move in enumerate(moves, start=2)]
+
+    @property
+    def padded(self) -> Shape:
+        return (*self.image[:2], *(n + 2 * p for n, p in zip(self.image[2:], self.padding)))
+
+    @property
+    def interior(self) -> Slice:
+        """The image within the padded image."""
+        return Slice(tuple(range(p, p + n) for n, p in zip(self.image, (0, 0, *self.padding))))
+
+    @property
+    def result(self) -> Shape:
+        counts = ((self.padded[w.axis] - w.span) // w.step + 1 for w in self.windows)
+        return (self.image[0], self.filter[0], *counts)
+
+    def check(self) -> None:
+        if min(*self.stride, *self.dilation, self.groups) < 1 or min(self.padding) < 0:
+            raise ShapeError("stride, dilation and groups must be positive, and padding at least 0")
+        if self.filter[0] % self.groups:
+            raise ShapeError(f"{self.filter[0]} filters don't divide into {self.groups} groups")
+        if self.image[1] != self.filter[1] * self.groups:
+            expected = self.filter[1] * self.groups
+            raise ShapeError(f"the weight takes {expected} channels, not {self.image[1]}")
+        if min(self.result[2:]) < 1 or min(self.filter[2:]) < 1:
+            spans = tuple(w.span for w in self.windows)
+            raise ShapeError(
+                f"a kernel that spans {spans} doesn't fit the padded {self.padded[2:]}"
+            )
+
+
+@dataclass(frozen=True)
+class Convolution(Op):
+    """In NumPy, patches (groups, positions, taps x channels) meet the filter in one product."""
+
+    geometry: Geometry
+
+    @property
+    def name(self) -> str:
+        return f"conv{len(self.geometry.stride)}d"
+
+    @property
+    def shape(self) -> Shape:
+        raise NotImplementedError
+
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        self.geometry.check()
+        if a.dtype != b.dtype or not dtypes.is_float(a.dtype):
+            raise DtypeError("they must have one float dtype; cast with .to(dtype)")
+        return a.like(self.shape)
+
+    def saves(self, position: int) -> Sequence[int]:
+        return (1 - position,)
+
+    def _chunks(self) -> Iterator[slice]:
+        g = self.geometry
+        sample_bytes = 4 * math.prod((*g.result[2:], *g.filter[1:], g.groups))
+        count = max(1, _CHUNK_BYTES // max(sample_bytes, 1))
+        return (slice(start, start + count) for start in range(0, g.image[0], count))
+
+    def _patches(self, image: Array) -> Array:
+        g, rank = self.geometry, len(self.geometry.stride)
+        padded = np.ascontiguousarray(_channels_last(image))
+        if any(g.padding):
+            padded = np.pad(padded, [(0, 0), *((p, p) for p in g.padding), (0, 0)])
+        batch, *spatial, channel = padded.strides
+        moves = [s * step for s, step in zip(spatial, g.stride)]
+        taps = [s * dilation for s, dilation in zip(spatial, g.dilation)]
+        shape = (g.groups, len(image), *g.result[2:], *g.filter[2:], g.filter[1])
+        strides = (channel * g.filter[1], batch, *moves, *taps, channel)
+        patches = np.lib.stride_tricks.as_strided(padded, shape, strides)
+        return patches.reshape(g.groups, math.prod(shape[1 : rank + 2]), math.prod(g.filter[1:]))
+
+    def _filter_rows(self, weight: Array) -> Array:
+        g = self.geometry
+        rows = (g.groups, g.filter[0] // g.groups, math.prod(g.filter[1:]))
+        return _channels_last(weight).reshape(rows)
+
+    def _result_rows(self, result: Array) -> Array:
+        g = self.geometry
+        return _channels_last(result).reshape(-1, g.groups, g.filter[0] // g.groups).swapaxes(0, 1)
+
+    def _patch_tensor(self, image: Tensor) -> Tensor:
+        """(N, groups, channels x taps, positions), from views alone."""
+        g, rank = self.geometry, len(self.geometry.stride)
+        patches = apply(Paste(g.interior), image.new_zeros(g.padded), image)
+        for windows in g.windows:
+            patches = apply(windows, patches)
+        patches = patches.permute(0, 1, *range(rank + 2, 2 * rank + 2), *range(2, rank + 2))
+        return patches.reshape(
+            g.image[0], g.groups, math.prod(g.filter[1:]), math.prod(g.result[2:])
+        )
+
+    def _grouped(self, tensor: Tensor, axis: int) -> Tensor:
+        """A filter as (groups, K / groups, rest), or a result as (N, groups, K / groups, rest)."""
+        groups = self.geometry.groups
+        return tensor.flatten(axis + 1).unflatten(axis, (groups, tensor.shape[axis] // groups))
+
+
+def _channels_last(array: Array) -> Array:
+    return np.moveaxis(array, 1, -1).astype(dtypes.wide(array.dtype), copy=False)
+
+
+def _channels_last_zeros(shape: Shape, like: Array) -> Array:
+    zeros = np.zeros((shape[0], *shape[2:], shape[1]), dtypes.wide(like.dtype))
+    return np.moveaxis(zeros, -1, 1)
+
+
+class Conv(Convolution):
+    """The result, from the image and the filter."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.geometry.result
+
+    def compute(self, call: Call, image: Array, weight: Array) -> Array:
+        result, rows = _channels_last_zeros(self.shape, image), self._filter_rows(weight)
+        for chunk in self._chunks():
+            np.matmul(self._patches(image[chunk]), rows.mT, out=self._result_rows(result[chunk]))
+        return result
+
+    def decompose(self, image: Tensor, weight: Tensor) -> Tensor:
+        return (self._grouped(weight, 0) @ self._patch_tensor(image)).reshape(self.shape)
+
+    def gradient(self, position: int, grad: Tensor, out: Tensor, *inputs: Tensor) -> Tensor:
+        image, weight = inputs
+        if position == 0:
+            return apply(ConvImage(self.geometry), grad, weight)
+        return apply(ConvFilter(self.geometry), image, grad)
+
+
+class ConvImage(Convolution):
+    """The image, from the result and the filter: a transposed convolution."""
+
+    @property
+    def name(self) -> str:
+        return f"conv_transpose{len(self.geometry.stride)}d"
+
+    @property
+    def shape(self) -> Shape:
+        return self.geometry.image
+
+    def compute(self, call: Call, result: Array, weight: Array) -> Array:
+        g = self.geometry
+        padded, rows = _channels_last_zeros(g.padded, result), self._filter_rows(weight)
+        for chunk in self._chunks():
+            target = _channels_last(padded[chunk])
+            target = target.reshape(*target.shape[:-1], g.groups, g.filter[1])
+            patches = self._result_rows(result[chunk]) @ rows
+            patches = patches.reshape(g.groups, len(target), *g.result[2:], -1, g.filter[1])
+            for number, tap in enumerate(np.ndindex(g.filter[2:])):
+                moves = zip(tap, g.dilation, g.result[2:], g.stride)
+                under = (slice(t * d, t * d + n * s, s) for t, d, n, s in moves)
+                target[:, *under] += np.moveaxis(patches[..., number, :], 0, -2)
+        return padded[g.interior.slices]
+
+    def decompose(self, result: Tensor, weight: Tensor) -> Tensor:
+        g, rank = self.geometry, len(self.geometry.stride)
+        patches = self._grouped(weight, 0).mT @ self._grouped(result, 1)
+        patches = patches.reshape(*g.image[:2], *g.filter[2:], *g.result[2:])
+        padded = patches.permute(0, 1, *range(rank + 2, 2 * rank + 2), *range(2, rank + 2))
+        for windows in reversed(g.windows):
+            padded = apply(OverlapAdd(windows, g.padded[windows.axis]), padded)
+        return apply(g.interior, padded)
+
+    def gradient(self, position: int, grad: Tensor, out: Tensor, *inputs: Tensor) -> Tensor:
+        result, weight = inputs
+        if position == 0:
+            return apply(Conv(self.geometry), grad, weight)
+        return apply(ConvFilter(self.geometry), grad, result)
+
+
+class ConvFilter(Convolution):
+    """The filter, from the image and the result."""
+
+    @property
+    def name(self) -> str:
+        return f"conv{len(self.geometry.stride)}d_weight"
+
+    @property
+    def shape(self) -> Shape:
+        return self.geometry.filter
+
+    def compute(self, call: Call, image: Array, result: Array) -> Array:
+        weight = _channels_last_zeros(self.shape, image)
+        rows = self._filter_rows(weight)
+        for chunk in self._chunks():
+            rows += self._result_rows(result[chunk]).mT @ self._patches(image[chunk])
+        return weight
+
+    def decompose(self, image: Tensor, result: Tensor) -> Tensor:
+        return (self._grouped(result, 1) @ self._patch_tensor(image).mT).sum(0).reshape(self.shape)
+
+    def gradient(self, position: int, grad: Tensor, out: Tensor, *inputs: Tensor) -> Tensor:
+        image, result = inputs
+        if position == 0:
+            return apply(ConvImage(self.geometry), result, grad)
+        return apply(Conv(self.geometry), image, grad)

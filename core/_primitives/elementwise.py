@@ -1,0 +1,240 @@
+"""Ops on each element. Operands broadcast, and are promoted by PyTorch's rules."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import singe
+from singe._codegen.index import Indices
+from singe._engine import dtypes
+from singe._engine.dtypes import Dtype, Kind
+from singe._engine.errors import DtypeError
+from singe._engine.op import OUTPUT, Call
+from singe._engine.value import Spec, common_dtype
+from singe._primitives.base import Array, Fusible, broadcast_shapes
+
+if TYPE_CHECKING:
+    from singe import Tensor
+    from singe._codegen.body import Body
+    from singe._jit.graph import Node
+
+ANY = frozenset(Kind)
+NUMERIC = ANY - {Kind.BOOL}
+ORDERED = ANY - {Kind.COMPLEX}
+REAL = NUMERIC & ORDERED
+BITS = frozenset({Kind.BOOL, Kind.INT})
+_POSITIONS = {"a": 0, "b": 1, "c": 2, "out": OUTPUT}
+
+
+class Elementwise(Fusible):
+    """`c` names the operands {a}, {b} and {c}; it may call the functions in _codegen/prelude.h.
+
+    There is one gradient for each operand. It takes the result's gradient, then whichever of `a`,
+    `b`, `c` and `out` it names; only those are saved for backward.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        numpy: Callable[..., Any],
+        c: str,
+        *gradients: Callable[..., Tensor] | None,
+        kinds: frozenset[Kind] = ORDERED,
+        floating: bool = False,  # integers are computed as float32
+        result: Dtype | None = None,
+        cost: int = 1,
+    ) -> None:
+        self._name, self._numpy, self._c, self._gradients = name, numpy, c, gradients
+        self._kinds, self._floating, self._result, self.cost = kinds, floating, result, cost
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def operand_dtypes(self, inputs: tuple[Spec, ...]) -> Sequence[Dtype]:
+        """The dtype that each operand is converted to; the last is the result's by default."""
+        dtype = common_dtype(inputs)
+        if dtypes.kind(dtype) not in self._kinds:
+            raise DtypeError(f"it is not defined for {dtype}; cast with .to(dtype)")
+        if self._floating and dtypes.kind(dtype) < Kind.FLOAT:
+            dtype = dtypes.float32
+        if dtype == dtypes.float32 and all(spec.is_number for spec in inputs):
+            dtype = dtypes.float64
+        return [dtype] * len(inputs)
+
+    def _conversions(self, inputs: tuple[Spec, ...]) -> list[Dtype]:
+        """As in PyTorch, 16-bit arithmetic takes a number at float32's precision."""
+        return [
+            dtypes.wide(dtype) if not spec.shape and self._result is None else dtype
+            for spec, dtype in zip(inputs, self.operand_dtypes(inputs))
+        ]
+
+    def infer(self, *inputs: Spec) -> Spec:
+        shape = broadcast_shapes(*(spec.shape for spec in inputs))
+        dtype = self.operand_dtypes(inputs)[-1]
+        device = next((spec.device for spec in inputs if not spec.is_number), None)
+        return Spec(shape, dtype if self._result is None else self._result, device)
+
+    def compute(self, call: Call, *arrays: Any) -> Any:
+        operands = (
+            np.asarray(array).astype(dtype, copy=False).astype(dtypes.wide(dtype), copy=False)
+            for array, dtype in zip(arrays, self._conversions(call.inputs))
+        )
+        return self._numpy(*operands)
+
+    def emit(self, body: Body, node: Node, at: Indices) -> str:
+        operands = (
+            body.read_as(dtype, operand, at)
+            for operand, dtype in zip(node.inputs, self._conversions(node.call.inputs))
+        )
+        return self._c.format(**dict(zip("abc", operands)))
+
+    def saves(self, position: int) -> Sequence[int]:
+        gradient = self._gradients[position] if self._gradients else None
+        if gradient is None:
+            return ()
+        names = gradient.__code__.co_varnames[1 : gradient.__code__.co_argcount]
+        return [_POSITIONS[name] for name in names]
+
+    def gradient(self, position: int, grad: Tensor, out: Tensor, *inputs: Tensor) -> Tensor:
+        gradient = self._gradients[position] if self._gradients else None
+        if gradient is None:
+            return singe.zeros_like(grad)
+        return gradient(grad, *((*inputs, out)[saved] for saved in self.saves(position)))
+
+
+class Where(Elementwise):
+    """Its first operand is a condition, which takes no part in promotion."""
+
+    def operand_dtypes(self, inputs: tuple[Spec, ...]) -> Sequence[Dtype]:
+        if inputs[0].dtype != dtypes.bool_:
+            raise DtypeError("the condition must be bool; compare it, or cast with .bool()")
+        return [dtypes.bool_, *[common_dtype(inputs[1:])] * 2]
+
+
+@dataclass(frozen=True)
+class Cast(Fusible):
+    dtype: Dtype
+
+    def infer(self, x: Spec) -> Spec:
+        return x.like(dtype=self.dtype)
+
+    def compute(self, call: Call, x: Array) -> Array:
+        loses_imaginary = np.iscomplexobj(x) and self.dtype.kind not in "cb"
+        return x.real if loses_imaginary else x
+
+    def emit(self, body: Body, node: Node, at: Indices) -> str:
+        return body.read(node.inputs[0], at)
+
+    def gradient(self, position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
+        return grad
+
+
+def _math(name: str, numpy: Callable[..., Any], *gradients: Any, cost: int = 8) -> Elementwise:
+    """A function of real numbers that has the same name in C."""
+    operands = ", ".join(["{a}", "{b}"][: len(gradients)])
+    return Elementwise(name, numpy, f"{name}({operands})", *gradients, floating=True, cost=cost)
+
+
+def _special(name: str) -> Callable[..., Any]:
+    """A function of scipy.special, which is slow to import."""
+
+    def call(*arrays: Array) -> Any:
+        import scipy.special
+
+        return getattr(scipy.special, name)(*arrays)
+
+    return call
+
+
+def _comparison(name: str, numpy: Callable[..., Any], symbol: str) -> Elementwise:
+    kinds = ANY if symbol in ("==", "!=") else ORDERED
+    return Elementwise(name, numpy, f"{{a}} {symbol} {{b}}", kinds=kinds, result=dtypes.bool_)
+
+
+def _share_if(wins: Tensor, ties: Tensor, grad: Tensor) -> Tensor:
+    return singe.where(ties, grad / 2, singe.where(wins, grad, 0))
+
+
+def _pow_base_gradient(grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    return singe.where(b == 0, 0, grad * b * a ** (b - 1))
+
+
+def _pow_exponent_gradient(grad: Tensor, a: Tensor, b: Tensor, out: Tensor) -> Tensor:
+    return singe.where((a == 0) & (b >= 0), 0, grad * out * a.log())
+
+
+def _power(a: Array, b: Array) -> Array:
+    if a.dtype.kind == "i":  # NumPy refuses negative exponents, where only 1 and -1 survive
+        return np.where((b < 0) & (abs(a) != 1), 0, a ** abs(b))
+    return a**b
+
+
+ADD = Elementwise("add", np.add, "{a} + {b}", lambda g: g, lambda g: g, kinds=ANY)
+SUB = Elementwise("sub", np.subtract, "{a} - {b}", lambda g: g, lambda g: -g, kinds=NUMERIC)
+MUL = Elementwise("mul", np.multiply, "{a} * {b}", lambda g, b: g * b, lambda g, a: g * a)
+DIV = Elementwise(
+    "div", np.divide, "{a} / {b}", lambda g, b: g / b, lambda g, b, out: -g * out / b,
+    floating=True, cost=4,
+)  # fmt: skip
+FLOOR_DIVIDE = Elementwise("floor_divide", np.floor_divide, "floor_divide({a}, {b})", kinds=REAL)
+REMAINDER = Elementwise(
+    "remainder", np.remainder, "floor_remainder({a}, {b})",
+    lambda g: g, lambda g, a, b: -g * (a // b), kinds=REAL, cost=8,
+)  # fmt: skip
+POW = Elementwise(
+    "pow", _power, "power({a}, {b})", _pow_base_gradient, _pow_exponent_gradient,
+    kinds=REAL, cost=16,
+)  # fmt: skip
+NEG = Elementwise("neg", np.negative, "-{a}", lambda g: -g, kinds=NUMERIC)
+ABS = Elementwise("abs", np.abs, "absolute({a})", lambda g, a: g * a.sign(), kinds=REAL)
+SIGN = Elementwise("sign", lambda a: (a > 0) * 1 - (a < 0), "({a} > 0) - ({a} < 0)")
+RELU = Elementwise(
+    "relu", lambda a: np.maximum(a, 0), "{a} < 0 ? 0 : {a}",
+    lambda g, out: singe.where(out <= 0, 0, g), kinds=REAL,
+)  # fmt: skip
+MAXIMUM = Elementwise(
+    "maximum", np.maximum, "maximum({a}, {b})",
+    lambda g, a, b: _share_if(~(a < b), a == b, g), lambda g, a, b: _share_if(~(a > b), a == b, g),
+)  # fmt: skip
+MINIMUM = Elementwise(
+    "minimum", np.minimum, "minimum({a}, {b})",
+    lambda g, a, b: _share_if(~(a > b), a == b, g), lambda g, a, b: _share_if(~(a < b), a == b, g),
+)  # fmt: skip
+WHERE = Where(
+    "where", np.where, "{a} ? {b} : {c}",
+    None, lambda g, a: singe.where(a, g, 0), lambda g, a: singe.where(a, 0, g),
+)  # fmt: skip
+
+EXP = _math("exp", np.exp, lambda g, out: g * out)
+EXPM1 = _math("expm1", np.expm1, lambda g, out: g * (out + 1))
+LOG = _math("log", np.log, lambda g, a: g / a)
+LOG1P = _math("log1p", np.log1p, lambda g, a: g / (a + 1))
+SQRT = _math("sqrt", np.sqrt, lambda g, out: g / (2 * out), cost=4)
+RSQRT = _math("rsqrt", lambda a: 1 / np.sqrt(a), lambda g, out: -0.5 * g * out * out * out, cost=4)
+SIN = _math("sin", np.sin, lambda g, a: g * a.cos(), cost=16)
+COS = _math("cos", np.cos, lambda g, a: -g * a.sin(), cost=16)
+TANH = _math("tanh", np.tanh, lambda g, out: g * (1 - out * out))
+SIGMOID = _math("sigmoid", lambda a: 1 / (1 + np.exp(-a)), lambda g, out: g * out * (1 - out))
+ERF = _math("erf", _special("erf"), lambda g, a: g * (2 / math.sqrt(math.pi)) * (-a * a).exp())
+FLOOR = _math("floor", np.floor, None, cost=1)
+CEIL = _math("ceil", np.ceil, None, cost=1)
+TRUNC = _math("trunc", np.trunc, None, cost=1)
+RINT = _math("rint", np.rint, None, cost=1)
+
+EQ = _comparison("eq", np.equal, "==")
+NE = _comparison("ne", np.not_equal, "!=")
+LT = _comparison("lt", np.less, "<")
+LE = _comparison("le", np.less_equal, "<=")
+GT = _comparison("gt", np.greater, ">")
+GE = _comparison("ge", np.greater_equal, ">=")
+
+AND = Elementwise("bitwise_and", np.bitwise_and, "{a} & {b}", kinds=BITS)
+OR = Elementwise("bitwise_or", np.bitwise_or, "{a} | {b}", kinds=BITS)
+XOR = Elementwise("bitwise_xor", np.bitwise_xor, "{a} ^ {b}", kinds=BITS)
+NOT = Elementwise("bitwise_not", np.invert, "invert({a})", kinds=BITS)

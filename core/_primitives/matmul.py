@@ -1,0 +1,47 @@
+"""The matrix product."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from singe._engine import dtypes
+from singe._engine.dispatch import apply
+from singe._engine.errors import DtypeError, ShapeError
+from singe._engine.op import Call, Op
+from singe._engine.value import Spec
+from singe._primitives.base import Array, broadcast_shapes
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+
+@dataclass(frozen=True)
+class Matmul(Op):
+    """(..., m, k) by (..., k, n). The operands have one rank, and their leading axes broadcast."""
+
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        assert len(a.shape) == len(b.shape) >= 2
+        if a.dtype != b.dtype or dtypes.kind(a.dtype) is dtypes.Kind.BOOL:
+            raise DtypeError("they must have one numeric dtype; cast with .to(dtype)")
+        if a.shape[-1] != b.shape[-2]:
+            raise ShapeError(f"the inner sizes differ, {a.shape[-1]} and {b.shape[-2]}")
+        return a.like((*broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]))
+
+    def compute(self, call: Call, a: Array, b: Array) -> Array:
+        dtype = dtypes.wide(a.dtype)
+        return a.astype(dtype, copy=False) @ b.astype(dtype, copy=False)
+
+    def decompose(self, a: Tensor, b: Tensor) -> Tensor:
+        dtype = dtypes.wide(a.dtype)
+        return (a.to(dtype).unsqueeze(-1) * b.to(dtype).unsqueeze(-3)).sum(-2).to(a.dtype)
+
+    def saves(self, position: int) -> Sequence[int]:
+        return (1 - position,)
+
+    def gradient(self, position: int, grad: Tensor, out: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return apply(self, a.mH, grad) if position else apply(self, grad, b.mH)
+
+
+MATMUL = Matmul()

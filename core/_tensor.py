@@ -1,0 +1,374 @@
+"""The Tensor class: its attributes, and the table that makes ops its methods."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from singe._engine import dtypes
+from singe._engine.device import CPU, Device
+from singe._engine.dtypes import Dtype
+from singe._engine.errors import ShapeError
+from singe._engine.handle import Handle
+from singe._engine.history import Leaf, Step
+from singe._engine.value import Size, Value
+from singe._ops import (
+    conversion,
+    creation,
+    gradients,
+    indexing,
+    pointwise,
+    products,
+    reductions,
+    subscript,
+    writes,
+)
+from singe._ops import shape as shapes
+from singe._ops.arguments import as_axis
+from singe._ops.writes import in_place
+from singe._primitives.base import Array
+
+
+def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
+    return lambda self, other: function(other, self)
+
+
+def _equality(function: Callable[[Any, Any], Tensor]) -> Any:
+    """`x == None` and `x == "name"` are plain False, as in PyTorch."""
+
+    def method(self: Tensor, other: Any) -> Any:
+        is_numeric = isinstance(other, Handle | int | float | complex) or hasattr(other, "dtype")
+        return function(self, other) if is_numeric else NotImplemented
+
+    return method
+
+
+def _cast_to(dtype: Dtype) -> Callable[[Tensor], Tensor]:
+    return lambda self: conversion.to(self, dtype=dtype)
+
+
+def _restored(cls: type[Tensor], data: Any, device: Device, requires_grad: bool) -> Tensor:
+    tensor = object.__new__(cls)
+    tensor._value = data if isinstance(data, Value) else creation.adopt(data, device)._value
+    tensor._edge = tensor._alias = tensor._grad = None
+    return tensor.requires_grad_(requires_grad)
+
+
+class Tensor(Handle):
+    """An n-dimensional array on a device, with PyTorch's methods. Make one with `singe.tensor`.
+
+    `Tensor(data)` and `Tensor(2, 3)` give float32, as in PyTorch.
+    """
+
+    __slots__ = ()
+    __array_priority__ = 1000  # so that `array + tensor` is a tensor
+    __hash__ = object.__hash__
+
+    def __init__(self, *data: Any, device: str | None = None) -> None:
+        if builtins.all(isinstance(each, builtins.int | Size) for each in data):
+            self._value = creation.zeros(*data or (0,), device=device)._value
+        else:
+            (values,) = data
+            self._value = creation.tensor(values, dtypes.float32, device)._value
+        self._edge = self._alias = self._grad = None
+
+    # What it is
+
+    @property
+    def shape(self) -> Size:
+        return self._value.spec.shape
+
+    @property
+    def dtype(self) -> Dtype:
+        return self._value.spec.dtype
+
+    @property
+    def device(self) -> Device:
+        return self._value.spec.device
+
+    @property
+    def ndim(self) -> builtins.int:
+        return len(self._value.spec.shape)
+
+    @property
+    def nbytes(self) -> builtins.int:
+        return self._value.spec.nbytes
+
+    @property
+    def is_cuda(self) -> builtins.bool:
+        return self.device is not None and self.device is not CPU
+
+    def size(self, dim: builtins.int | None = None) -> Any:
+        """The shape, or the size of one axis."""
+        return self.shape if dim is None else self.shape[as_axis(dim, self.ndim)]
+
+    def dim(self) -> builtins.int:
+        return self.ndim
+
+    def numel(self) -> builtins.int:
+        return self._value.spec.numel
+
+    def element_size(self) -> builtins.int:
+        return self.dtype.itemsize
+
+    def is_floating_point(self) -> builtins.bool:
+        return dtypes.is_float(self.dtype)
+
+    def is_complex(self) -> builtins.bool:
+        return self.dtype.kind == "c"
+
+    # Autodiff
+
+    @property
+    def requires_grad(self) -> builtins.bool:
+        return gradients.edge_of(self) is not None
+
+    @requires_grad.setter
+    def requires_grad(self, requires_grad: builtins.bool) -> None:
+        gradients.requires_grad_(self, requires_grad)
+
+    @property
+    def is_leaf(self) -> builtins.bool:
+        edge = gradients.edge_of(self)
+        return edge is None or isinstance(edge[0], Leaf)
+
+    @property
+    def grad_fn(self) -> Step | None:
+        edge = gradients.edge_of(self)
+        return edge[0] if edge and isinstance(edge[0], Step) else None
+
+    @property
+    def grad(self) -> Tensor | None:
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None:
+        if grad is not None and grad._spec is not self._spec:
+            reason = "a gradient must have its tensor's shape, dtype and device"
+            raise ShapeError(reason).naming("setting .grad", self, grad)
+        self._grad = grad
+
+    @property
+    def data(self) -> Tensor:
+        return gradients.detach(self)
+
+    @data.setter
+    def data(self, source: Tensor) -> None:
+        gradients.set_data(self, source)
+
+    def backward(
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: builtins.bool | None = None,
+        create_graph: builtins.bool = False,
+        inputs: Sequence[Tensor] | None = None,
+    ) -> None:
+        """Add this tensor's gradients to the `.grad` of the leaves that it came from."""
+        gradients.backward(self, gradient, retain_graph, create_graph, inputs)
+
+    detach = gradients.detach
+    detach_ = gradients.detach_
+    register_hook = gradients.register_hook
+    requires_grad_ = gradients.requires_grad_
+    retain_grad = gradients.retain_grad
+
+    # Python's protocols
+
+    def __len__(self) -> builtins.int:
+        if not self.shape:
+            raise TypeError("a 0-d tensor has no length; use .item()")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[row] for row in range(len(self)))
+
+    def __bool__(self) -> builtins.bool:
+        return builtins.bool(self.item())
+
+    def __int__(self) -> builtins.int:
+        return builtins.int(self.item())
+
+    def __float__(self) -> builtins.float:
+        return builtins.float(self.item())
+
+    def __index__(self) -> builtins.int:
+        if self.numel() != 1 or self.is_floating_point():
+            raise TypeError(f"only an integer tensor of one element is an index, not {self._spec}")
+        return operator.index(builtins.int(self.item()))
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self.item() if self.ndim == 0 else repr(self), format_spec)
+
+    def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a tensor never shares memory with an array; allow the copy")
+        return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (type(self), self.numpy(), self.device, self.requires_grad)
+
+    def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
+        twin = _restored(type(self), self._current(), self.device, self.requires_grad)
+        twin._grad = copy.deepcopy(self._grad, memo)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
+    __repr__ = conversion.describe
+    __getitem__ = subscript.get_item
+    __setitem__ = subscript.set_item
+
+    # Conversion
+
+    def cpu(self) -> Tensor:
+        return self.to(CPU)
+
+    def cuda(self, device: Any = None, non_blocking: builtins.bool = False) -> Tensor:
+        return self.to("cuda" if device is None else device)
+
+    clone = conversion.clone
+    item = conversion.item
+    numpy = conversion.numpy
+    to = conversion.to
+    tolist = conversion.tolist
+    bfloat16 = _cast_to(dtypes.bfloat16)
+    bool = _cast_to(dtypes.bool_)
+    byte = _cast_to(dtypes.uint8)
+    char = _cast_to(dtypes.int8)
+    double = _cast_to(dtypes.float64)
+    float = _cast_to(dtypes.float32)
+    half = _cast_to(dtypes.float16)
+    int = _cast_to(dtypes.int32)
+    long = _cast_to(dtypes.int64)
+    short = _cast_to(dtypes.int16)
+    new_empty = new_zeros = creation.new_zeros
+    new_full = creation.new_full
+    new_ones = creation.new_ones
+    new_tensor = creation.new_tensor
+
+    # Views
+
+    @property
+    def T(self) -> Tensor:
+        return self.permute(range(self.ndim)[::-1])
+
+    @property
+    def mT(self) -> Tensor:
+        return self.transpose(-2, -1)
+
+    mH = mT
+    contiguous = shapes.contiguous
+    expand = shapes.expand
+    flatten = shapes.flatten
+    is_contiguous = shapes.is_contiguous
+    narrow = shapes.narrow
+    permute = shapes.permute
+    reshape = shapes.reshape
+    squeeze = shapes.squeeze
+    sum_to_size = shapes.sum_to_size
+    t = shapes.t
+    transpose = shapes.transpose
+    unflatten = shapes.unflatten
+    unsqueeze = shapes.unsqueeze
+    view = shapes.view
+
+    # Operators
+
+    __abs__ = abs = pointwise.abs
+    __add__ = __radd__ = add = pointwise.add
+    __and__ = __rand__ = bitwise_and = pointwise.bitwise_and
+    __floordiv__ = floor_divide = pointwise.floor_divide
+    __ge__ = ge = pointwise.ge
+    __gt__ = gt = pointwise.gt
+    __invert__ = bitwise_not = pointwise.bitwise_not
+    __le__ = le = pointwise.le
+    __lt__ = lt = pointwise.lt
+    __matmul__ = matmul = products.matmul
+    __mod__ = remainder = pointwise.remainder
+    __mul__ = __rmul__ = mul = pointwise.mul
+    __neg__ = neg = pointwise.neg
+    __or__ = __ror__ = bitwise_or = pointwise.bitwise_or
+    __pow__ = pow = pointwise.pow
+    __sub__ = sub = pointwise.sub
+    __truediv__ = div = pointwise.div
+    __xor__ = __rxor__ = bitwise_xor = pointwise.bitwise_xor
+    __eq__ = _equality(pointwise.eq)
+    __ne__ = _equality(pointwise.ne)
+    __rfloordiv__ = _reflected(pointwise.floor_divide)
+    __rmatmul__ = _reflected(products.matmul)
+    __rmod__ = _reflected(pointwise.remainder)
+    __rpow__ = _reflected(pointwise.pow)
+    __rsub__ = _reflected(pointwise.sub)
+    __rtruediv__ = _reflected(pointwise.div)
+    __iadd__ = add_ = in_place(pointwise.add)
+    __iand__ = bitwise_and_ = in_place(pointwise.bitwise_and)
+    __ifloordiv__ = floor_divide_ = in_place(pointwise.floor_divide)
+    __imod__ = remainder_ = in_place(pointwise.remainder)
+    __imul__ = mul_ = in_place(pointwise.mul)
+    __ior__ = bitwise_or_ = in_place(pointwise.bitwise_or)
+    __ipow__ = pow_ = in_place(pointwise.pow)
+    __isub__ = sub_ = in_place(pointwise.sub)
+    __itruediv__ = div_ = in_place(pointwise.div)
+    __ixor__ = bitwise_xor_ = in_place(pointwise.bitwise_xor)
+
+    # Other ops
+
+    ceil = pointwise.ceil
+    clamp = pointwise.clamp
+    cos = pointwise.cos
+    eq = pointwise.eq
+    erf = pointwise.erf
+    exp = pointwise.exp
+    expm1 = pointwise.expm1
+    floor = pointwise.floor
+    isfinite = pointwise.isfinite
+    isinf = pointwise.isinf
+    isnan = pointwise.isnan
+    log = pointwise.log
+    log1p = pointwise.log1p
+    masked_fill = pointwise.masked_fill
+    maximum = pointwise.maximum
+    minimum = pointwise.minimum
+    ne = pointwise.ne
+    relu = pointwise.relu
+    round = pointwise.round
+    rsqrt = pointwise.rsqrt
+    sigmoid = pointwise.sigmoid
+    sign = pointwise.sign
+    sin = pointwise.sin
+    sqrt = pointwise.sqrt
+    square = pointwise.square
+    tanh = pointwise.tanh
+    trunc = pointwise.trunc
+    all = reductions.all
+    amax = reductions.amax
+    amin = reductions.amin
+    any = reductions.any
+    argmax = reductions.argmax
+    argmin = reductions.argmin
+    log_softmax = reductions.log_softmax
+    logsumexp = reductions.logsumexp
+    max = reductions.max
+    mean = reductions.mean
+    min = reductions.min
+    prod = reductions.prod
+    softmax = reductions.softmax
+    std = reductions.std
+    sum = reductions.sum
+    var = reductions.var
+    gather = indexing.gather
+    index_select = indexing.index_select
+    index_put = subscript.index_put
+
+    # Writes
+
+    clamp_ = in_place(pointwise.clamp)
+    copy_ = writes.copy_
+    fill_ = writes.fill_
+    masked_fill_ = in_place(pointwise.masked_fill)
+    normal_ = writes.normal_
+    relu_ = in_place(pointwise.relu)
+    uniform_ = writes.uniform_
+    zero_ = writes.zero_

@@ -1,0 +1,33 @@
+"""PyTorch's flags: `cudnn.allow_tf32`, `cudnn.deterministic` and `cuda.matmul.allow_tf32`."""
+
+from types import SimpleNamespace as _Namespace
+from typing import Any as _Any
+
+from singe._engine.modes import settings as _settings
+
+__all__ = ["cuda", "cudnn"]
+
+
+def _flag(setting: str) -> _Any:
+    return property(
+        lambda self: getattr(_settings, setting),
+        lambda self, value: setattr(_settings, setting, bool(value)),
+    )
+
+
+class _Cudnn:
+    __slots__ = ("benchmark",)
+    allow_tf32 = _flag("conv_tf32")
+    deterministic = _flag("deterministic")
+
+    def __init__(self) -> None:
+        self.benchmark = True  # a speed hint: jit always tunes
+
+
+class _Matmul:
+    __slots__ = ()
+    allow_tf32 = _flag("matmul_tf32")
+
+
+cudnn = _Cudnn()
+cuda = _Namespace(matmul=_Matmul())

@@ -1,0 +1,14 @@
+"""Modules, layers and losses, with the names and state dicts of PyTorch."""
+
+from singe.nn import functional as functional
+from singe.nn import init as init
+from singe.nn._layers.activation import *
+from singe.nn._layers.containers import *
+from singe.nn._layers.conv import *
+from singe.nn._layers.dropout import *
+from singe.nn._layers.linear import *
+from singe.nn._layers.loss import *
+from singe.nn._layers.norm import *
+from singe.nn._layers.pooling import *
+from singe.nn._module import *
+from singe.nn._parameter import *

@@ -1,0 +1,1 @@
+"""The functions behind the layers, which `singe.nn.functional` exports."""

@@ -1,0 +1,155 @@
+"""Losses over classes, which lie along axis 1 (or the only axis)."""
+
+from typing import Any
+
+import singe
+from singe import Tensor
+from singe._engine.autocast import widened
+from singe._engine.composite import composite
+from singe._engine.dtypes import wide
+from singe._engine.errors import DtypeError, ShapeError
+from singe._ops.reductions import positions
+
+__all__ = ["cross_entropy", "nll_loss"]
+
+
+def reduced(losses: Tensor, reduction: str, total_weight: Tensor | None = None) -> Tensor:
+    """Apply a loss's `reduction`."""
+    if reduction == "mean":
+        return losses.mean() if total_weight is None else losses.sum() / total_weight
+    if reduction not in ("sum", "none"):
+        raise ValueError(f"reduction is 'mean', 'sum' or 'none', not {reduction!r}")
+    return losses.sum() if reduction == "sum" else losses
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """The loss of logits (N, C, ...) against class indices (N, ...), or against probabilities."""
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
+    x, options = widened(input), {"ignore_index": ignore_index, "reduction": reduction}
+    if target.is_floating_point() and target.shape == x.shape:
+        return _soft_cross_entropy(x, target, weight, label_smoothing, reduction=reduction)
+    loss = _class_loss(x, target, weight, from_logits=True, **options)  # type: ignore[arg-type]
+    if label_smoothing:
+        uniform = _uniform_loss(x, target, weight, **options)  # type: ignore[arg-type]
+        return loss + (uniform - loss) * label_smoothing
+    return loss
+
+
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Tensor:
+    """Like `cross_entropy`, for log-probabilities."""
+    return _class_loss(
+        widened(input), target, weight, from_logits=False, ignore_index=ignore_index,
+        reduction=reduction,
+    )  # fmt: skip
+
+
+def _class_axis(x: Tensor) -> int:
+    return min(x.ndim - 1, 1)
+
+
+def _by_class(x: Tensor, weight: Tensor | None) -> Any:
+    """The class weights, shaped to broadcast with `x`."""
+    axis = _class_axis(x)
+    if weight is not None and weight.shape != (x.shape[axis],):
+        raise ShapeError("the weight needs one value a class").naming("cross_entropy", x, weight)
+    return 1 if weight is None else weight.view(-1, *[1] * (x.ndim - axis - 1))
+
+
+def _labels(
+    x: Tensor, target: Tensor, weight: Tensor | None, ignored: int
+) -> tuple[Tensor, Tensor]:
+    """Each sample's class and weight (0 if it is ignored), with a class axis of size 1."""
+    target = target.unsqueeze(_class_axis(x)).long()
+    classes = target.masked_fill(target == ignored, 0)
+    counted = (target != ignored).to(wide(x.dtype))
+    if weight is None:
+        return classes, counted
+    return classes, counted * _by_class(x, weight).expand(x.shape).gather(_class_axis(x), classes)
+
+
+@composite
+def _class_loss(
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    *,
+    from_logits: bool,
+    ignore_index: int,
+    reduction: str,
+) -> Tensor:
+    name, axis = "cross_entropy" if from_logits else "nll_loss", _class_axis(x)
+    if x.ndim == 0 or target.shape != x.shape[:axis] + x.shape[axis + 1 :]:
+        reason = "the target needs the input's shape without its class axis, which is axis 1"
+        raise ShapeError(reason).naming(name, x, target)
+    if not x.is_floating_point() or target.is_floating_point():
+        reason = "it takes float scores and integer classes; cast with .float() and .long()"
+        raise DtypeError(reason).naming(name, x, target)
+    classes, weights = _labels(x, target, weight, ignore_index)
+    total = weights.sum()  # first, so that the gradient can join the kernel that reads the logits
+    scores = x.to(weights.dtype)
+    picked = scores.gather(axis, classes)
+    if from_logits:
+        shift = scores.amax(axis, keepdim=True) if x.numel() else 0
+        picked = picked - shift - (scores - shift).exp().sum(axis, keepdim=True).log()
+    losses = singe.where(weights == 0, 0, -picked * weights).squeeze(axis)
+    return reduced(losses, reduction, total).to(x.dtype)
+
+
+@_class_loss.gradient
+def _(
+    grad: Tensor,
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    *,
+    from_logits: bool,
+    ignore_index: int,
+    reduction: str,
+) -> tuple[Tensor]:
+    axis = _class_axis(x)
+    classes, weights = _labels(x, target, weight, ignore_index)
+    grad = grad.unsqueeze(axis) if reduction == "none" else grad
+    scale = weights * (grad / weights.sum() if reduction == "mean" else grad)
+    slope = -(positions(x, axis) == classes).to(weights.dtype)
+    if from_logits:
+        slope = slope + x.to(weights.dtype).softmax(axis)
+    return (singe.where(weights == 0, 0, slope * scale).to(x.dtype),)
+
+
+@composite
+def _uniform_loss(
+    x: Tensor, target: Tensor, weight: Tensor | None, *, ignore_index: int, reduction: str
+) -> Tensor:
+    """The loss against equal probabilities, which label smoothing mixes in."""
+    axis = _class_axis(x)
+    losses = -(x.to(wide(x.dtype)).log_softmax(axis) * _by_class(x, weight)).mean(axis)
+    total = _labels(x, target, weight, ignore_index)[1].sum()
+    return reduced(losses.masked_fill(target.long() == ignore_index, 0), reduction, total).to(
+        x.dtype
+    )
+
+
+@composite
+def _soft_cross_entropy(
+    x: Tensor, target: Tensor, weight: Tensor | None, smoothing: float, *, reduction: str
+) -> Tensor:
+    axis = _class_axis(x)
+    probabilities = target * (1 - smoothing) + smoothing / x.shape[axis]
+    terms = x.to(wide(x.dtype)).log_softmax(axis) * probabilities * _by_class(x, weight)
+    return reduced(-terms.sum(axis), reduction).to(x.dtype)

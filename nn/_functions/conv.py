@@ -1,0 +1,149 @@
+"""Convolution and its transpose, once for 1, 2 and 3 dimensions."""
+
+from collections.abc import Callable, Sequence
+
+from singe import Tensor
+from singe._engine.autocast import narrowed
+from singe._engine.composite import composite
+from singe._engine.dispatch import apply
+from singe._engine.errors import DtypeError, ShapeError
+from singe._engine.value import Shape
+from singe._ops.arguments import per_axis
+from singe._primitives.assembly import Paste
+from singe._primitives.conv import Conv, ConvImage, Geometry
+from singe._primitives.views import Slice
+
+__all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
+
+Sizes = int | Sequence[int]
+
+
+def _hashable(sizes: Sizes | str) -> Sizes | str:
+    return tuple(sizes) if isinstance(sizes, list) else sizes
+
+
+def _convolution(rank: int) -> Callable[..., Tensor]:
+    def conv(
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        """Correlate (N, C, ...) or (C, ...) with the filters (K, C / groups, ...).
+
+        `padding` is sizes, "valid" or "same".
+        """
+        moves = (_hashable(stride), _hashable(padding), _hashable(dilation))
+        return _conv(*narrowed(input, weight, bias), rank=rank, moves=moves, groups=groups)
+
+    conv.__name__ = conv.__qualname__ = f"conv{rank}d"
+    return conv
+
+
+def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
+    def conv_transpose(
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        dilation: Sizes = 1,
+    ) -> Tensor:
+        """The transpose of a convolution, with the filters (C, K / groups, ...)."""
+        named = {"stride": stride, "padding": padding, "dilation": dilation}
+        moves = tuple(per_axis(sizes, rank, name) for name, sizes in named.items())
+        extra = per_axis(output_padding, rank, "output_padding")
+        return _conv_transpose(
+            *narrowed(input, weight, bias), moves=moves, extra=extra, groups=groups
+        )
+
+    conv_transpose.__name__ = conv_transpose.__qualname__ = f"conv_transpose{rank}d"
+    return conv_transpose
+
+
+conv1d, conv2d, conv3d = (_convolution(rank) for rank in (1, 2, 3))
+conv_transpose1d, conv_transpose2d, conv_transpose3d = map(_transposed_convolution, (1, 2, 3))
+
+
+def _batched(name: str, x: Tensor, weight: Tensor, rank: int) -> Tensor:
+    if weight.ndim != rank + 2 or x.ndim not in (rank + 1, rank + 2):
+        reason = f"the weight needs {rank + 2} axes, and the input {rank + 1} or {rank + 2}"
+        raise ShapeError(reason).naming(name, x, weight)
+    return x if x.ndim == weight.ndim else x.unsqueeze(0)
+
+
+def _finished(name: str, result: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+    if bias is not None:
+        if bias.shape != result.shape[1:2]:
+            raise ShapeError(f"the bias needs {result.shape[1]} elements").naming(name, x, bias)
+        if bias.dtype != x.dtype:
+            raise DtypeError("they must have one dtype; cast with .to(dtype)").naming(name, x, bias)
+        result = result + bias.view(-1, *[1] * (result.ndim - 2))
+    return result if result.ndim == x.ndim else result.squeeze(0)
+
+
+def same_padding(kernel: Shape, dilation: Shape) -> list[tuple[int, int]]:
+    """What to add before and after each axis so that the result keeps its size."""
+    totals = (step * (size - 1) for size, step in zip(kernel, dilation))
+    return [(total // 2, total - total // 2) for total in totals]
+
+
+@composite
+def _conv(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    *,
+    rank: int,
+    moves: tuple[Sizes | str, ...],
+    groups: int,
+) -> Tensor:
+    name = f"conv{rank}d"
+    image = _batched(name, x, weight, rank)
+    stride, padding, dilation = (0 if each == "valid" else each for each in moves)
+    stride, dilation = per_axis(stride, rank, "stride"), per_axis(dilation, rank, "dilation")  # type: ignore[arg-type]
+    if isinstance(padding, str):
+        if padding != "same" or set(stride) != {1}:
+            raise ValueError(f"padding is sizes, 'valid', or with stride 1 'same'; not {padding!r}")
+        sides = same_padding(weight.shape[2:], dilation)
+        padding = [before for before, _ in sides]
+        uneven = (0, 0, *(after - before for before, after in sides))
+        grown = image.new_zeros([size + extra for size, extra in zip(image.shape, uneven)])
+        image = apply(Paste(Slice(tuple(map(range, image.shape)))), grown, image)
+    padding = per_axis(padding, rank, "padding")
+    geometry = Geometry(image.shape, weight.shape, stride, padding, dilation, groups)
+    return _finished(name, apply(Conv(geometry), image, weight), bias, x)
+
+
+@composite
+def _conv_transpose(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    *,
+    moves: tuple[Shape, ...],
+    extra: Shape,
+    groups: int,
+) -> Tensor:
+    name, (stride, padding, dilation) = f"conv_transpose{len(extra)}d", moves
+    batch = _batched(name, x, weight, len(extra))
+    axes = zip(batch.shape[2:], weight.shape[2:], stride, padding, dilation, extra)
+    sizes = tuple((n - 1) * s - 2 * p + d * (k - 1) + e + 1 for n, k, s, p, d, e in axes)
+    if batch.shape[1] != len(weight):
+        reason = f"the weight takes {len(weight)} channels, not {batch.shape[1]}"
+        raise ShapeError(reason).naming(name, x, weight)
+    if any(not 0 <= e < max(s, d) for e, s, d in zip(extra, stride, dilation)):
+        raise ValueError(f"output_padding {extra} must be below the stride or the dilation")
+    if min(sizes) < 1:
+        raise ShapeError(f"the result would have the sizes {sizes}").naming(name, x, weight)
+    image = (len(batch), weight.shape[1] * groups, *sizes)
+    geometry = Geometry(image, weight.shape, stride, padding, dilation, groups)
+    if geometry.result != batch.shape:  # output_padding past the stride made room for more windows
+        region = Slice(tuple(map(range, batch.shape)))
+        batch = apply(Paste(region), batch.new_zeros(geometry.result), batch)
+    return _finished(name, apply(ConvImage(geometry), batch, weight), bias, x)

@@ -1,0 +1,121 @@
+"""Normalization layers."""
+
+from collections.abc import Sequence
+
+import singe
+from singe import Tensor
+from singe._engine.dtypes import Dtype
+from singe._engine.errors import ShapeError
+from singe._ops.arguments import as_shape
+from singe.nn import functional as F
+from singe.nn import init
+from singe.nn._module import Module
+from singe.nn._parameter import Parameter
+
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "LayerNorm"]
+
+
+class _Norm(Module):
+    """A weight that starts at 1 and a bias that starts at 0, each of which may be absent."""
+
+    def __init__(self, ones: Tensor, weight: bool, bias: bool) -> None:
+        super().__init__()
+        self.weight = Parameter(ones) if weight else None
+        self.bias = Parameter(singe.zeros_like(ones)) if weight and bias else None
+
+    def reset_parameters(self) -> None:
+        for parameter, value in ((self.weight, 1), (self.bias, 0)):
+            if parameter is not None:
+                init.constant_(parameter, value)
+
+
+class _BatchNorm(_Norm):
+    _ranks: tuple[int, ...]
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: str | None = None,
+        dtype: Dtype | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        ones = singe.ones(num_features, device=device, dtype=dtype)
+        super().__init__(ones, affine, bias)
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        statistics = {
+            "running_mean": singe.zeros_like(ones),
+            "running_var": singe.ones_like(ones),
+            "num_batches_tracked": ones.new_zeros((), dtype=singe.int64),
+        }
+        for name, tensor in statistics.items():
+            self.register_buffer(name, tensor if track_running_stats else None)
+
+    def reset_running_stats(self) -> None:
+        if self.running_mean is not None:
+            self.running_mean.zero_()
+            self.running_var.fill_(1)
+            self.num_batches_tracked.zero_()
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        self.reset_running_stats()
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in self._ranks:
+            reason = f"it takes {' or '.join(map(str, self._ranks))} axes"
+            raise ShapeError(reason).naming(type(self).__name__, input)
+        mean, variance, momentum = self.running_mean, self.running_var, self.momentum
+        if mean is None or (self.training and not self.track_running_stats):
+            return F.batch_norm(input, None, None, self.weight, self.bias, True, eps=self.eps)
+        if momentum is None:  # the plain average of all batches
+            momentum = 1 / (self.num_batches_tracked + 1)
+        result = F.batch_norm(
+            input, mean, variance, self.weight, self.bias, self.training, momentum, self.eps
+        )
+        if self.training:
+            self.num_batches_tracked.add_(1)
+        return result
+
+
+class BatchNorm1d(_BatchNorm):
+    """Normalizes each channel of (N, C) or (N, C, length) over the batch."""
+
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    """Normalizes each channel of (N, C, height, width) over the batch."""
+
+    _ranks = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    """Normalizes each channel of (N, C, depth, height, width) over the batch."""
+
+    _ranks = (5,)
+
+
+class LayerNorm(_Norm):
+    """Normalizes over the last axes."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: str | None = None,
+        dtype: Dtype | None = None,
+    ) -> None:
+        shape = as_shape([normalized_shape])
+        super().__init__(singe.ones(shape, device=device, dtype=dtype), elementwise_affine, bias)
+        self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)

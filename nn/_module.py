@@ -1,0 +1,317 @@
+"""Module: a tree of parameters, buffers and submodules."""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+import textwrap
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+import singe
+from singe import Tensor
+from singe._ops.conversion import destination
+from singe._ops.gradients import RemovableHandle
+from singe.nn._loading import LoadReport, load
+from singe.nn._parameter import Buffer, Parameter
+
+__all__ = ["Module"]
+
+_REGISTRIES = ("_parameters", "_buffers", "_modules")
+
+
+class Module:
+    """The base of every layer and model: define `forward`, and call the module."""
+
+    training: bool
+    _parameters: dict[str, Parameter | None]
+    _buffers: dict[str, Tensor | None]
+    _modules: dict[str, Module | None]
+    _transient: set[str]  # buffers that stay out of the state dict
+    _is_frozen: bool
+    _forward_pre_hooks: dict[int, Callable[..., Any]]
+    _forward_hooks: dict[int, Callable[..., Any]]
+    forward: Callable[..., Any]
+
+    def __init__(self) -> None:
+        containers = (*_REGISTRIES, "_forward_pre_hooks", "_forward_hooks")
+        vars(self).update({name: {} for name in containers})
+        vars(self).update(training=True, _transient=set(), _is_frozen=False)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not (self._forward_pre_hooks or self._forward_hooks):
+            return self.forward(*args, **kwargs)
+        for hook in list(self._forward_pre_hooks.values()):
+            args, kwargs = hook(self, args, kwargs) or (args, kwargs)
+        result = self.forward(*args, **kwargs)
+        for hook in list(self._forward_hooks.values()):
+            replaced = hook(self, args, kwargs, result)
+            result = result if replaced is None else replaced
+        return result
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args)` before `forward`. What it returns replaces the arguments."""
+
+        def on_args(module: Module, args: Any, kwargs: Any) -> Any:
+            new = hook(module, args)
+            return None if new is None else (new if isinstance(new, tuple) else (new,), kwargs)
+
+        return RemovableHandle(self._forward_pre_hooks, hook if with_kwargs else on_args)
+
+    def register_forward_hook(
+        self, hook: Callable[..., Any], *, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args, result)` after `forward`. What it returns replaces the result."""
+
+        def on_result(module: Module, args: Any, kwargs: Any, result: Any) -> Any:
+            return hook(module, args, result)
+
+        return RemovableHandle(self._forward_hooks, hook if with_kwargs else on_result)
+
+    # Attributes
+
+    def __getattr__(self, name: str) -> Any:
+        attributes = self.__dict__
+        for registry in _REGISTRIES:
+            if name in attributes.get(registry, ()):
+                return attributes[registry][name]
+        if hasattr(type(self), name):  # a property raised; show its error and not ours
+            return object.__getattribute__(self, name)
+        hint = "" if "_modules" in attributes else "; call super().__init__() first"
+        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{hint}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        attributes = self.__dict__
+        if isinstance(value, Parameter) or name in attributes.get("_parameters", ()):
+            self.register_parameter(name, value)
+        elif isinstance(value, Module) or name in attributes.get("_modules", ()):
+            self.add_module(name, value)
+        elif isinstance(value, Buffer) or name in attributes.get("_buffers", ()):
+            persistent = getattr(value, "persistent", name not in self._transient)
+            self.register_buffer(name, value, persistent)
+        else:
+            object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        for registry in _REGISTRIES:
+            if name in getattr(self, registry):
+                del getattr(self, registry)[name]
+                return
+        object.__delattr__(self, name)
+
+    def _register(self, registry: str, name: str, value: Any, kind: type) -> None:
+        if value is not None and not isinstance(value, kind):
+            raise TypeError(
+                f"{name!r} must be a {kind.__name__} or None, not {type(value).__name__}"
+            )
+        if not name or "." in name or hasattr(type(self), name):
+            raise KeyError(
+                f"{name!r} is empty, has a dot or is taken by the class; use another name"
+            )
+        for other in _REGISTRIES:
+            if other != registry:
+                getattr(self, other).pop(name, None)
+        vars(self).pop(name, None)
+        getattr(self, registry)[name] = value
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        self._register("_parameters", name, param, Parameter)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Add state that is not trained. Unless `persistent` is false, it is in the state dict."""
+        self._register("_buffers", name, tensor, Tensor)
+        (self._transient.discard if persistent else self._transient.add)(name)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        self._register("_modules", name, module, Module)
+
+    register_module = add_module
+
+    # The tree
+
+    def named_modules(
+        self, memo: set[int] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        """This module and all below it, by dotted name."""
+        seen = set() if memo is None else memo
+        if remove_duplicate and id(self) in seen:
+            return
+        seen.add(id(self))
+        yield prefix, self
+        for name, child in self._modules.items():
+            if child is not None:
+                yield from child.named_modules(seen, _joined(prefix, name), remove_duplicate)
+
+    def _named(
+        self, registry: str, prefix: str, recurse: bool, remove_duplicate: bool
+    ) -> Iterator[tuple[str, Any]]:
+        modules = (
+            self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
+        )
+        seen = set()
+        for path, module in modules:
+            for name, member in getattr(module, registry).items():
+                if member is not None and not (remove_duplicate and id(member) in seen):
+                    seen.add(id(member))
+                    yield _joined(path, name), member
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        return self._named("_parameters", prefix, recurse, remove_duplicate)
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        return self._named("_buffers", prefix, recurse, remove_duplicate)
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        return self._named("_modules", "", recurse=False, remove_duplicate=True)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """Each parameter once, even if it is tied."""
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def children(self) -> Iterator[Module]:
+        return (child for _, child in self.named_children())
+
+    def modules(self) -> Iterator[Module]:
+        return (module for _, module in self.named_modules())
+
+    def get_submodule(self, target: str) -> Any:
+        """The submodule, parameter or buffer with a dotted name."""
+        found = self
+        for name in filter(None, target.split(".")):
+            found = getattr(found, name)
+        return found
+
+    get_parameter = get_buffer = get_submodule
+
+    def apply(self, fn: Callable[[Module], Any]) -> Self:
+        """Call `fn` on every module, children first."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    # Modes
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch to training or evaluation. Frozen modules stay in evaluation."""
+        self.training = mode and not self._is_frozen
+        for child in self.children():
+            child.train(self.training)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def freeze(self) -> Self:
+        """Fix this module: no gradients, and evaluation mode whatever its parents are told."""
+        self._is_frozen = True
+        self.zero_grad()
+        return self.requires_grad_(False).eval()
+
+    def unfreeze(self) -> Self:
+        """Undo `freeze`, here and below."""
+        for module in self.modules():
+            module._is_frozen = False
+        return self.requires_grad_(True).train()
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for parameter in self.parameters():
+            keep = not set_to_none and parameter.grad is not None
+            parameter.grad = singe.zeros_like(parameter) if keep else None
+
+    # State
+
+    def state_dict(
+        self, *, destination: Any = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Tensor]:
+        """Parameters and persistent buffers by dotted name. Writes to them reach the module."""
+        state = OrderedDict() if destination is None else destination
+        for name, tensor in (self._parameters | self._buffers).items():
+            if tensor is not None and name not in self._transient:
+                state[prefix + name] = tensor if keep_vars else tensor.detach()
+        for name, child in self._modules.items():
+            if child is not None:
+                child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        return state
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> LoadReport:
+        """Copy in a state dict or a Record. If that fails, the module is unchanged.
+
+        Tensors keep their identity, and unless `assign` is true, their dtype and device.
+        """
+        return load(
+            type(self).__name__, self.state_dict(keep_vars=True), state_dict, strict, assign
+        )
+
+    def to(
+        self,
+        *targets: Any,
+        device: str | None = None,
+        dtype: Any = None,
+        non_blocking: bool = False,
+        memory_format: Any = None,
+    ) -> Self:
+        """Move all state, and cast what is floating point. Tensors keep their identity."""
+        place, dtype = destination(targets, device, dtype)
+        for tensor in itertools.chain(self.parameters(), self.buffers()):
+            data = tensor.data
+            moved = data.to(place, dtype if tensor.is_floating_point() else None)
+            if moved is not data:
+                grad, tensor.data = tensor.grad, moved
+                tensor.grad = None if grad is None else grad.to(moved)
+        return self
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def cuda(self, device: Any = None) -> Self:
+        return self.to("cuda" if device is None else device)
+
+    def half(self) -> Self:
+        return self.to(singe.float16)
+
+    def bfloat16(self) -> Self:
+        return self.to(singe.bfloat16)
+
+    def float(self) -> Self:
+        return self.to(singe.float32)
+
+    def double(self) -> Self:
+        return self.to(singe.float64)
+
+    def extra_repr(self) -> str:
+        """The settings to print: by default, the plain public attributes."""
+        plain = (bool, int, builtins.float, str, tuple)
+        settings = ((k, v) for k, v in vars(self).items() if k[0] != "_" and isinstance(v, plain))
+        return ", ".join(f"{name}={value!r}" for name, value in settings if name != "training")
+
+    def __repr__(self) -> str:
+        if not self._modules:
+            return f"{type(self).__name__}({self.extra_repr()})"
+        lines = [
+            self.extra_repr(),
+            *(f"({name}): {each!r}" for name, each in self._modules.items()),
+        ]
+        body = textwrap.indent("\n".join(filter(None, lines)), "  ")
+        return f"{type(self).__name__}(\n{body}\n)"
+
+
+def _joined(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name

@@ -1,0 +1,89 @@
+"""Adam and AdamW."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from singe import Tensor
+from singe.optim._elementwise import ElementwiseOptimizer, Update
+from singe.optim._optimizer import Group, Params, check_range
+
+
+class Adam(ElementwiseOptimizer):
+    """Kingma and Ba's Adam. Weight decay is added to the gradient, unless it is decoupled."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        decoupled_weight_decay: bool = False,
+        foreach: bool | None = None,
+        capturable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        options = {"lr": lr, "eps": eps, "weight_decay": weight_decay}
+        check_range(0, math.inf, **options)
+        check_range(0, 1, beta1=betas[0], beta2=betas[1])
+        flags = {
+            "amsgrad": amsgrad,
+            "maximize": maximize,
+            "decoupled_weight_decay": decoupled_weight_decay,
+        }
+        super().__init__(params, {**options, "betas": betas, **flags})
+
+    def _initial_state(self, group: Group) -> dict[str, float]:
+        return {"exp_avg": 0, "exp_avg_sq": 0} | ({"max_exp_avg_sq": 0} if group["amsgrad"] else {})
+
+    def _update(self, group: Group, step: int) -> Update:
+        lr, (beta1, beta2), decay = float(group["lr"]), group["betas"], group["weight_decay"]
+        is_decoupled = group["decoupled_weight_decay"]
+        numbers = (
+            lr / (1 - beta1**step),
+            1 / math.sqrt(1 - beta2**step),
+            1.0 - beta1,
+            1.0 - beta2,
+            float(group["eps"]),
+            1.0 - lr * decay if is_decoupled else float(decay),
+        )
+        return Update(
+            _adam, numbers, {"decay_of": (decay and ("param" if is_decoupled else "grad")) or None}
+        )
+
+
+class AdamW(Adam):
+    """Adam whose weight decay shrinks the parameters directly."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(
+            params, lr, betas, eps, weight_decay, amsgrad, decoupled_weight_decay=True, **options
+        )
+
+
+def _adam(
+    param: Tensor, grad: Tensor, mean: Tensor, square: Tensor, *rest: Any, decay_of: str | None
+) -> Sequence[Tensor]:
+    *peak, step_size, root_correction, mean_rate, square_rate, eps, decay = rest
+    if decay_of == "param":
+        param = param * decay
+    elif decay_of == "grad":
+        grad = grad + decay * param
+    mean = mean + (grad - mean) * mean_rate
+    square = square + (grad * grad - square) * square_rate
+    peak = [each.maximum(square) for each in peak]  # AMSGrad's, if it is on
+    deviation = (peak[0] if peak else square).sqrt() * root_correction + eps
+    return param - step_size * (mean / deviation), mean, square, *peak

@@ -1,0 +1,115 @@
+"""What all optimizers share: parameter groups, state, and saving it."""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import singe
+from singe import Tensor
+
+Group = dict[str, Any]
+Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
+
+
+class Optimizer:
+    """The base of every optimizer: define `step`, and keep what it remembers in `state[param]`."""
+
+    def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
+        if isinstance(params, Tensor):
+            raise TypeError("an optimizer takes a list of tensors, as from model.parameters()")
+        self.defaults = defaults
+        self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
+        self.param_groups: list[Group] = []
+        items: list[Any] = list(params)
+        if not items:
+            raise ValueError("the optimizer got no parameters; was the generator already used up?")
+        for group in items if isinstance(items[0], dict) else [{"params": items}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: Group) -> None:
+        """Add parameters with options of their own."""
+        given = param_group["params"]
+        if isinstance(given, set):
+            raise TypeError("parameters must come in a fixed order; pass a list, not a set")
+        items = [given] if isinstance(given, Tensor) else list(given)
+        params = [item[1] if isinstance(item, tuple) else item for item in items]
+        if not all(isinstance(param, Tensor) and param.is_leaf for param in params):
+            raise ValueError("only leaf tensors, such as parameters, can be optimized")
+        taken = {param for group in self.param_groups for param in group["params"]}
+        if not taken.isdisjoint(params):
+            raise ValueError("a parameter is in two groups; put each in one")
+        self.param_groups.append(
+            {**self.defaults, **param_group, "params": list(dict.fromkeys(params))}
+        )
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update the parameters from their gradients. Returns the loss that `closure` gives."""
+        raise NotImplementedError
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for group in self.param_groups:
+            for param in group["params"]:
+                keep = not set_to_none and param._grad is not None
+                param._grad = singe.zeros_like(param) if keep else None
+
+    def state_dict(self) -> dict[str, Any]:
+        """The options and the state, with parameters numbered in order, as PyTorch has them."""
+        params = [param for group in self.param_groups for param in group["params"]]
+        numbers = {param: number for number, param in enumerate(params)}
+        return {
+            "state": {numbers[param]: dict(state) for param, state in self.state.items() if state},
+            "param_groups": [
+                {**group, "params": [numbers[param] for param in group["params"]]}
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Take options and state from `state_dict`, ours or PyTorch's; all of them, or none."""
+        saved_groups = state_dict["param_groups"]
+        sizes = [
+            [len(group["params"]) for group in each] for each in (saved_groups, self.param_groups)
+        ]
+        if sizes[0] != sizes[1]:
+            raise ValueError(
+                f"the saved groups hold {sizes[0]} parameters, but these hold {sizes[1]}"
+            )
+        params = {
+            number: param
+            for saved, group in zip(saved_groups, self.param_groups)
+            for number, param in zip(saved["params"], group["params"])
+        }
+        state = {
+            params[number]: {
+                name: _fitted(name, value, params[number]) for name, value in saved.items()
+            }
+            for number, saved in state_dict["state"].items()
+        }
+        self.state = defaultdict(dict, state)
+        for saved, group in zip(saved_groups, self.param_groups):
+            group.update(copy.deepcopy(saved), params=group["params"])
+
+    def __repr__(self) -> str:
+        options = [{k: v for k, v in group.items() if k != "params"} for group in self.param_groups]
+        return f"{type(self).__name__}({options})"
+
+
+def _fitted(name: str, value: Any, param: Tensor) -> Any:
+    """A copy of saved state, on the parameter's device and in its dtype. Steps count on the host."""
+    if isinstance(value, list):
+        return [_fitted(name, item, param) for item in value]
+    if not isinstance(value, Tensor):
+        return copy.deepcopy(value)
+    if name == "step":
+        return int(value)
+    return singe.tensor(value, param.dtype if value.is_floating_point() else None, param.device)
+
+
+def check_range(low: float, high: float, **options: Any) -> None:
+    """Refuse options that are not in [low, high)."""
+    for name, value in options.items():
+        if not low <= value < high:
+            raise ValueError(f"{name} must be in [{low}, {high}), not {value}")

@@ -33,8 +33,8 @@ class TensorDataset(Dataset[tuple[singe.Tensor, ...]]):
         return tuple(tensor[index] for tensor in self.tensors)
 
     def _take(self, indices: np.ndarray) -> list[singe.Tensor]:
-        rows = to_tensor(indices)
-        return [tensor[rows] for tensor in self.tensors]
+        rows = to_tensor(np.where(indices < 0, indices + len(self), indices))
+        return [tensor.index_select(0, rows.to(tensor.device)) for tensor in self.tensors]
 
 
 class InMemoryDataset(Dataset[Any]):

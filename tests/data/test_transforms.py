@@ -23,7 +23,7 @@ GEOMETRIC = [
     T.RandomVerticalFlip(1),
     T.RandomRotation(40, expand=True),
     T.RandomAffine(20, (0.2, 0.2), (0.8, 1.2), 10, T.InterpolationMode.BILINEAR),
-    T.GaussianBlur(3),
+    T.GaussianBlur(3, (1, 2)),
     T.RandomErasing(1),
 ]
 COLOUR = [T.ColorJitter(0.3, 0.3, 0.3, 0.1), T.Grayscale(3), T.RandomGrayscale(1)]

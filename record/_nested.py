@@ -1,11 +1,11 @@
 """Turn parsed content into what the user gets: the same nesting, with real tensors."""
 
-import copy
 from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import singe
+from singe._engine.dtypes import is_differentiable
 from singe.record._errors import reading
 from singe.record._pytorch.dtypes import SHARED
 from singe.record._pytorch.values import Global
@@ -35,7 +35,7 @@ def read_nested(
             tensor = as_tensor(stored.read())
         if place is not None:
             tensor = place(tensor, stored.location)
-        requires_grad = stored.requires_grad and stored.info.dtype.kind not in "biu"
+        requires_grad = stored.requires_grad and is_differentiable(tensor.dtype)
         if stored.is_parameter:
             return singe.nn.Parameter(tensor, requires_grad=requires_grad)
         return tensor.requires_grad_() if requires_grad else tensor
@@ -76,12 +76,14 @@ def replace_tensors(root: Any, convert: Callable[[KeyPath, StoredTensor], Any]) 
     def fill(node: Any, path: KeyPath) -> None:
         """Mutable copies are noted before they are filled, which ends a cycle."""
         inside = (node._entries or node._items or node) if isinstance(node, StandIn) else node
+        new: Any
         if isinstance(inside, dict):
             new = copies[id(node)] = type(inside)()
             fill_dict(new, inside, path)
         elif isinstance(inside, list | deque):
-            new = copies[id(node)] = copy.copy(inside)
-            new.clear()
+            new = copies[id(node)] = (
+                deque(maxlen=inside.maxlen) if isinstance(inside, deque) else []
+            )
             new.extend([visit(item, (*path, index)) for index, item in enumerate(inside)])
         elif isinstance(inside, StandIn):
             new = copies[id(node)] = StandIn(inside.saved_class)

@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 
 import singe
+from singe._engine.dtypes import is_float
 from singe.record._errors import RecordError
 from singe.record._record import Record
 from singe.record._stored import StoredTensor, TensorInfo
@@ -50,7 +51,7 @@ def outgoing(value: Any) -> Any:
 
 def at_precision(name: str, tensor: StoredTensor, precision: str | None) -> StoredTensor:
     """Cast a floating-point tensor as it is read. A value that would overflow raises."""
-    if precision is None or not tensor.info.dtype.name.startswith(("float", "bfloat")):
+    if precision is None or not is_float(tensor.info.dtype):
         return tensor
     dtype = PRECISIONS[precision]
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 import singe
+from singe._ops.creation import adopt
 from singe.record._errors import reading
 from singe.record._stored import Content, StoredTensor, TensorInfo
 from singe.record._tree import suggestion
@@ -83,7 +84,5 @@ class Record(Mapping[str, "singe.Tensor"]):
 
 def as_tensor(array: np.ndarray, device: Any = None) -> singe.Tensor:
     """Hand a freshly read array over to a tensor, without a copy on the CPU."""
-    from singe._ops.creation import adopt
-
     tensor = adopt(array)
     return tensor if device is None else tensor.to(device)

@@ -19,6 +19,7 @@ from singe._engine.dtypes import promote_types as promote_types
 from singe._engine.dtypes import uint8 as uint8
 from singe._engine.value import Size as Size
 from singe._jit.recording import jit as jit
+from singe._ops.complex_numbers import *
 from singe._ops.conversion import *
 from singe._ops.creation import *
 from singe._ops.gradients import *
@@ -28,6 +29,7 @@ from singe._ops.products import *
 from singe._ops.random import *
 from singe._ops.reductions import *
 from singe._ops.shape import *
+from singe._ops.signal import *
 from singe._settings import *
 from singe._tensor import Tensor as Tensor
 

@@ -16,6 +16,7 @@ from singe._engine.handle import Handle
 from singe._engine.history import Leaf, Step
 from singe._engine.value import Size, Value
 from singe._ops import (
+    complex_numbers,
     conversion,
     creation,
     gradients,
@@ -23,6 +24,7 @@ from singe._ops import (
     pointwise,
     products,
     reductions,
+    signal,
     subscript,
     writes,
 )
@@ -258,7 +260,6 @@ class Tensor(Handle):
     def mT(self) -> Tensor:
         return self.transpose(-2, -1)
 
-    mH = mT
     contiguous = shapes.contiguous
     expand = shapes.expand
     flatten = shapes.flatten
@@ -361,6 +362,23 @@ class Tensor(Handle):
     gather = indexing.gather
     index_select = indexing.index_select
     index_put = subscript.index_put
+
+    # Complex numbers and signals
+
+    H = property(lambda self: self.t().conj())
+    mH = property(complex_numbers.adjoint)
+    imag = complex_numbers.part_property(complex_numbers.imag)
+    real = complex_numbers.part_property(complex_numbers.real)
+    adjoint = complex_numbers.adjoint
+    angle = complex_numbers.angle
+    cfloat = _cast_to(dtypes.complex64)
+    conj = complex_numbers.conj
+    conj_physical = complex_numbers.conj_physical
+    isreal = complex_numbers.isreal
+    resolve_conj = complex_numbers.resolve_conj
+    sgn = complex_numbers.sgn
+    istft = signal.istft
+    stft = signal.stft
 
     # Writes
 

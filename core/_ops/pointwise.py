@@ -10,6 +10,7 @@ from singe._engine.autocast import widened
 from singe._engine.dispatch import apply
 from singe._engine.handle import Handle
 from singe._engine.value import Number
+from singe._ops import complex_numbers
 from singe._primitives import elementwise as ops
 
 if TYPE_CHECKING:
@@ -28,8 +29,11 @@ __all__ = [
 
 def unary(op: ops.Elementwise, doc: str, *, widens: bool = False) -> Callable[[Tensor], Tensor]:
     """The public function of a primitive. With `widens`, autocast runs it in float32."""
+    on_complex = complex_numbers.COMPLEX_FORMS.get(op.name)
 
     def function(input: Tensor) -> Tensor:
+        if on_complex and input.is_complex():
+            return on_complex(input)
         return apply(op, widened(input) if widens and input.is_cuda else input)
 
     function.__name__, function.__qualname__, function.__doc__ = op.name, op.name, doc
@@ -115,10 +119,12 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """`input` to the power `exponent`."""
     if isinstance(input, Handle) and not isinstance(exponent, Handle):
-        if exponent == 2 and (input.is_floating_point() or isinstance(exponent, int)):
+        if exponent == 2 and (dtypes.is_differentiable(input.dtype) or isinstance(exponent, int)):
             return square(input)
-        if exponent < 0 and isinstance(exponent, int) and not input.is_floating_point():
+        if isinstance(exponent, int) and exponent < 0 and not dtypes.is_differentiable(input.dtype):
             raise ValueError("integers have no negative powers; cast with .float()")
+    if complex_numbers.any_complex(input, exponent):
+        return complex_numbers.power(input, exponent)
     return apply(ops.POW, input, exponent)
 
 
@@ -164,6 +170,8 @@ def isnan(input: Tensor) -> Tensor:
 
 def isinf(input: Tensor) -> Tensor:
     """Which elements are infinite."""
+    if input.is_complex():
+        return isinf(input.real) | isinf(input.imag)
     return (input == float("inf")) | (input == -float("inf"))
 
 

@@ -135,7 +135,8 @@ def var(
 def _var(x: Tensor, *, axes: tuple[int, ...], keepdim: bool, degrees: float) -> Tensor:
     wide = x.to(dtypes.wide(x.dtype))
     deviations = wide - wide.mean(axes, keepdim=True)
-    return (deviations.square().sum(axes, keepdim) / degrees).to(x.dtype)
+    squares = (deviations * deviations.conj()).real
+    return (squares.sum(axes, keepdim) / degrees).to(x.real.dtype)
 
 
 def std(input: Tensor, *args: Any, **options: Any) -> Tensor:

@@ -33,7 +33,7 @@ def _pytorch_layout(cuts: tuple[Call, ...]) -> Layout | None:
     """The strides that PyTorch would give a view, which decide where it copies instead."""
     layout: Layout | None = row_major(cuts[0].inputs[0].shape)
     for cut in cuts:
-        layout = layout and restrided(cut, layout)
+        layout = layout and restrided(cut, layout) if cut.op.is_view else row_major(cut.output.shape)
     return layout
 
 

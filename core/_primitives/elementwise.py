@@ -177,10 +177,13 @@ def _power(a: Array, b: Array) -> Array:
 
 ADD = Elementwise("add", np.add, "{a} + {b}", lambda g: g, lambda g: g, kinds=ANY)
 SUB = Elementwise("sub", np.subtract, "{a} - {b}", lambda g: g, lambda g: -g, kinds=NUMERIC)
-MUL = Elementwise("mul", np.multiply, "{a} * {b}", lambda g, b: g * b, lambda g, a: g * a)
+MUL = Elementwise(
+    "mul", np.multiply, "{a} * {b}", lambda g, b: g * b.conj(), lambda g, a: g * a.conj(), kinds=ANY
+)
 DIV = Elementwise(
-    "div", np.divide, "{a} / {b}", lambda g, b: g / b, lambda g, b, out: -g * out / b,
-    floating=True, cost=4,
+    "div", np.divide, "{a} / {b}",
+    lambda g, b: g / b.conj(), lambda g, b, out: -g * out.conj() / b.conj(),
+    kinds=ANY, floating=True, cost=4,
 )  # fmt: skip
 FLOOR_DIVIDE = Elementwise("floor_divide", np.floor_divide, "floor_divide({a}, {b})", kinds=REAL)
 REMAINDER = Elementwise(

@@ -75,7 +75,7 @@ class Reduce(Op):
         if self.combiner is SUM:
             return grad.expand(x.shape)
         if self.combiner is PROD:
-            return grad * self._product_of_others(x)
+            return grad * self._product_of_others(x).conj()
         winners = (x == out) | x.isnan()
         return singe.where(winners, grad / winners.sum(self.axes, keepdim=True), 0)
 

@@ -2,6 +2,7 @@
 
 from singe.nn import functional as functional
 from singe.nn import init as init
+from singe.nn import utils as utils
 from singe.nn._layers.activation import *
 from singe.nn._layers.containers import *
 from singe.nn._layers.conv import *

@@ -1,0 +1,148 @@
+"""Mixed precision: autocast, and the loss scaling that float16 needs."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import singe
+from singe import Tensor
+from singe._engine.aliasing import overwrite
+from singe._engine.autocast import autocast
+from singe._engine.composite import composite
+from singe._engine.device import Device
+from singe._engine.modes import switched
+
+__all__ = ["GradScaler", "autocast"]
+
+_LARGEST_SCALE = 2.0**127  # a float32's largest power of two
+
+
+class GradScaler:
+    """Scales the loss up, so that small float16 gradients don't round to zero.
+
+    A step whose gradients overflowed is skipped and lowers the scale; `growth_interval` good steps
+    in a row raise it. To learn which it is, each step waits for the GPU once.
+    """
+
+    def __init__(
+        self,
+        device: str = "cuda",
+        init_scale: float = 2.0**16,
+        growth_factor: float = 2.0,
+        backoff_factor: float = 0.5,
+        growth_interval: int = 2000,
+        enabled: bool = True,
+    ) -> None:
+        if enabled and Device(device).type == "cuda" and not singe.cuda.is_available():
+            warnings.warn("there is no GPU, so GradScaler('cuda') is disabled", stacklevel=2)
+            enabled = False
+        if not 0 < backoff_factor < 1 < growth_factor or not init_scale > 0:
+            raise ValueError(
+                "GradScaler needs 0 < backoff_factor < 1 < growth_factor and init_scale > 0, "
+                f"not {backoff_factor}, {growth_factor} and {init_scale}"
+            )
+        self._enabled = enabled
+        self._scale, self._good_steps = float(init_scale), 0
+        self._growth_factor, self._backoff_factor = growth_factor, backoff_factor
+        self._growth_interval = growth_interval
+        # Since the last update, by optimizer: whether its gradients are finite on each device.
+        self._finite: dict[Any, list[Tensor]] = {}
+        self._stepped: set[Any] = set()
+
+    def scale(self, outputs: Any) -> Any:
+        """A loss, or a list or tuple of them, times the scale."""
+        if not self._enabled:
+            return outputs
+        if isinstance(outputs, list | tuple):
+            return type(outputs)(map(self.scale, outputs))
+        return outputs * singe.full((), self._scale, device=outputs.device)
+
+    def unscale_(self, optimizer: Any) -> None:
+        """Give the gradients their true size now, to clip or read them before `step`."""
+        if not self._enabled:
+            return
+        if optimizer in self._finite:
+            raise RuntimeError("these gradients are already unscaled; call update() between steps")
+        by_device: dict[str, list[Tensor]] = {}
+        for group in optimizer.param_groups:
+            for grad in (param.grad for param in group["params"] if param.grad is not None):
+                if grad.dtype == singe.float16:
+                    raise ValueError(
+                        "float16 gradients can't be unscaled; keep the parameters in float32 "
+                        "and use autocast"
+                    )
+                by_device.setdefault(grad.device, []).append(grad)
+        self._finite[optimizer] = []
+        for grads in by_device.values():
+            with switched(grad=False):
+                finite, *results = _unscaled(1 / self._scale, *grads)
+            self._finite[optimizer].append(finite)
+            for grad, result in zip(grads, results):
+                overwrite(grad, result)
+
+    def step(self, optimizer: Any) -> Any:
+        """Unscale the gradients if need be, and step unless one overflowed."""
+        if not self._enabled:
+            return optimizer.step()
+        if optimizer in self._stepped:
+            raise RuntimeError("this optimizer has already stepped; call update() between steps")
+        if optimizer not in self._finite:
+            self.unscale_(optimizer)
+        self._stepped.add(optimizer)
+        return optimizer.step() if all(self._finite[optimizer]) else None
+
+    def update(self, new_scale: float | Tensor | None = None) -> None:
+        """Choose the next step's scale. Call it once all optimizers have stepped."""
+        if not self._enabled:
+            return
+        if new_scale is not None:
+            self._scale = float(new_scale)
+        elif not self._finite:
+            raise RuntimeError("update() comes after step(optimizer)")
+        elif not all(map(all, self._finite.values())):
+            self._scale, self._good_steps = self._scale * self._backoff_factor, 0
+        else:
+            self._good_steps += 1
+            if self._good_steps >= self._growth_interval:
+                self._scale = min(self._scale * self._growth_factor, _LARGEST_SCALE)
+                self._good_steps = 0
+        self._finite, self._stepped = {}, set()
+
+    def get_scale(self) -> float:
+        """The current scale; 1 if scaling is disabled. Reading it costs nothing."""
+        return self._scale if self._enabled else 1.0
+
+    def is_enabled(self) -> bool:
+        """Whether this scaler does anything."""
+        return self._enabled
+
+    def state_dict(self) -> dict[str, Any]:
+        """Plain numbers, under PyTorch's keys."""
+        return {key: getattr(self, name) for key, name in _SAVED.items()} if self._enabled else {}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Continue from `state_dict`, ours or PyTorch's."""
+        if not self._enabled:
+            return
+        if not state_dict:
+            raise RuntimeError("this state is empty: it was saved from a disabled GradScaler")
+        vars(self).update({name: state_dict[key] for key, name in _SAVED.items()})
+
+
+_SAVED = {
+    "scale": "_scale",
+    "growth_factor": "_growth_factor",
+    "backoff_factor": "_backoff_factor",
+    "growth_interval": "_growth_interval",
+    "_growth_tracker": "_good_steps",
+}
+
+
+@composite
+def _unscaled(factor: Any, *grads: Tensor) -> tuple[Tensor, ...]:
+    """Whether all elements are finite, then each gradient times `factor`."""
+    finite = functools.reduce(singe.bitwise_and, (grad.isfinite().all() for grad in grads))
+    return finite, *(grad * factor for grad in grads)

@@ -1,0 +1,3 @@
+"""Tools that work on parameters and their gradients."""
+
+from singe.nn.utils._clip_grad import *

@@ -1,0 +1,159 @@
+"""Schedules that scale the rate by a known factor. They step by its ratios, and so can be chained."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from singe.optim._optimizer import Optimizer, check_range
+from singe.optim.lr_scheduler._base import LRScheduler
+
+
+class _FactorLR(LRScheduler):
+    """rate = eta_min + (base rate - eta_min) * factor(epoch), unless another changes it too."""
+
+    eta_min = 0.0
+    _moves_on_resuming = False  # when made with `last_epoch`; PyTorch's differ in this
+
+    def _factor(self, epoch: int) -> float:
+        raise NotImplementedError
+
+    def get_lr(self) -> list[float]:
+        epoch, floor = self.last_epoch, self.eta_min
+        if epoch and self._is_initial and not self._moves_on_resuming:
+            return self._rates()
+        before, now = self._factor(epoch - 1) if epoch else 1.0, self._factor(epoch)
+        return [
+            floor + (rate - floor) * (now / before) if before else rate + (base - floor) * now
+            for rate, base in zip(self._rates(), self.base_lrs, strict=True)
+        ]
+
+    def _get_closed_form_lr(self) -> list[float]:
+        factor = self._factor(self.last_epoch)
+        return [self.eta_min + (base - self.eta_min) * factor for base in self.base_lrs]
+
+
+class StepLR(_FactorLR):
+    """Multiplies the rate by `gamma` every `step_size` epochs."""
+
+    _moves_on_resuming = True
+
+    def __init__(
+        self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        check_range(1, math.inf, step_size=step_size)
+        self.step_size, self.gamma = step_size, gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, epoch: int) -> float:
+        return self.gamma ** (epoch // self.step_size)
+
+
+class MultiStepLR(_FactorLR):
+    """Multiplies the rate by `gamma` at each of `milestones`."""
+
+    _moves_on_resuming = True
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        milestones: Iterable[int],
+        gamma: float = 0.1,
+        last_epoch: int = -1,
+    ) -> None:
+        self.milestones, self.gamma = dict(Counter(map(int, milestones))), gamma
+        super().__init__(optimizer, last_epoch)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self.milestones = {int(at): n for at, n in self.milestones.items()}  # JSON's keys are text
+
+    def _factor(self, epoch: int) -> float:
+        return self.gamma ** sum(count for at, count in self.milestones.items() if at <= epoch)
+
+
+class ExponentialLR(_FactorLR):
+    """Multiplies the rate by `gamma` every epoch."""
+
+    def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
+        self.gamma = gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, epoch: int) -> float:
+        return self.gamma**epoch
+
+
+class ConstantLR(_FactorLR):
+    """Scales the rate by `factor` for the first `total_iters` epochs."""
+
+    _moves_on_resuming = True
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        factor: float = 1 / 3,
+        total_iters: int = 5,
+        last_epoch: int = -1,
+    ) -> None:
+        if not 0 <= factor <= 1:
+            raise ValueError(f"factor must be in [0, 1], not {factor}")
+        self.factor, self.total_iters = factor, total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, epoch: int) -> float:
+        return self.factor if epoch < self.total_iters else 1.0
+
+
+class LinearLR(_FactorLR):
+    """Scales the rate by a factor that goes from start to end in `total_iters` epochs."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        start_factor: float = 1 / 3,
+        end_factor: float = 1.0,
+        total_iters: int = 5,
+        last_epoch: int = -1,
+    ) -> None:
+        if not (0 < start_factor <= 1 and 0 <= end_factor <= 1):
+            raise ValueError(
+                "start_factor must be in (0, 1] and end_factor in [0, 1], "
+                f"not {start_factor} and {end_factor}"
+            )
+        check_range(1, math.inf, total_iters=total_iters)
+        self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, epoch: int) -> float:
+        progress = min(epoch / self.total_iters, 1)
+        return self.start_factor + (self.end_factor - self.start_factor) * progress
+
+
+class PolynomialLR(_FactorLR):
+    """Lowers the rate to 0 in `total_iters` epochs, as (1 - progress) ** power."""
+
+    def __init__(
+        self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1
+    ) -> None:
+        check_range(1, math.inf, total_iters=total_iters)
+        self.total_iters, self.power = total_iters, power
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, epoch: int) -> float:
+        return max(1 - epoch / self.total_iters, 0) ** self.power
+
+
+class CosineAnnealingLR(_FactorLR):
+    """Lowers the rate to `eta_min` along half a cosine of `T_max` epochs. Then it rises again."""
+
+    def __init__(
+        self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
+    ) -> None:
+        check_range(1, math.inf, T_max=T_max)
+        self.T_max, self.eta_min = T_max, eta_min
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, epoch: int) -> float:
+        return (1 + math.cos(math.pi * epoch / self.T_max)) / 2

@@ -1,0 +1,81 @@
+"""A running average of the weights."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import singe
+from singe import Tensor, nn
+from singe._engine.aliasing import overwrite
+from singe._engine.composite import composite
+from singe._engine.dtypes import wide
+
+
+class WeightAveraging:
+    """Average the parameters and floating-point buffers after each optimizer step.
+
+    With a `decay` the average is exponential; with None all steps count alike. The first `start`
+    steps are left out. Validation uses the average, and `learner.load` loads it.
+    """
+
+    def __init__(self, decay: float | None = 0.999, start: int = 0) -> None:
+        if decay is not None and not 0 <= decay < 1:
+            raise ValueError(f"decay must be None or in [0, 1), not {decay}")
+        if start < 0:
+            raise ValueError(f"start must not be negative, but got {start}")
+        self.decay, self.start = decay, start
+
+    def __repr__(self) -> str:
+        return f"WeightAveraging(decay={self.decay}, start={self.start})"
+
+    def _follow(self, model: nn.Module) -> None:
+        state = model.state_dict(keep_vars=True)
+        names = {tensor: name for name, tensor in state.items() if tensor.is_floating_point()}
+        self._tensors = {name: tensor for tensor, name in names.items()}  # tied ones once
+        self._names = {name: names[tensor] for name, tensor in state.items() if tensor in names}
+        self._averages = {
+            name: singe.tensor(tensor.numpy(), wide(tensor.dtype), tensor.device)
+            for name, tensor in self._tensors.items()
+        }
+
+    def _update(self, step: int) -> None:
+        count = max(step - self.start, 1)  # until it starts, the average is the weights
+        rate = 1 / count if self.decay is None or count == 1 else 1 - self.decay
+        averages = list(self._averages.values())
+        moved: Any = _moved_toward(rate, *averages, *self._tensors.values())
+        for average, new in zip(averages, moved if len(averages) > 1 else [moved]):
+            overwrite(average, new)
+
+    @contextlib.contextmanager
+    def _applied(self) -> Iterator[None]:
+        """Put the average in the model for a block."""
+        trained = {name: tensor.detach().clone() for name, tensor in self._tensors.items()}
+        try:
+            _copy(self._averages, self._tensors)
+            yield
+        finally:
+            _copy(trained, self._tensors)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """The averages, by the model's names."""
+        return {name: self._averages[own] for name, own in self._names.items()}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        _copy(state, self._averages)
+
+
+def _copy(sources: Mapping[str, Tensor], targets: Mapping[str, Tensor]) -> None:
+    with singe.no_grad():
+        for name, target in targets.items():
+            target.copy_(sources[name])
+
+
+@composite
+def _moved_toward(rate: Any, *tensors: Any) -> tuple[Tensor, ...]:
+    """The operands are the averages, then their tensors. Constants stay exact, infinities too."""
+    pairs = zip(tensors, tensors[len(tensors) // 2 :])
+    return tuple(
+        singe.where(new == old, old, old * (1 - rate) + new.to(old) * rate) for old, new in pairs
+    )

@@ -1,0 +1,127 @@
+"""A loader's batches in groups, and the place among them that a checkpoint holds."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import random
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+import singe
+from singe.data import Dataset
+
+
+def random_state() -> dict[str, Any]:
+    """The state of singe's, NumPy's and Python's global generators."""
+    return {
+        "singe": singe.get_rng_state(),
+        "numpy": np.random.get_state(legacy=False),
+        "python": random.getstate(),
+    }
+
+
+def set_random_state(state: Mapping[str, Any]) -> None:
+    singe.set_rng_state(state["singe"])
+    np.random.set_state(state["numpy"])
+    random.setstate(state["python"])
+
+
+@contextlib.contextmanager
+def random_state_kept() -> Iterator[None]:
+    """Whatever the block draws leaves the global generators as they were."""
+    state = random_state()
+    try:
+        yield
+    finally:
+        set_random_state(state)
+
+
+class Feed:
+    """Any iterable of batches. One with no `state_dict` finds its place by being read again."""
+
+    def __init__(self, loader: Iterable[Any], group_size: int = 1) -> None:
+        if isinstance(loader, Dataset | singe.Tensor | Mapping | str) and hasattr(
+            loader, "__len__"
+        ):
+            raise TypeError(
+                f"expected a loader of batches, not a {type(loader).__name__}; "
+                "use DataLoader(dataset, batch_size=...), or a list of batches"
+            )
+        self._loader: Any = loader
+        self._group_size = group_size
+        self._has_state = hasattr(loader, "state_dict") and hasattr(loader, "load_state_dict")
+        self._random_at_start: dict[str, Any] | None = None
+        self._is_spent = False
+        self.batches = 0
+        """How many of this epoch's batches have been handed out."""
+
+    def length(self) -> int | None:
+        """The number of groups in an epoch, if it is known."""
+        try:
+            return math.ceil(len(self._loader) / self._group_size)
+        except TypeError:
+            return None
+
+    def done(self) -> int:
+        return math.ceil(self.batches / self._group_size)
+
+    def settings(self) -> dict[str, Any]:
+        if hasattr(self._loader, "settings"):
+            return self._loader.settings()
+        return {"steps": self.length()}
+
+    def groups(self, epoch: int | None) -> Generator[list[Any], None, None]:
+        """The rest of the epoch. The last group may be short."""
+        if self._is_spent:
+            return
+        batches = self._open(epoch)
+        while not self._is_spent:
+            group = list(itertools.islice(batches, self._group_size))
+            self._is_spent = len(group) < self._group_size
+            self.batches += len(group)
+            if group:
+                yield group
+        if not self.batches:
+            raise ValueError(
+                "the loader gave no batches: it is empty, drop_last dropped its only batch, or it "
+                "is a generator that an earlier epoch used up (pass a list or a DataLoader)"
+            )
+
+    def rewind(self) -> None:
+        self.batches, self._is_spent = 0, False
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "batches": self.batches,
+            "is_spent": self._is_spent,
+            "place": self._loader.state_dict() if self._has_state else None,
+            "random_at_start": self._random_at_start,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.batches, self._is_spent = state["batches"], state["is_spent"]
+        self._random_at_start = state["random_at_start"]
+        if self._has_state:
+            self._loader.load_state_dict(state["place"])
+
+    def _open(self, epoch: int | None) -> Iterator[Any]:
+        if epoch is not None and hasattr(self._loader, "set_epoch"):
+            self._loader.set_epoch(epoch)
+        if self._has_state:
+            return iter(self._loader)
+        if not self.batches or self._random_at_start is None:
+            self._random_at_start = random_state()
+            return iter(self._loader)
+        with random_state_kept():  # so that a loader which shuffles as it starts does so alike
+            set_random_state(self._random_at_start)
+            batches = iter(self._loader)
+            skipped = sum(1 for _ in itertools.islice(batches, self.batches))
+        if skipped < self.batches:
+            raise ValueError(
+                f"can't resume after batch {self.batches}, as the loader now ends after {skipped}"
+            )
+        return batches

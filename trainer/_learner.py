@@ -1,0 +1,213 @@
+"""The Learner: its options, and what a user can ask of it."""
+
+from __future__ import annotations
+
+import copy
+import numbers
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, cast
+
+import singe
+from singe import nn, optim
+from singe.trainer import _checkpoint, _passes
+from singe.trainer._averaging import WeightAveraging
+from singe.trainer._directory import RunDirectory
+from singe.trainer._display import Display
+from singe.trainer._early_stopping import EarlyStopping
+from singe.trainer._feed import Feed
+from singe.trainer._metrics.base import MetricSet
+from singe.trainer._output import StepFunction
+from singe.trainer._reports import tensorboard_writer
+from singe.trainer._run import Run
+from singe.trainer._settings import Settings
+from singe.trainer._step import PRECISIONS, EvaluationStep, TrainingStep
+
+
+class Learner:
+    """Trains a model: the loop, its metrics, its display, and checkpoints that resume exactly.
+
+    Args:
+        model: It is moved to the device.
+        optimizer: Over the parameters to train.
+        step: `step(model, batch)` gives an `Output` or a loss. The batch is already on the device.
+        scheduler: A learning-rate schedule.
+        scheduler_interval: When the schedule advances: each optimizer "step", or each "epoch".
+        metrics: What to measure beside the loss.
+        valid_step: For validation and `evaluate`; by default `step`.
+        valid_metrics: Likewise; by default copies of `metrics`.
+        directory: Where checkpoints, metrics and curves go. With None, nothing is written.
+        device: "auto" takes the GPU if there is one, and says which it took.
+        precision: "fp32", "bf16", or "fp16" with loss scaling.
+        accumulate: How many batches make one optimizer step.
+        clip_norm: The largest norm of all gradients together.
+        jit: Whether each step runs as one fused plan.
+        checkpoint_every: Save after every so many optimizer steps, as well as after each epoch.
+        early_stopping: When to give up. Its metric also decides which checkpoint is the best.
+        callbacks: Objects with `on_step_end(learner)`, `on_epoch_end(learner)` or both.
+        progress: Whether to show bars, a line an epoch and a closing table.
+        averaging: Keep a running average of the weights.
+        tensorboard: Whether to write the history for TensorBoard too.
+
+    Attributes:
+        epoch: How many epochs are complete.
+        step: How many optimizer steps are complete.
+        history: For each of "train/loss", "valid/accuracy" and so on, one value an epoch.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        optimizer: optim.Optimizer,
+        step: StepFunction,
+        *,
+        scheduler: Any = None,
+        scheduler_interval: str | None = None,
+        metrics: Iterable[Any] | None = None,
+        valid_step: StepFunction | None = None,
+        valid_metrics: Iterable[Any] | None = None,
+        directory: str | os.PathLike[str] | None = None,
+        device: str = "auto",
+        precision: str = "fp32",
+        accumulate: int = 1,
+        clip_norm: float | None = None,
+        jit: bool = True,
+        checkpoint_every: int | None = None,
+        early_stopping: EarlyStopping | None = None,
+        callbacks: Iterable[Any] | None = None,
+        progress: bool = True,
+        averaging: WeightAveraging | None = None,
+        tensorboard: bool = False,
+    ) -> None:
+        self.model, self.optimizer = model, optimizer
+        self.scheduler, self.scheduler_interval = scheduler, scheduler_interval
+        self.directory = None if directory is None else Path(directory).expanduser()
+        self.precision, self.accumulate, self.clip_norm = precision, accumulate, clip_norm
+        self.jit, self.checkpoint_every, self.tensorboard = jit, checkpoint_every, tensorboard
+        self.early_stopping, self.averaging = early_stopping, averaging
+        self.callbacks = list(callbacks or ())
+        self._check_options()
+        self._check_schedule()
+
+        self.epoch = self.step = 0
+        self.history: dict[str, list[float]] = {}
+        self._is_stopping = False
+        self._settings_left: Settings | None = None  # by the last call of fit
+        self._display = Display(progress)
+        self.device = self._chosen(device)
+        self.scaler = singe.amp.GradScaler(self.device.type) if precision == "fp16" else None
+        self._directory = self.directory and RunDirectory(self.directory.absolute(), self.device)
+        model.to(self.device)
+
+        metrics = list(metrics or ())
+        valid_metrics = metrics if valid_metrics is None else valid_metrics
+        # A metric given for both would mix their figures.
+        apart = [copy.deepcopy(m) if any(m is t for t in metrics) else m for m in valid_metrics]
+        self._training = TrainingStep(self, step, MetricSet(metrics))
+        self._evaluation = EvaluationStep(self, valid_step or step, MetricSet(apart))
+
+    def fit(
+        self,
+        train_loader: Iterable[Any],
+        valid_loader: Iterable[Any] | None = None,
+        epochs: int = 1,
+        *,
+        resume: bool = False,
+        overwrite: bool = False,
+    ) -> dict[str, list[float]]:
+        """Train until `epochs` are complete in all, and return the history.
+
+        `resume` continues the directory's run, if it has one. Otherwise a run there is refused,
+        unless `overwrite` is true. On Ctrl-C or SIGTERM, it finishes the step, saves, and raises.
+        """
+        _check_count("epochs", epochs, least=0)
+        if resume and overwrite:
+            raise ValueError("resume continues a run and overwrite replaces it; pass only one")
+        if resume and self.directory is None and self.step:
+            raise ValueError("this Learner has no directory, so it kept no checkpoint to resume")
+        self._is_stopping = False
+        Run(self, train_loader, valid_loader).fit(epochs, resume, overwrite)
+        return copy.deepcopy(self.history)
+
+    def evaluate(self, loader: Iterable[Any]) -> dict[str, float]:
+        """The loss and the validation metrics of the model as it is, in eval mode."""
+        return cast(dict[str, float], _passes.evaluate(self, "evaluation", Feed(loader)))
+
+    def load(self, checkpoint: str | os.PathLike[str] = "best") -> None:
+        """Put the weights of the "best" or the "last" checkpoint, or of a file, into the model.
+
+        If the run averaged its weights, these are the average.
+        """
+        if checkpoint not in ("best", "last"):
+            state = _checkpoint.read(Path(checkpoint), self.device)
+        elif self._directory is None:
+            raise ValueError(f"this Learner has no directory, so no {checkpoint!r} checkpoint")
+        else:
+            path, state = self._directory.newest()
+            if checkpoint == "best" and state["best"] != path.name:
+                if state["best"] is None:
+                    raise FileNotFoundError(
+                        f"no epoch in {self.directory} is best yet; load 'last'"
+                    )
+                state = self._directory.read(path.with_name(state["best"]))
+        self.model.load_state_dict(state["model"] | state.get("averaging", {}))
+
+    def stop(self) -> None:
+        """Make `fit` save and return after this step. It is meant for callbacks."""
+        self._is_stopping = True
+
+    def _chosen(self, device: str) -> singe.device:
+        if device != "auto":
+            return singe.device(device)
+        if singe.cuda.is_available():
+            self._display.say(f"Using cuda:0 ({singe.cuda.get_device_name()})")
+            return singe.device("cuda")
+        self._display.say("Using the cpu: no GPU can be used (`singe info` says why)")
+        return singe.device("cpu")
+
+    def _follows_plateau(self) -> bool:
+        return any(each.__name__ == "ReduceLROnPlateau" for each in type(self.scheduler).__mro__)
+
+    def _check_options(self) -> None:
+        if self.precision not in PRECISIONS:
+            raise ValueError(f"precision is one of {[*PRECISIONS]}, not {self.precision!r}")
+        _check_count("accumulate", self.accumulate)
+        if self.clip_norm is not None and not self.clip_norm > 0:
+            raise ValueError(f"clip_norm must be above 0, or None, not {self.clip_norm}")
+        if self.checkpoint_every is not None:
+            _check_count("checkpoint_every", self.checkpoint_every)
+        if self.tensorboard:
+            tensorboard_writer()
+        for option in ("checkpoint_every", "tensorboard"):
+            if getattr(self, option) and self.directory is None:
+                raise ValueError(f"{option} needs a directory to write to")
+        for callback in self.callbacks:
+            if not (hasattr(callback, "on_step_end") or hasattr(callback, "on_epoch_end")):
+                raise TypeError(f"{callback!r} has neither on_step_end nor on_epoch_end")
+        if set(self.model.parameters()).isdisjoint(
+            each for group in self.optimizer.param_groups for each in group["params"]
+        ) and any(each.requires_grad for each in self.model.parameters()):
+            raise ValueError("the optimizer has none of the model's parameters; is it another's?")
+
+    def _check_schedule(self) -> None:
+        scheduler, interval = self.scheduler, self.scheduler_interval
+        if scheduler is None:
+            if interval is not None:
+                raise ValueError("scheduler_interval needs a scheduler")
+        elif interval not in ("step", "epoch"):
+            raise ValueError(
+                f"with a scheduler, scheduler_interval must be 'step' or 'epoch', not {interval!r}"
+            )
+        elif getattr(scheduler, "optimizer", self.optimizer) is not self.optimizer:
+            raise ValueError("the scheduler was made for another optimizer")
+        elif self._follows_plateau() and (interval, scheduler.mode) != ("epoch", "min"):
+            raise ValueError(
+                "ReduceLROnPlateau follows 'valid/loss', so it needs mode='min' and "
+                "scheduler_interval='epoch'"
+            )
+
+
+def _check_count(name: str, value: Any, least: int = 1) -> None:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}")

@@ -1,0 +1,1 @@
+"""The metrics, and the set that a Learner updates."""

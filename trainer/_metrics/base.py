@@ -1,0 +1,163 @@
+"""What a metric is, the sums on the device that most are made of, and the loss."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import singe
+from singe import Tensor
+from singe._engine.aliasing import overwrite
+from singe._engine.composite import composite
+from singe.trainer._output import Output
+
+_PROTOCOL = ("name", "higher_is_better", "reset", "update", "compute")
+
+
+class Metric:
+    """A figure gathered over an epoch. Anything with these five members serves as well.
+
+    Checkpoints hold a metric's attributes, or its `state_dict()` if it defines one.
+    """
+
+    name: str
+    higher_is_better: bool
+    is_live = False
+    """Whether `compute` is cheap enough for the progress bar to call it several times a second."""
+
+    def reset(self) -> None:
+        """Forget all that was seen."""
+        raise NotImplementedError
+
+    def update(self, output: Output) -> None:
+        """Take in one batch. It runs inside the jitted step, so reading a value slows the step."""
+        raise NotImplementedError
+
+    def compute(self) -> float:
+        """The figure for all that was seen since `reset`."""
+        raise NotImplementedError
+
+
+class SummedMetric(Metric):
+    """A function of a few sums, which stay on the device and cost the step one tape entry."""
+
+    is_live = True
+    _sums: Sequence[Tensor] = ()
+
+    def reset(self) -> None:
+        self._sums = ()
+
+    def compute(self) -> float:
+        if not self._sums:
+            return math.nan
+        with np.errstate(all="ignore"):
+            return float(self._figure(*(each.numpy() for each in self._sums)))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"sums": list(self._sums)}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._sums = [each.clone() for each in state["sums"]]
+
+    def _figure(self, *sums: Any) -> Any:
+        total, count = sums
+        return total / count
+
+    def _add(
+        self,
+        terms: Callable[..., Sequence[Any]],
+        *operands: Any,
+        shapes: Sequence[tuple[int, ...]] = ((), ()),
+        **options: Any,
+    ) -> None:
+        """Add the two or more results of the pure function `terms(*operands, **options)`."""
+        if not self._sums:
+            # Copied from the host, off the tape, so that the first step needs no plan of its own.
+            device = operands[0].device
+            self._sums = [singe.tensor(np.zeros(each), singe.float64, device) for each in shapes]
+        with singe.no_grad():
+            sums = _added(
+                *self._sums, *operands, count=len(shapes), terms=terms, options=(*options.items(),)
+            )
+            for old, new in zip(self._sums, sums):
+                overwrite(old, new)
+
+    def _pair(self, output: Output) -> tuple[Tensor, Tensor]:
+        if not (isinstance(output.prediction, Tensor) and isinstance(output.target, Tensor)):
+            raise TypeError(
+                f"{type(self).__name__} needs tensors to compare: "
+                "make the step return Output(loss, prediction, target)"
+            )
+        return output.prediction, output.target
+
+
+@composite
+def _added(*operands: Any, count: int, terms: Any, options: Any) -> tuple[Tensor, ...]:
+    found = terms(*operands[count:], **dict(options))
+    return tuple(total + term for total, term in zip(operands[:count], found, strict=True))
+
+
+class Loss(SummedMetric):
+    """The mean of the losses, by their weights. A Learner always has it."""
+
+    name = "loss"
+    higher_is_better = False
+
+    def update(self, output: Output) -> None:
+        self._add(_weighted, output.loss, 1.0 if output.weight is None else output.weight)
+
+    def _is_finite(self) -> bool:
+        return not self._sums or math.isfinite(self._sums[0].item())
+
+
+def _weighted(loss: Tensor, weight: Any) -> tuple[Tensor, Tensor]:
+    loss = loss.double()
+    weight = singe.zeros_like(loss) + weight
+    return singe.where(weight == 0, 0.0, loss * weight), weight  # a mean of nothing is NaN
+
+
+class Perplexity(Loss):
+    """exp(mean loss), for a cross-entropy whose Output has its count of tokens as `weight`."""
+
+    name = "perplexity"
+
+    def _figure(self, *sums: Any) -> Any:
+        return np.exp(super()._figure(*sums))
+
+
+class MetricSet:
+    """The loss and the user's metrics, for one of training and validation."""
+
+    def __init__(self, metrics: Iterable[Any]) -> None:
+        self.loss = Loss()
+        self.by_name: dict[str, Any] = {"loss": self.loss}
+        for metric in metrics:
+            if isinstance(metric, type):
+                raise TypeError(f"a metric is an instance: write {metric.__name__}()")
+            if missing := [member for member in _PROTOCOL if not hasattr(metric, member)]:
+                raise TypeError(f"{metric!r} is not a metric: it lacks {', '.join(missing)}")
+            if type(metric) is Loss:
+                continue
+            if metric.name in self.by_name:
+                raise ValueError(
+                    f"two metrics are named {metric.name!r}; set another `name` on one"
+                )
+            self.by_name[metric.name] = metric
+
+    def reset(self) -> None:
+        for metric in self.by_name.values():
+            metric.reset()
+
+    def update(self, output: Output) -> None:
+        for metric in self.by_name.values():
+            metric.update(output)
+
+    def compute(self, only_live: bool = False) -> dict[str, float]:
+        return {
+            name: float(metric.compute())
+            for name, metric in self.by_name.items()
+            if not only_live or getattr(metric, "is_live", False)
+        }

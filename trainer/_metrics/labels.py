@@ -1,0 +1,99 @@
+"""How a prediction's scores become labels, for all the metrics of classes."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import singe
+from singe import Tensor
+from singe.trainer._metrics.base import SummedMetric
+from singe.trainer._output import Output
+
+
+class Reading(NamedTuple):
+    """How to read one prediction. With no `axis`, each element is a yes or no of its own."""
+
+    axis: int | None
+    cut: float | None  # the score above which that answer is yes; None if it is a label already
+    ignore_index: int | None
+
+    def labels(self, prediction: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The predicted labels, the true ones, and which of them count, all in one shape."""
+        if self.axis is not None:
+            predicted = prediction.argmax(self.axis)
+        else:
+            predicted = prediction if self.cut is None else prediction > self.cut
+        target = target.reshape(predicted.shape)
+        true = (target > 0.5 if target.is_floating_point() else target).long()
+        return predicted.long(), true, self.counted(target)
+
+    def counted(self, target: Tensor) -> Tensor:
+        if self.ignore_index is None:
+            return singe.ones_like(target, dtype=singe.bool)
+        return (target if target.is_floating_point() else target.long()) != self.ignore_index
+
+
+class LabelMetric(SummedMetric):
+    """A metric of classes. The prediction has one more axis than the target, or the same shape.
+
+    Args:
+        dim: The axis of the classes. By default the second or the last, whichever fits the target.
+        ignore_index: The target that doesn't count.
+        threshold: The probability above which a score with no axis of classes means yes.
+        from_logits: Whether such scores are logits, and not yet probabilities.
+        multilabel: Whether prediction and target are (samples, labels), each a yes or no.
+        name: The metric's name in the history.
+    """
+
+    higher_is_better = True
+    _is_per_element = False  # whether equal shapes can only mean a yes or no for each element
+
+    def __init__(
+        self,
+        *,
+        dim: int | None = None,
+        ignore_index: int | None = -100,
+        threshold: float = 0.5,
+        from_logits: bool = True,
+        multilabel: bool = False,
+        name: str | None = None,
+    ) -> None:
+        if not 0 < threshold < 1:
+            raise ValueError(f"threshold is a probability between 0 and 1, not {threshold}")
+        self.dim, self.ignore_index, self.multilabel = dim, ignore_index, multilabel
+        self._cut = math.log(threshold / (1 - threshold)) if from_logits else threshold
+        self.name = name or self.name
+
+    def _read(self, output: Output) -> tuple[Tensor, Tensor, Reading]:
+        prediction, target = self._pair(output)
+        axis = self._axis(prediction, target)
+        cut = self._cut if axis is None and prediction.is_floating_point() else None
+        return prediction, target, Reading(axis, cut, self.ignore_index)
+
+    def _axis(self, prediction: Tensor, target: Tensor) -> int | None:
+        scores, labels = prediction.shape, target.shape
+        if scores == labels:
+            is_table = len(scores) == 2 and scores[1] > 1 and prediction.is_floating_point()
+            if is_table and not (self.multilabel or self._is_per_element):
+                fix = "for one class a sample, give target.argmax(1); else pass multilabel=True"
+                raise self._mismatch(prediction, target, fix)
+            return None
+        rank = len(scores)
+        axes = {1, rank - 1} if self.dim is None else {self.dim + rank * (self.dim < 0)}
+        fits = [
+            axis
+            for axis in axes
+            if 0 <= axis < rank
+            and labels in (scores[:axis] + kept + scores[axis + 1 :] for kept in ((), (1,)))
+        ]
+        if len(fits) != 1:
+            fix = "either axis could hold the classes" if fits else "no axis of classes fits"
+            raise self._mismatch(prediction, target, f"{fix}; name it with dim=, or reshape")
+        return fits[0] if scores[fits[0]] > 1 else None
+
+    def _mismatch(self, prediction: Tensor, target: Tensor, fix: str) -> ValueError:
+        return ValueError(
+            f"{type(self).__name__} can't compare a prediction of shape {tuple(prediction.shape)} "
+            f"with a target of shape {tuple(target.shape)}: {fix}"
+        )

@@ -1,0 +1,93 @@
+"""What goes into a step, and what comes out of it."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import singe
+from singe import Tensor
+
+
+@dataclass(slots=True)
+class Output:
+    """What a step returns: the loss, and what the metrics need.
+
+    `weight`, a number or a tensor, is how many samples or tokens the loss averages over; by default
+    the batch size.
+    """
+
+    loss: Tensor
+    prediction: Any = None
+    target: Any = None
+    weight: Any = None
+
+
+StepFunction = Callable[[Any, Any], Output | Tensor]
+
+
+def on_device(batch: Any, device: str) -> Any:
+    """The same nesting, with its tensors and its arrays of numbers as tensors on `device`."""
+    if isinstance(batch, Tensor):
+        return batch.to(device)
+    if isinstance(batch, Mapping):
+        return {key: on_device(item, device) for key, item in batch.items()}
+    if isinstance(batch, list | tuple):
+        items = [on_device(item, device) for item in batch]
+        return getattr(batch, "_make", type(batch))(items)
+    if isinstance(batch, np.ndarray) and batch.dtype.kind in "biufc":
+        return singe.tensor(batch, device=device)
+    return batch
+
+
+def completed(result: Any, batch: Any) -> Output:
+    """A step's result as an Output whose loss is 0-d, and whose weight is a float or 0-d."""
+    output = result if isinstance(result, Output) else Output(result)
+    loss, weight = output.loss, output.weight
+    if not isinstance(loss, Tensor):
+        raise TypeError(
+            f"a step returns a loss tensor or Output(loss, prediction, target), "
+            f"but its loss is a {type(loss).__name__}"
+        )
+    if weight is None:
+        weight = float(_batch_size([batch, output.target]) or 1)
+    elif isinstance(weight, Tensor):
+        weight = _scalar("weight", weight.detach(), "sum").to(loss.device, singe.float32)
+    elif isinstance(weight, numbers.Real) and 0 <= float(weight) < np.inf:
+        weight = float(weight)
+    else:
+        raise ValueError(f"an Output's weight is a tensor or a number from 0 up, not {weight!r}")
+    return Output(_scalar("loss", loss, "mean"), output.prediction, output.target, weight)
+
+
+def detached(output: Output) -> Output:
+    """Without history, so that a metric which keeps a tensor doesn't keep the step's graph."""
+    loss, prediction, target = (
+        each.detach() if isinstance(each, Tensor) and each.requires_grad else each
+        for each in (output.loss, output.prediction, output.target)
+    )
+    return Output(loss, prediction, target, output.weight)  # type: ignore[arg-type]
+
+
+def _scalar(name: str, tensor: Tensor, reduction: str) -> Tensor:
+    if tensor.numel() != 1:
+        raise ValueError(
+            f"a step's {name} must be one number, but has the shape {tuple(tensor.shape)}; "
+            f"reduce it, as with .{reduction}()"
+        )
+    return tensor.reshape(()) if tensor.shape else tensor
+
+
+def _batch_size(batch: Any) -> int | None:
+    """The length of the first tensor that has one."""
+    if isinstance(batch, Tensor):
+        return batch.shape[0] if batch.shape else None
+    if isinstance(batch, Mapping | list | tuple):
+        for item in batch.values() if isinstance(batch, Mapping) else batch:
+            if size := _batch_size(item):
+                return size
+    return None

@@ -1,0 +1,235 @@
+"""One call of `fit`: where it starts, its epochs, and when it saves."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import singe
+from singe.trainer import _state
+from singe.trainer._directory import checkpoint_name
+from singe.trainer._early_stopping import best_epoch
+from singe.trainer._feed import Feed
+from singe.trainer._interrupts import Interrupts
+from singe.trainer._passes import Watch, evaluate
+from singe.trainer._reports import Reports
+from singe.trainer._settings import Settings, differences, settings_of
+
+if TYPE_CHECKING:
+    from singe.trainer._learner import Learner
+
+
+class Run:
+    def __init__(self, learner: Learner, train: Iterable[Any], valid: Iterable[Any] | None) -> None:
+        self.learner = learner
+        self.train = Feed(train, learner.accumulate)
+        self.valid = None if valid is None else Feed(valid)
+        self.directory = learner._directory
+        self.interrupts = Interrupts()
+        self.best: str | None = None  # the name of its checkpoint
+
+        steps = {"train": learner._training} | (
+            {"valid": learner._evaluation} if self.valid else {}
+        )
+        self.higher_is_better = {
+            f"{split}/{name}": bool(metric.higher_is_better)
+            for split, step in steps.items()
+            for name, metric in step.metrics.by_name.items()
+        }
+        stopping = learner.early_stopping
+        self.monitor = stopping.monitor if stopping else f"{[*steps][-1]}/loss"
+        self.follows_plateau = learner._follows_plateau()
+        self._require("EarlyStopping", self.monitor)
+        if self.follows_plateau:
+            self._require("ReduceLROnPlateau", "valid/loss")
+        self.first_settings = self.settings()
+
+    def _require(self, follower: str, name: str) -> None:
+        if name not in self.higher_is_better:
+            raise ValueError(
+                f"{follower} follows {name!r}, but this run has only {[*self.higher_is_better]}"
+                + ("" if self.valid else "; pass fit a validation loader")
+            )
+
+    def settings(self) -> Settings:
+        parts = {
+            "train loader": self.train.settings(),
+            "valid loader": self.valid and self.valid.settings(),
+            "metrics": sorted(self.higher_is_better),
+            "monitor": self.monitor,
+        }
+        return settings_of(self.learner, parts)
+
+    def fit(self, epochs: int, resume: bool, overwrite: bool) -> None:
+        learner, reports = self.learner, None
+        with contextlib.ExitStack() as stack:
+            if self.directory:
+                stack.enter_context(self.directory.locked())
+            self._begin(resume, overwrite)
+            stack.callback(self._note_how_it_was_left)
+            if self.directory:
+                reports = Reports(self.directory.path, learner.tensorboard)
+                stack.callback(reports.close)
+                reports.start(learner.history, learner.epoch)
+            with self.interrupts, singe.enable_grad():
+                while learner.epoch < epochs and not self._has_stalled():
+                    if self._must_pause() or not self._epoch(epochs):
+                        self._pause()
+                        break
+                    if reports:
+                        reports.add(learner.history, learner.epoch)
+        best = {name: self._best_epoch(name) for name in self.higher_is_better}
+        figures = {name: learner.history[name] for name in best if name in learner.history}
+        learner._display.summary(figures, best)
+
+    # Starting
+
+    def _begin(self, resume: bool, overwrite: bool) -> None:
+        learner, directory = self.learner, self.directory
+        if learner.averaging is not None:
+            learner.averaging._follow(learner.model)
+        if directory and directory.checkpoints():
+            if resume:
+                path, state = directory.newest()
+                self._resume(state)
+                directory.go_on_from(path, self.best)
+                return
+            if not overwrite:
+                raise FileExistsError(
+                    f"{directory.path} already holds a run: pass resume=True to continue it, "
+                    "overwrite=True to replace it, or choose another directory"
+                )
+        if directory:
+            directory.clear()
+        learner.epoch, learner.step, learner.history = 0, 0, {}
+
+    def _resume(self, state: dict[str, Any]) -> None:
+        """A schedule or a callback moves settings, so those that the run itself made are fine."""
+        learner = self.learner
+        moved = [state["last_settings"], learner._settings_left or state["settings"]]
+        if found := differences(self.first_settings, state["settings"], *moved):
+            raise ValueError(
+                f"can't resume the run in {learner.directory}, whose settings differ:\n{found}\n"
+                "Put them back, or start a new run in another directory"
+            )
+        _state.restore(learner, state)
+        if self.valid:
+            self.valid.load_state_dict(state["valid_loader"])
+        self.train.load_state_dict(state["train_loader"])
+        self.first_settings, self.best = state["settings"], state["best"]
+        learner._display.say(f"Resuming {learner.directory} {self._moment()}")
+
+    def _note_how_it_was_left(self) -> None:
+        self.learner._settings_left = self.settings()
+
+    # Epochs
+
+    def _epoch(self, epochs: int) -> bool:
+        """Train, validate and save. Gives False if it had to pause on the way."""
+        learner, start = self.learner, time.perf_counter()
+        title = f"epoch {learner.epoch + 1}/{epochs}"
+        if not self._train(title):
+            return False
+        figures = {f"train/{k}": v for k, v in learner._training.metrics.compute().items()}
+        if self.valid:
+            if (validated := self._validate(self.valid, f"validation of {title}")) is None:
+                return False
+            figures |= {f"valid/{name}": value for name, value in validated.items()}
+
+        learner.epoch += 1
+        self.train.rewind()
+        for name, value in figures.items():
+            learner.history.setdefault(name, []).append(value)
+        if learner.scheduler_interval == "epoch":
+            learner.scheduler.step(*[figures["valid/loss"]] if self.follows_plateau else [])
+        if self._best_epoch(self.monitor) == learner.epoch:
+            self.best = checkpoint_name(learner.step, learner.epoch)
+        for hook in self._hooks("on_epoch_end"):
+            hook(learner)
+        self._save()
+        learner._display.epoch(title, figures, time.perf_counter() - start)
+        return True
+
+    def _train(self, title: str) -> bool:
+        learner, step = self.learner, self.learner._training
+        if not self.train.batches:
+            step.metrics.reset()
+        step.prepare()
+        hooks, every = self._hooks("on_step_end"), learner.checkpoint_every
+        watch = Watch(learner, title, self.train, step.metrics)
+        groups = self.train.groups(learner.epoch)
+        with watch.shown() as tick, contextlib.closing(groups):
+            while not self._must_pause() and (
+                group := next(groups, None)
+            ):
+                step(group)
+                learner.step += 1
+                tick()
+                if learner.scheduler_interval == "step":
+                    learner.scheduler.step()
+                for hook in hooks:
+                    hook(learner)
+                if every and learner.step % every == 0:
+                    watch.check()
+                    self._save()
+        watch.check()
+        return not self._must_pause()
+
+    def _validate(self, feed: Feed, title: str) -> dict[str, float] | None:
+        learner, start = self.learner, feed.state_dict()
+        averaged = learner.averaging._applied() if learner.averaging else contextlib.nullcontext()
+        with averaged:
+            figures = evaluate(learner, title, feed, learner.epoch, self._must_pause)
+        if figures is None:
+            feed.load_state_dict(start)
+        feed.rewind()
+        return figures
+
+    def _hooks(self, name: str) -> list[Any]:
+        return [getattr(each, name) for each in self.learner.callbacks if hasattr(each, name)]
+
+    def _best_epoch(self, name: str) -> int:
+        return best_epoch(self.learner.history.get(name, []), self.higher_is_better[name])
+
+    # Stopping and saving
+
+    def _has_stalled(self) -> bool:
+        stopping, values = self.learner.early_stopping, self.learner.history.get(self.monitor, [])
+        if not (stopping and stopping._is_due(values, self.higher_is_better[self.monitor])):
+            return False
+        self.learner._display.say(
+            f"Stopping early after epoch {len(values)}: "
+            f"{self.monitor} was best in epoch {self._best_epoch(self.monitor)}"
+        )
+        return True
+
+    def _must_pause(self) -> bool:
+        return self.interrupts.pending is not None or self.learner._is_stopping
+
+    def _pause(self) -> None:
+        self._save()
+        saved = f"; resume=True continues {self.learner.directory}" if self.directory else ""
+        self.learner._display.say(f"Stopped {self._moment()}{saved}")
+
+    def _moment(self) -> str:
+        learner = self.learner
+        place = (
+            f"in epoch {learner.epoch + 1}"
+            if self.train.batches
+            else f"after epoch {learner.epoch}"
+        )
+        return f"{place}, at step {learner.step}"
+
+    def _save(self) -> None:
+        if self.directory:
+            state = _state.capture(self.learner) | {
+                "train_loader": self.train.state_dict(),
+                "valid_loader": self.valid and self.valid.state_dict(),
+                "settings": self.first_settings,
+                "last_settings": self.settings(),
+                "best": self.best,
+            }
+            name = checkpoint_name(self.learner.step, self.learner.epoch)
+            self.directory.save(name, state, self.best)

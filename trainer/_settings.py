@@ -1,0 +1,72 @@
+"""What must be the same for a checkpoint to continue a run, and how to say what is not."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from singe import nn
+
+if TYPE_CHECKING:
+    from singe.trainer._learner import Learner
+
+Settings = dict[str, str]  # a description of each setting, and its value as JSON
+_MOST_SHOWN = 8
+
+
+def settings_of(learner: Learner, parts: Mapping[str, Any]) -> Settings:
+    """The settings of the Learner, its model, optimizer and schedule, and of other `parts`."""
+    optimizer, scheduler = learner.optimizer, learner.scheduler
+    names = {parameter: name for name, parameter in learner.model.named_parameters()}
+    groups = [
+        {**group, "params": " ".join(names.get(each, str(each.shape)) for each in group["params"])}
+        for group in optimizer.param_groups
+    ]
+    nested = {
+        **parts,
+        "model": dict(_model_settings(learner.model)),
+        "optimizer": {"class": type(optimizer).__name__, "group": dict(enumerate(groups))},
+        "scheduler": scheduler and {"class": type(scheduler).__name__, **scheduler.state_dict()},
+        "scheduler_interval": learner.scheduler_interval,
+        "accumulate": learner.accumulate,
+        "precision": learner.precision,
+        "clip_norm": learner.clip_norm,
+        "averaging": learner.averaging and repr(learner.averaging),
+    }
+    return dict(_flattened(nested, ""))
+
+
+def differences(now: Settings, saved: Settings, *also_fine: Settings) -> str:
+    """A line for each setting that has neither its saved value nor that of one in `also_fine`."""
+    lines = [
+        f"  {name}: was {saved.get(name, 'absent'):.200}, is now {now.get(name, 'absent'):.200}"
+        for name in {**saved, **now}
+        if all(now.get(name) != each.get(name) for each in (saved, *also_fine))
+    ]
+    if len(lines) > _MOST_SHOWN:
+        lines[_MOST_SHOWN:] = [f"  and {len(lines) - _MOST_SHOWN} more"]
+    return "\n".join(lines)
+
+
+def _model_settings(model: nn.Module) -> Iterator[tuple[str, str]]:
+    for name, tensor in model.state_dict(keep_vars=True).items():
+        is_frozen = isinstance(tensor, nn.Parameter) and not tensor.requires_grad
+        yield name, f"{tensor.dtype} {tuple(tensor.shape)}{' frozen' * is_frozen}"
+    for name, module in model.named_modules():
+        # The attributes of a user's own module may be anything, such as a count of its calls.
+        if type(module).__module__.startswith("singe.nn"):
+            yield f"layer {name}".strip(), f"{type(module).__name__}({module.extra_repr()})"
+
+
+def _flattened(value: Any, name: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _flattened(item, f"{name} {key}".strip())
+    else:
+        whole = int(value) if isinstance(value, float) and value.is_integer() else value
+        yield name, json.dumps(whole, default=_plain)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else type(value).__name__

@@ -1,0 +1,127 @@
+"""One optimizer step, or one evaluation step: all of the Learner that runs on the device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import singe
+from singe import Tensor
+from singe._engine.composite import composite
+from singe.trainer._metrics.base import MetricSet
+from singe.trainer._output import Output, StepFunction, completed, detached, on_device
+
+if TYPE_CHECKING:
+    from singe.trainer._learner import Learner
+
+PRECISIONS = {"fp32": None, "bf16": singe.bfloat16, "fp16": singe.float16}
+
+
+class Step:
+    """The user's function at the Learner's precision, and the metrics that it feeds."""
+
+    def __init__(self, learner: Learner, function: StepFunction, metrics: MetricSet) -> None:
+        self._learner = learner
+        self._function = function
+        self.metrics = metrics
+        if dtype := PRECISIONS[learner.precision]:
+            self._function = singe.autocast(learner.device.type, dtype)(function)
+        self._run = singe.jit(self._on_batch) if learner.jit else self._on_batch
+
+    def _on_batch(self, batch: Any, *options: Any) -> None:
+        raise NotImplementedError
+
+    def _forward(self, batch: Any) -> Output:
+        return completed(self._function(self._learner.model, batch), batch)
+
+
+class EvaluationStep(Step):
+    def __call__(self, batch: Any) -> None:
+        self._run(on_device(batch, self._learner.device))
+
+    def _on_batch(self, batch: Any, *options: Any) -> None:
+        with singe.no_grad():
+            self.metrics.update(self._forward(batch))
+
+
+class TrainingStep(Step):
+    """Each batch is one jitted call that reads nothing back. A group's last also updates."""
+
+    _unit: Any  # the first batch's weight: gradients relative to it stay within float16's range
+    _total: Any  # the weight of the group so far
+    _unowned: list[Tensor]  # parameters outside the optimizer, whose gradients would pile up
+
+    def __call__(self, group: Sequence[Any]) -> None:
+        for number, batch in enumerate(group, 1):
+            self._run(on_device(batch, self._learner.device), number == 1, number == len(group))
+
+    def _on_batch(self, batch: Any, *options: Any) -> None:
+        is_first, is_last = options
+        output = self._forward(batch)
+        loss, scaler = output.loss, self._learner.scaler
+        is_accumulating = not (is_first and is_last)
+        if is_accumulating:
+            loss = loss * self._share(output.weight, is_first)
+        (loss if scaler is None else scaler.scale(loss)).backward()
+        with singe.no_grad():
+            # Metrics come first, as the update changes a prediction that is a view of a parameter.
+            self.metrics.update(detached(output))
+            if is_last:
+                self._update(is_accumulating)
+
+    def _share(self, weight: Any, is_first: bool) -> Any:
+        if is_first:
+            self._unit, self._total = _nonzero(weight), 0.0
+        self._total = self._total + weight
+        return weight / self._unit
+
+    def _update(self, is_accumulated: bool) -> None:
+        """Data-parallel ranks would exchange their gradients and weights here."""
+        learner = self._learner
+        optimizer, scaler = learner.optimizer, learner.scaler
+        if is_accumulated:
+            _rescale_gradients(self._trained(), self._unit / _nonzero(self._total))
+            del self._unit, self._total
+        if learner.clip_norm is not None:
+            if scaler is not None:
+                scaler.unscale_(optimizer)
+            singe.nn.utils.clip_grad_norm_(self._trained(), learner.clip_norm)
+        if scaler is None:
+            optimizer.step()
+        else:
+            scaler.step(optimizer)
+            scaler.update()
+        optimizer.zero_grad()
+        for parameter in self._unowned:
+            parameter.grad = None
+        if learner.averaging is not None:
+            learner.averaging._update(learner.step + 1)
+
+    def prepare(self) -> None:
+        """Start an epoch: in train mode, and with no gradients."""
+        model, owned = self._learner.model, set(self._owned())
+        self._unowned = [parameter for parameter in model.parameters() if parameter not in owned]
+        self._learner.optimizer.zero_grad()
+        model.train().zero_grad()
+
+    def _owned(self) -> list[Tensor]:
+        return [each for group in self._learner.optimizer.param_groups for each in group["params"]]
+
+    def _trained(self) -> list[Tensor]:
+        return [parameter for parameter in self._owned() if parameter.grad is not None]
+
+
+def _nonzero(weight: Any) -> Any:
+    return weight + (weight == 0)
+
+
+def _rescale_gradients(parameters: list[Tensor], factor: Any) -> None:
+    if parameters:
+        scaled: Any = _scaled(factor, *(parameter.grad for parameter in parameters))
+        for parameter, grad in zip(parameters, scaled if len(parameters) > 1 else [scaled]):
+            parameter.grad = grad
+
+
+@composite
+def _scaled(factor: Any, *tensors: Any) -> tuple[Tensor, ...]:
+    return tuple(tensor * factor for tensor in tensors)

@@ -10,6 +10,8 @@ from singe.nn._layers.dropout import *
 from singe.nn._layers.linear import *
 from singe.nn._layers.loss import *
 from singe.nn._layers.norm import *
+from singe.nn._layers.padding import *
 from singe.nn._layers.pooling import *
+from singe.nn._layers.resizing import *
 from singe.nn._module import *
 from singe.nn._parameter import *

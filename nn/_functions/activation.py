@@ -1,14 +1,27 @@
-"""Activations."""
+"""Activations. At a kink, each has the gradient that PyTorch's has."""
 
+import functools
 import math
 
 import singe
-from singe import Tensor, log_softmax, sigmoid, softmax, tanh
+from singe import Tensor, sigmoid, tanh, where
+from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
-from singe._engine.dtypes import wide
+from singe._engine.dtypes import Dtype, wide
+from singe._engine.errors import ShapeError
+from singe._ops.arguments import as_axis
+from singe._ops.reductions import positions
+from singe.nn._functions.formula import float32_in_autocast, fused
 
-__all__ = ["gelu", "log_softmax", "relu", "sigmoid", "softmax", "tanh"]
+__all__ = [
+    "celu", "celu_", "elu", "elu_", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid",
+    "hardswish", "hardtanh", "hardtanh_", "leaky_relu", "leaky_relu_", "log_softmax", "logsigmoid",
+    "mish", "prelu", "relu", "relu6", "relu_", "rrelu", "rrelu_", "selu", "selu_", "sigmoid",
+    "silu", "softmax", "softmin", "softplus", "softshrink", "softsign", "tanh", "tanhshrink",
+    "threshold", "threshold_",
+]  # fmt: skip
 
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 _TANH_SCALE, _TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
@@ -34,3 +47,184 @@ def _twice_normal_cdf(x: Tensor, is_exact: bool) -> Tensor:
 def _gelu(input: Tensor, *, is_exact: bool) -> Tensor:
     x = input.to(wide(input.dtype))
     return (0.5 * x * _twice_normal_cdf(x, is_exact)).to(input.dtype)
+
+
+@fused
+def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """x above `threshold`, and otherwise `value`."""
+    return where(input <= threshold, value, input)
+
+
+@fused
+def hardtanh(
+    input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+) -> Tensor:
+    """x, limited to [min_val, max_val]."""
+    if min_val > max_val:
+        raise ValueError(f"min_val {min_val} is above max_val {max_val}")
+    return where(input <= min_val, min_val, where(input >= max_val, max_val, input))
+
+
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """x, limited to [0, 6]."""
+    return hardtanh(input, 0, 6, inplace)
+
+
+@fused
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """x where it is positive, and otherwise x times `negative_slope`."""
+    return where(input > 0, input, input * negative_slope)
+
+
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """`leaky_relu` with a learned slope: one, or one for each channel along axis 1."""
+    if weight.ndim > 1 or weight.numel() not in (1, *input.shape[1:2]):
+        raise ShapeError("it takes one slope, or one a channel").naming("prelu", input, weight)
+    shape = (weight.numel(), *[1] * (input.ndim - 2)) if input.ndim else ()
+    return leaky_relu(*narrowed(input, weight.view(shape)))
+
+
+def rrelu(
+    input: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+) -> Tensor:
+    """`leaky_relu` with random slopes when training, and otherwise with their mean."""
+    if lower > upper:
+        raise ValueError(f"lower {lower} is above upper {upper}")
+    return leaky_relu(
+        input, lower + (upper - lower) * (singe.rand_like(input) if training else 0.5), inplace
+    )
+
+
+@fused
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """x where it is positive, and otherwise alpha * (exp(x) - 1)."""
+    return where(input > 0, input, alpha * input.clamp(max=0).expm1())
+
+
+@fused
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """x where it is positive, and otherwise alpha * (exp(x / alpha) - 1)."""
+    if alpha == 0:
+        raise ValueError("celu's alpha can't be 0")
+    return where(input > 0, input, alpha * (input.clamp(max=0) / alpha).expm1())
+
+
+@fused
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`elu`, scaled so that it keeps a mean of 0 and a variance of 1."""
+    return SELU_SCALE * elu(input, SELU_ALPHA)
+
+
+@fused
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """x * sigmoid(x)."""
+    return input * input.sigmoid()
+
+
+@float32_in_autocast("cuda")
+@fused
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """log(1 + exp(beta * x)) / beta; just x once beta * x passes `threshold`."""
+    scaled = input * beta
+    return where(scaled > threshold, input, scaled.clamp(max=threshold).exp().log1p() / beta)
+
+
+@fused
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """x * tanh(softplus(x))."""
+    return input * softplus(input).tanh()
+
+
+@fused
+def logsigmoid(input: Tensor) -> Tensor:
+    """log(sigmoid(x)), without overflow."""
+    return where(input < 0, input, 0) - where(input < 0, input, -input).exp().log1p()
+
+
+@fused
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """relu6(x + 3) / 6."""
+    return relu6(input + 3) / 6
+
+
+@fused
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """x * hardsigmoid(x)."""
+    return input * hardsigmoid(input)
+
+
+@fused
+def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """0 within `lambd` of 0, and otherwise x."""
+    return where(input.abs() <= lambd, 0, input)
+
+
+@fused
+def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """x, moved toward 0 by up to `lambd`."""
+    if lambd < 0:
+        raise ValueError(f"lambd can't be negative, but is {lambd}")
+    return where(input.abs() <= lambd, 0, input - input.sign() * lambd)
+
+
+@fused
+def softsign(input: Tensor) -> Tensor:
+    """x / (1 + |x|)."""
+    return input / (1 + input.abs())
+
+
+@fused
+def tanhshrink(input: Tensor) -> Tensor:
+    """x - tanh(x)."""
+    return input - input.tanh()
+
+
+@fused
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """The first half of an axis, times the sigmoid of the second."""
+    if input.ndim == 0 or input.size(dim) % 2:
+        raise ShapeError(f"dim {dim} must have an even size").naming("glu", input)
+    half = input.size(dim) // 2
+    return input.narrow(dim, 0, half) * input.narrow(dim, half, half).sigmoid()
+
+
+def _class_dim(x: Tensor, dim: int | None) -> int:
+    """PyTorch's guess, for old code that names no axis."""
+    return int(x.ndim not in (0, 1, 3)) if dim is None else dim
+
+
+def softmax(input: Tensor, dim: int | None = None, *, dtype: Dtype | None = None) -> Tensor:
+    """exp(x), scaled to sum to 1 along `dim`."""
+    return input.softmax(_class_dim(input, dim), dtype)
+
+
+def softmin(input: Tensor, dim: int | None = None, *, dtype: Dtype | None = None) -> Tensor:
+    """softmax(-x)."""
+    return softmax(-input, dim, dtype=dtype)
+
+
+def log_softmax(input: Tensor, dim: int | None = None, *, dtype: Dtype | None = None) -> Tensor:
+    """log(softmax(x)), without overflow."""
+    return input.log_softmax(_class_dim(input, dim), dtype)
+
+
+def gumbel_softmax(
+    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """A relaxed sample of a class. With `hard` it is one-hot, with the relaxed one's gradient."""
+    uniform = singe.rand_like(logits, dtype=wide(logits.dtype)).clamp(min=eps)
+    soft = ((logits - (-uniform.log()).log()) / tau).softmax(dim).to(logits.dtype)
+    if not hard:
+        return soft
+    is_chosen = positions(soft, as_axis(dim, soft.ndim)) == soft.argmax(dim, keepdim=True)
+    return is_chosen.to(soft.dtype) + (soft - soft.detach())
+
+
+celu_, elu_, hardtanh_, leaky_relu_, relu_, rrelu_, selu_, threshold_ = (
+    functools.partial(each, inplace=True)
+    for each in (celu, elu, hardtanh, leaky_relu, relu, rrelu, selu, threshold)
+)

@@ -9,31 +9,25 @@ from singe._engine.composite import composite
 from singe._engine.dtypes import wide
 from singe._engine.errors import DtypeError, ShapeError
 from singe._ops.reductions import positions
+from singe.nn._functions.reduction import Legacy, chosen, reduced
 
-__all__ = ["cross_entropy", "nll_loss"]
-
-
-def reduced(losses: Tensor, reduction: str, total_weight: Tensor | None = None) -> Tensor:
-    """Apply a loss's `reduction`."""
-    if reduction == "mean":
-        return losses.mean() if total_weight is None else losses.sum() / total_weight
-    if reduction not in ("sum", "none"):
-        raise ValueError(f"reduction is 'mean', 'sum' or 'none', not {reduction!r}")
-    return losses.sum() if reduction == "sum" else losses
+__all__ = ["cross_entropy", "nll_loss", "one_hot"]
 
 
 def cross_entropy(
     input: Tensor,
     target: Tensor,
     weight: Tensor | None = None,
-    *,
+    size_average: Legacy = None,
     ignore_index: int = -100,
+    reduce: Legacy = None,
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
     """The loss of logits (N, C, ...) against class indices (N, ...), or against probabilities."""
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
+    reduction = chosen(size_average, reduce, reduction)
     x, options = widened(input), {"ignore_index": ignore_index, "reduction": reduction}
     if target.is_floating_point() and target.shape == x.shape:
         return _soft_cross_entropy(x, target, weight, label_smoothing, reduction=reduction)
@@ -48,15 +42,32 @@ def nll_loss(
     input: Tensor,
     target: Tensor,
     weight: Tensor | None = None,
-    *,
+    size_average: Legacy = None,
     ignore_index: int = -100,
+    reduce: Legacy = None,
     reduction: str = "mean",
 ) -> Tensor:
     """Like `cross_entropy`, for log-probabilities."""
     return _class_loss(
         widened(input), target, weight, from_logits=False, ignore_index=ignore_index,
-        reduction=reduction,
+        reduction=chosen(size_average, reduce, reduction),
     )  # fmt: skip
+
+
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """A new last axis of int64, with a 1 at each class. By default the largest sets its size."""
+    if num_classes == -1:
+        if tensor.numel() == 0:
+            raise ValueError("one_hot of an empty tensor needs num_classes")
+        num_classes = int(tensor.max()) + 1
+    return _one_hot(tensor, count=num_classes)
+
+
+@composite
+def _one_hot(labels: Tensor, *, count: int) -> Tensor:
+    classes = singe.arange(count, device=labels.device)
+    checked = classes.index_select(0, labels.flatten())  # a gather refuses labels out of range
+    return (checked.view(*labels.shape, 1) == classes).long()
 
 
 def _class_axis(x: Tensor) -> int:

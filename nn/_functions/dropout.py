@@ -4,8 +4,17 @@ from singe import Tensor, float32, where
 from singe._engine.composite import composite
 from singe._engine.value import Shape
 from singe._ops.random import next_draw, uniform
+from singe.nn._functions.activation import SELU_ALPHA, SELU_SCALE
+from singe.nn._functions.formula import check_rank
 
-__all__ = ["dropout"]
+__all__ = [
+    "alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout",
+]  # fmt: skip
+
+
+def check_probability(p: float) -> None:
+    if not 0 <= p <= 1:
+        raise ValueError(f"the dropout probability must be from 0 to 1, not {p}")
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -15,8 +24,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
 
 def drop(input: Tensor, mask_shape: Shape, p: float, training: bool, inplace: bool) -> Tensor:
     """Dropout with a mask that broadcasts from `mask_shape`."""
-    if not 0 <= p <= 1:
-        raise ValueError(f"the dropout probability must be from 0 to 1, not {p}")
+    check_probability(p)
     if not training or p == 0:
         return input
     scale = 1 / (1 - p) if p < 1 else 0.0
@@ -29,3 +37,54 @@ def _dropout(
     x: Tensor, p: float, scale: float, seed: int, draw: int, *, mask_shape: Shape
 ) -> Tensor:
     return where(uniform(x._spec.like(mask_shape, float32), seed, draw) >= p, x * scale, 0)
+
+
+def _by_channel(x: Tensor, leading: int = 2) -> Shape:
+    return x.shape[:leading] + (1,) * (x.ndim - leading)
+
+
+def dropout1d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """Dropout of whole channels of (N, C, length) or (C, length)."""
+    check_rank("dropout1d", input, 2, 3)
+    return drop(input, _by_channel(input, input.ndim - 1), p, training, inplace)
+
+
+def dropout2d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """Dropout of whole channels. As in PyTorch, they are along axis 1 whatever the rank."""
+    return drop(input, _by_channel(input), p, training, inplace)
+
+
+def dropout3d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """Dropout of whole channels of (N, C, depth, height, width) or (C, depth, height, width)."""
+    check_rank("dropout3d", input, 4, 5)
+    return drop(input, _by_channel(input, input.ndim - 3), p, training, inplace)
+
+
+def alpha_dropout(
+    input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """Dropout for `selu`, which keeps a mean of 0 and a variance of 1."""
+    return _saturate(input, input.shape, p, training, inplace)
+
+
+def feature_alpha_dropout(
+    input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """`alpha_dropout` of whole channels, along axis 1."""
+    return _saturate(input, _by_channel(input), p, training, inplace)
+
+
+def _saturate(x: Tensor, mask_shape: Shape, p: float, training: bool, inplace: bool) -> Tensor:
+    """Set elements to selu's lower limit, then shift and scale all to restore the moments."""
+    if not training or not 0 < p < 1:
+        return drop(x, mask_shape, p, training, inplace)
+    limit = -SELU_ALPHA * SELU_SCALE
+    scale = ((1 - p) * (1 + p * limit**2)) ** -0.5
+    result = (drop(x - limit, mask_shape, p, True, False) + limit) * ((1 - p) * scale)
+    return x.copy_(result) if inplace else result

@@ -1,29 +1,180 @@
 """Activation layers."""
 
+import singe
 from singe import Tensor
+from singe._engine.dtypes import Dtype
 from singe.nn import functional as F
+from singe.nn._functions.formula import check_rank
+from singe.nn._layers.stateless import Stateless
 from singe.nn._module import Module
+from singe.nn._parameter import Parameter
 
-__all__ = ["GELU", "ReLU"]
+__all__ = [
+    "CELU",
+    "ELU",
+    "GELU",
+    "GLU",
+    "SELU",
+    "Hardshrink",
+    "Hardsigmoid",
+    "Hardswish",
+    "Hardtanh",
+    "LeakyReLU",
+    "LogSigmoid",
+    "LogSoftmax",
+    "Mish",
+    "PReLU",
+    "RReLU",
+    "ReLU",
+    "ReLU6",
+    "SiLU",
+    "Sigmoid",
+    "Softmax",
+    "Softmax2d",
+    "Softmin",
+    "Softplus",
+    "Softshrink",
+    "Softsign",
+    "Tanh",
+    "Tanhshrink",
+    "Threshold",
+]  # fmt: skip
 
 
-class ReLU(Module):
-    """max(x, 0)."""
+class ReLU(Stateless, function=F.relu):
+    inplace: bool = False
 
-    def __init__(self, inplace: bool = False) -> None:
-        super().__init__()
-        self.inplace = inplace
+
+class ReLU6(Stateless, function=F.relu6):
+    inplace: bool = False
+
+
+class LeakyReLU(Stateless, function=F.leaky_relu):
+    negative_slope: float = 0.01
+    inplace: bool = False
+
+
+class RReLU(Stateless, function=F.rrelu):
+    lower: float = 1 / 8
+    upper: float = 1 / 3
+    inplace: bool = False
+
+
+class Threshold(Stateless, function=F.threshold):
+    threshold: float
+    value: float
+    inplace: bool = False
+
+
+class ELU(Stateless, function=F.elu):
+    alpha: float = 1.0
+    inplace: bool = False
+
+
+class CELU(Stateless, function=F.celu):
+    alpha: float = 1.0
+    inplace: bool = False
+
+
+class SELU(Stateless, function=F.selu):
+    inplace: bool = False
+
+
+class GELU(Stateless, function=F.gelu):
+    approximate: str = "none"
+
+
+class SiLU(Stateless, function=F.silu):
+    inplace: bool = False
+
+
+class Mish(Stateless, function=F.mish):
+    inplace: bool = False
+
+
+class GLU(Stateless, function=F.glu):
+    dim: int = -1
+
+
+class Softplus(Stateless, function=F.softplus):
+    beta: float = 1.0
+    threshold: float = 20.0
+
+
+class Hardtanh(Stateless, function=F.hardtanh):
+    min_val: float = -1.0
+    max_val: float = 1.0
+    inplace: bool = False
+
+
+class Hardsigmoid(Stateless, function=F.hardsigmoid):
+    inplace: bool = False
+
+
+class Hardswish(Stateless, function=F.hardswish):
+    inplace: bool = False
+
+
+class Hardshrink(Stateless, function=F.hardshrink):
+    lambd: float = 0.5
+
+
+class Softshrink(Stateless, function=F.softshrink):
+    lambd: float = 0.5
+
+
+class Softmax(Stateless, function=F.softmax):
+    dim: int | None = None
+
+
+class Softmin(Stateless, function=F.softmin):
+    dim: int | None = None
+
+
+class LogSoftmax(Stateless, function=F.log_softmax):
+    dim: int | None = None
+
+
+class Sigmoid(Stateless, function=F.sigmoid): ...
+
+
+class LogSigmoid(Stateless, function=F.logsigmoid): ...
+
+
+class Tanh(Stateless, function=F.tanh): ...
+
+
+class Tanhshrink(Stateless, function=F.tanhshrink): ...
+
+
+class Softsign(Stateless, function=F.softsign): ...
+
+
+class Softmax2d(Module):
+    """Softmax over the channels of (N, C, height, width)."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.relu(input, self.inplace)
+        check_rank("Softmax2d", input, 3, 4)
+        return input.softmax(-3)
 
 
-class GELU(Module):
-    """x times the normal distribution function of x, exactly or by "tanh"."""
+class PReLU(Module):
+    """LeakyReLU with a learned slope: one, or one for each channel."""
 
-    def __init__(self, approximate: str = "none") -> None:
+    def __init__(
+        self,
+        num_parameters: int = 1,
+        init: float = 0.25,
+        device: str | None = None,
+        dtype: Dtype | None = None,
+    ) -> None:
         super().__init__()
-        self.approximate = approximate
+        self.num_parameters, self.init = num_parameters, init
+        self.weight = Parameter(singe.empty(num_parameters, device=device, dtype=dtype))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        self.weight.data.fill_(self.init)
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.gelu(input, self.approximate)
+        return F.prelu(input, self.weight)

@@ -5,19 +5,24 @@ from collections.abc import Sequence
 import singe
 from singe import Tensor
 from singe._engine.dtypes import Dtype
+from singe._engine.errors import ShapeError
+from singe._engine.value import Shape
 from singe._ops.arguments import per_axis
 from singe.nn import functional as F
+from singe.nn._functions.conv import Sizes, same_padding
+from singe.nn._functions.formula import check_choice
 from singe.nn._layers.linear import reset_affine
 from singe.nn._module import Module
 from singe.nn._parameter import Parameter
 
-__all__ = ["Conv1d", "Conv2d", "Conv3d"]
-
-Sizes = int | Sequence[int]
+__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
 
 
-class _Conv(Module):
+class _Filters(Module):
+    """The settings and weights of a convolution in either direction."""
+
     _rank: int
+    transposed: bool
 
     def __init__(
         self,
@@ -29,7 +34,7 @@ class _Conv(Module):
         dilation: Sizes = 1,
         groups: int = 1,
         bias: bool = True,
-        *,
+        padding_mode: str = "zeros",
         device: str | None = None,
         dtype: Dtype | None = None,
     ) -> None:
@@ -38,27 +43,100 @@ class _Conv(Module):
             raise ValueError(
                 f"{in_channels} and {out_channels} channels don't make {groups} groups"
             )
+        check_choice("padding_mode", padding_mode, "zeros", "reflect", "replicate", "circular")
         self.in_channels, self.out_channels = in_channels, out_channels
         self.kernel_size = per_axis(kernel_size, self._rank, "kernel_size")
         self.stride = per_axis(stride, self._rank, "stride")
-        self.padding = (
-            padding if isinstance(padding, str) else per_axis(padding, self._rank, "padding")
-        )
+        self.padding = self._checked_padding(padding)
         self.dilation = per_axis(dilation, self._rank, "dilation")
-        self.groups = groups
-        shape = (out_channels, in_channels // groups, *self.kernel_size)
+        self.groups, self.padding_mode = groups, padding_mode
+        rows, columns = (out_channels, in_channels)[:: -1 if self.transposed else 1]
+        shape = (rows, columns // groups, *self.kernel_size)
         self.weight = Parameter(singe.empty(shape, device=device, dtype=dtype))
         self.bias = Parameter(self.weight.new_empty(out_channels)) if bias else None
         self.reset_parameters()
 
+    def _checked_padding(self, padding: Sizes | str) -> Shape | str:
+        if not isinstance(padding, str):
+            return per_axis(padding, self._rank, "padding")
+        check_choice("a named padding", padding, "valid", "same")
+        if self.transposed:
+            raise ValueError(f"a transposed convolution's padding is sizes, not {padding!r}")
+        if padding == "same" and set(self.stride) != {1}:
+            raise ValueError(f"padding='same' needs a stride of 1, not {self.stride}")
+        return padding
+
     def reset_parameters(self) -> None:
         reset_affine(self.weight, self.bias)
 
+
+class _Conv(_Filters):
+    transposed = False
+
     def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """Subclasses written for PyTorch call this by name."""
+        padding = self.padding
+        if self.padding_mode != "zeros" and padding != "valid":
+            is_same = padding == "same"
+            sides = (
+                same_padding(self.kernel_size, self.dilation) if is_same else zip(padding, padding)
+            )
+            amounts = [amount for side in reversed(list(sides)) for amount in side]
+            input, padding = F.pad(input, amounts, self.padding_mode), "valid"
         conv = (F.conv1d, F.conv2d, F.conv3d)[self._rank - 1]
+        return conv(input, weight, bias, self.stride, padding, self.dilation, self.groups)
+
+
+class _ConvTranspose(_Filters):
+    transposed = True
+    padding: Shape
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: str | None = None,
+        dtype: Dtype | None = None,
+    ) -> None:
+        check_choice("a transposed convolution's padding_mode", padding_mode, "zeros")
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias,
+            padding_mode, device, dtype,
+        )  # fmt: skip
+        self.output_padding = per_axis(output_padding, self._rank, "output_padding")
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        """`output_size` picks among the sizes that a strided convolution maps to the input's."""
+        extra = self.output_padding if output_size is None else self._extra(input, output_size)
+        conv = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[self._rank - 1]
         return conv(
-            input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
+            input, self.weight, self.bias, self.stride, self.padding, extra, self.groups,
+            self.dilation,
+        )  # fmt: skip
+
+    def _extra(self, x: Tensor, output_size: Sequence[int]) -> Shape:
+        axes = zip(
+            x.shape[-self._rank :], self.kernel_size, self.stride, self.padding, self.dilation
         )
+        least = tuple((n - 1) * s - 2 * p + d * (k - 1) + 1 for n, k, s, p, d in axes)
+        most = tuple(size + step - 1 for size, step in zip(least, self.stride))
+        extra = tuple(size - low for size, low in zip(output_size[-self._rank :], least))
+        fits = all(0 <= each < step for each, step in zip(extra, self.stride))
+        if len(output_size) not in (self._rank, x.ndim) or not fits:
+            reason = f"output_size {tuple(output_size)} must be from {least} to {most}"
+            raise ShapeError(reason).naming(type(self).__name__, x)
+        return extra
 
 
 class Conv1d(_Conv):
@@ -75,5 +153,23 @@ class Conv2d(_Conv):
 
 class Conv3d(_Conv):
     """Convolution over (N, C, depth, height, width)."""
+
+    _rank = 3
+
+
+class ConvTranspose1d(_ConvTranspose):
+    """Transposed convolution over (N, C, length)."""
+
+    _rank = 1
+
+
+class ConvTranspose2d(_ConvTranspose):
+    """Transposed convolution over (N, C, height, width)."""
+
+    _rank = 2
+
+
+class ConvTranspose3d(_ConvTranspose):
+    """Transposed convolution over (N, C, depth, height, width)."""
 
     _rank = 3

@@ -1,20 +1,35 @@
-"""Dropout layers."""
+"""Dropout layers, which act only in training."""
 
-from singe import Tensor
 from singe.nn import functional as F
-from singe.nn._module import Module
+from singe.nn._functions.dropout import check_probability
+from singe.nn._layers.stateless import Stateless
 
-__all__ = ["Dropout"]
+__all__ = [
+    "AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout",
+]  # fmt: skip
 
 
-class Dropout(Module):
-    """In training, zeroes each element with probability `p` and scales the rest."""
+class _Dropout(Stateless):
+    p: float = 0.5
+    inplace: bool = False
 
-    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
-        super().__init__()
-        if not 0 <= p <= 1:
-            raise ValueError(f"the dropout probability must be from 0 to 1, not {p}")
-        self.p, self.inplace = p, inplace
+    def _finish(self) -> None:
+        check_probability(self.p)
 
-    def forward(self, input: Tensor) -> Tensor:
-        return F.dropout(input, self.p, self.training, self.inplace)
+
+class Dropout(_Dropout, function=F.dropout): ...
+
+
+class Dropout1d(_Dropout, function=F.dropout1d): ...
+
+
+class Dropout2d(_Dropout, function=F.dropout2d): ...
+
+
+class Dropout3d(_Dropout, function=F.dropout3d): ...
+
+
+class AlphaDropout(_Dropout, function=F.alpha_dropout): ...
+
+
+class FeatureAlphaDropout(_Dropout, function=F.feature_alpha_dropout): ...

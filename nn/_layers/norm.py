@@ -5,14 +5,18 @@ from collections.abc import Sequence
 import singe
 from singe import Tensor
 from singe._engine.dtypes import Dtype
-from singe._engine.errors import ShapeError
 from singe._ops.arguments import as_shape
 from singe.nn import functional as F
 from singe.nn import init
+from singe.nn._functions.formula import check_rank
+from singe.nn._layers.stateless import Stateless
 from singe.nn._module import Module
 from singe.nn._parameter import Parameter
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "LayerNorm"]
+__all__ = [
+    "BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "GroupNorm", "InstanceNorm1d", "InstanceNorm2d",
+    "InstanceNorm3d", "LayerNorm", "LocalResponseNorm", "RMSNorm",
+]  # fmt: skip
 
 
 class _Norm(Module):
@@ -29,7 +33,9 @@ class _Norm(Module):
                 init.constant_(parameter, value)
 
 
-class _BatchNorm(_Norm):
+class _TrackingNorm(_Norm):
+    """A norm that may keep running statistics of each channel."""
+
     _ranks: tuple[int, ...]
 
     def __init__(
@@ -66,10 +72,10 @@ class _BatchNorm(_Norm):
         super().reset_parameters()
         self.reset_running_stats()
 
+
+class _BatchNorm(_TrackingNorm):
     def forward(self, input: Tensor) -> Tensor:
-        if input.ndim not in self._ranks:
-            reason = f"it takes {' or '.join(map(str, self._ranks))} axes"
-            raise ShapeError(reason).naming(type(self).__name__, input)
+        check_rank(type(self).__name__, input, *self._ranks)
         mean, variance, momentum = self.running_mean, self.running_var, self.momentum
         if mean is None or (self.training and not self.track_running_stats):
             return F.batch_norm(input, None, None, self.weight, self.bias, True, eps=self.eps)
@@ -101,6 +107,76 @@ class BatchNorm3d(_BatchNorm):
     _ranks = (5,)
 
 
+class _InstanceNorm(_TrackingNorm):
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: str | None = None,
+        dtype: Dtype | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(
+            num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias
+        )
+
+    def forward(self, input: Tensor) -> Tensor:
+        check_rank(type(self).__name__, input, *self._ranks)
+        if input.ndim == self._ranks[0]:
+            return _InstanceNorm.forward(self, input.unsqueeze(0)).squeeze(0)
+        use_input_stats = self.training or not self.track_running_stats
+        return F.instance_norm(
+            input, self.running_mean, self.running_var, self.weight, self.bias, use_input_stats,
+            self.momentum or 0.0, self.eps,
+        )  # fmt: skip
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """Normalizes each channel of each sample of (N, C, length)."""
+
+    _ranks = (2, 3)
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """Normalizes each channel of each sample of (N, C, height, width)."""
+
+    _ranks = (3, 4)
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """Normalizes each channel of each sample of (N, C, depth, height, width)."""
+
+    _ranks = (4, 5)
+
+
+class GroupNorm(_Norm):
+    """Normalizes groups of channels, in each sample of (N, C, ...)."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: str | None = None,
+        dtype: Dtype | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        if num_groups < 1 or num_channels % num_groups:
+            raise ValueError(f"{num_channels} channels don't make {num_groups} groups")
+        super().__init__(singe.ones(num_channels, device=device, dtype=dtype), affine, bias)
+        self.num_groups, self.num_channels = num_groups, num_channels
+        self.eps, self.affine = eps, affine
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+
 class LayerNorm(_Norm):
     """Normalizes over the last axes."""
 
@@ -119,3 +195,29 @@ class LayerNorm(_Norm):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class RMSNorm(_Norm):
+    """Divides by the root mean square over the last axes."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: str | None = None,
+        dtype: Dtype | None = None,
+    ) -> None:
+        shape = as_shape([normalized_shape])
+        super().__init__(singe.ones(shape, device=device, dtype=dtype), elementwise_affine, False)
+        self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
+
+
+class LocalResponseNorm(Stateless, function=F.local_response_norm):
+    size: int
+    alpha: float = 1e-4
+    beta: float = 0.75
+    k: float = 1.0

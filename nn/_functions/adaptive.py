@@ -1,0 +1,114 @@
+"""Pooling to a given size, once for 1, 2 and 3 dimensions."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import singe
+from singe import Tensor
+from singe._engine.composite import composite
+from singe._engine.dtypes import wide
+from singe._engine.errors import DtypeError, ShapeError
+from singe._engine.value import Shape
+from singe._ops.arguments import per_axis
+from singe.nn._functions.formula import check_rank, named
+from singe.nn._functions.resampling import Taps, resample
+
+__all__ = [
+    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d",
+    "adaptive_max_pool2d", "adaptive_max_pool3d",
+]  # fmt: skip
+
+OutputSizes = int | Sequence[int | None]
+
+
+def _sizes(x: Tensor, output_size: Any, rank: int) -> Shape:
+    name = f"adaptive_pool{rank}d"
+    check_rank(name, x, rank + 1, rank + 2)
+    old = x.shape[-rank:]
+    if isinstance(output_size, Sequence) and len(output_size) == rank:
+        output_size = [size if new is None else new for size, new in zip(old, output_size)]
+    sizes = per_axis(output_size, rank, "output_size")
+    if min(*old, *sizes) < 1:
+        raise ShapeError(f"it can't pool {old} to {sizes}").naming(name, x)
+    return sizes
+
+
+def _average_pooling(rank: int) -> Callable[..., Tensor]:
+    def pool(input: Tensor, output_size: OutputSizes) -> Tensor:
+        """The means of nearly equal windows, `output_size` of them. None keeps an axis's size."""
+        if not input.is_floating_point():
+            raise DtypeError("it takes floats; cast with .float()").naming(pool.__name__, input)
+        return average_to(input, _sizes(input, output_size, rank))
+
+    return named(f"adaptive_avg_pool{rank}d", pool)
+
+
+def _max_pooling(rank: int) -> Callable[..., Any]:
+    def pool(input: Tensor, output_size: OutputSizes, return_indices: bool = False) -> Any:
+        """The maxima of nearly equal windows, and on request their flat positions in a channel."""
+        results = _adaptive_max(input, sizes=_sizes(input, output_size, rank))
+        return results if return_indices else results[0]
+
+    return named(f"adaptive_max_pool{rank}d", pool)
+
+
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(_average_pooling, (1, 2, 3))
+adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = map(_max_pooling, (1, 2, 3))
+
+
+def _bounds(results: Any, old: int, new: int) -> tuple[Any, Any]:
+    """Where the windows of `results`, an array or a tensor, start and stop."""
+    return results * old // new, ((results + 1) * old + new - 1) // new
+
+
+def _widest(old: int, new: int) -> int:
+    return old // new if old % new == 0 else old // new + 2
+
+
+def average_to(input: Tensor, sizes: Shape) -> Tensor:
+    """Pool the last axes to `sizes`."""
+    axes = list(enumerate(sizes, input.ndim - len(sizes)))
+    if all(input.shape[axis] % new == 0 for axis, new in axes):
+        return _block_means(input, sizes=sizes)
+    x = input.to(wide(input.dtype))
+    for axis, new in axes:
+        x = resample(x, axis, _window_taps, new)
+    return x.to(input.dtype)
+
+
+@composite
+def _block_means(x: Tensor, *, sizes: Shape) -> Tensor:
+    first = x.ndim - len(sizes)
+    split = [size for old, new in zip(x.shape[first:], sizes) for size in (new, old // new)]
+    return x.view(*x.shape[:first], *split).mean(tuple(range(first + 1, first + len(split), 2)))
+
+
+def _window_taps(old: int, new: int) -> Taps:
+    start, stop = _bounds(np.arange(new), old, new)
+    sources = start + np.arange((stop - start).max())[:, None]
+    return Taps(sources.clip(max=old - 1), (sources < stop) / (stop - start))
+
+
+def _windows(x: Tensor, sizes: Shape) -> Tensor:
+    """(..., *sizes, taps). A window that is shorter than the widest repeats its last element."""
+    first = x.ndim - len(sizes)
+    for axis, new in enumerate(sizes, first):
+        old = x.shape[axis]
+        if old % new:
+            start, stop = _bounds(singe.arange(new, device=x.device).unsqueeze(1), old, new)
+            sources = (start + singe.arange(_widest(old, new), device=x.device)).minimum(stop - 1)
+            x = x.index_select(axis, sources.flatten())
+        x = x.unflatten(axis, (new, _widest(old, new)))
+        x = x.permute(*range(axis + 1), *range(axis + 2, x.ndim), axis + 1)
+    return x.flatten(-len(sizes))
+
+
+@composite
+def _adaptive_max(x: Tensor, *, sizes: Shape) -> tuple[Tensor, Tensor]:
+    values, taps = _windows(x, sizes).max(-1)
+    plane = x.shape[-len(sizes) :]
+    places = _windows(singe.arange(math.prod(plane), device=x.device).view(plane), sizes)
+    return values, places.expand(*taps.shape, -1).gather(-1, taps.unsqueeze(-1)).squeeze(-1)

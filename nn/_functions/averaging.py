@@ -1,0 +1,122 @@
+"""Average and power pooling, and the inverse of max pooling."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import singe
+from singe import Tensor
+from singe._engine.composite import composite
+from singe._engine.dtypes import wide
+from singe._engine.errors import DtypeError, ShapeError
+from singe._ops.arguments import per_axis
+from singe._primitives.indexed import scatter
+from singe.nn._functions.formula import check_rank, named
+from singe.nn._functions.pooling import Pool, Sizes, max_pool1d, max_pool2d, max_pool3d, pool_for
+from singe.nn._functions.reduction import check_same_shape
+
+__all__ = [
+    "avg_pool1d", "avg_pool2d", "avg_pool3d", "lp_pool1d", "lp_pool2d", "lp_pool3d",
+    "max_unpool1d", "max_unpool2d", "max_unpool3d",
+]  # fmt: skip
+
+
+def _average_pooling(rank: int) -> Callable[..., Tensor]:
+    def avg_pool(
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> Tensor:
+        """The mean of each window. Padding counts as zeros if `count_include_pad`."""
+        if divisor_override == 0:
+            raise ValueError("divisor_override can't be 0")
+        pool = pool_for(input, rank, ceil_mode, kernel_size, stride, padding, 1)
+        return _avg_pool(input, pool=pool, with_padding=count_include_pad, divisor=divisor_override)
+
+    return named(f"avg_pool{rank}d", avg_pool)
+
+
+avg_pool1d, avg_pool2d, avg_pool3d = map(_average_pooling, (1, 2, 3))
+
+
+def _counts(sums: Tensor, pool: Pool, with_padding: bool) -> Any:
+    """How many elements each window covers; a plain number if they all agree."""
+    counts: Any = 1
+    for windows in pool.windows:
+        inside = pool.interior.ranges[windows.axis]
+        low, high = (0, inside.stop + inside.start) if with_padding else (inside.start, inside.stop)
+        if low == 0 and pool.padded[windows.axis] <= high:
+            counts = counts * windows.size
+            continue
+        starts = singe.arange(sums.shape[windows.axis], device=sums.device) * windows.step
+        covered = (starts + windows.size).clamp(max=high) - starts.clamp(min=low)
+        counts = counts * covered.view(-1, *[1] * (sums.ndim - windows.axis - 1))
+    return counts
+
+
+@composite
+def _avg_pool(x: Tensor, *, pool: Pool, with_padding: bool, divisor: int | None) -> Tensor:
+    if not x.is_floating_point():
+        raise DtypeError("it takes floats; cast with .float()").naming("avg_pool", x)
+    sums = pool.cut(x.to(wide(x.dtype)), 0).sum(pool.tap_axes)
+    return (sums / (divisor or _counts(sums, pool, with_padding))).to(x.dtype)
+
+
+def _power_pooling(rank: int) -> Callable[..., Tensor]:
+    def lp_pool(
+        input: Tensor,
+        norm_type: float,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        ceil_mode: bool = False,
+    ) -> Tensor:
+        """sum(x ** p) ** (1 / p) over each window."""
+        if norm_type == 0:
+            raise ValueError("norm_type can't be 0")
+        if math.isinf(norm_type):
+            sign, pool = math.copysign(1, norm_type), (max_pool1d, max_pool2d, max_pool3d)[rank - 1]
+            return sign * pool(sign * input.abs(), kernel_size, stride, ceil_mode=ceil_mode)
+        average = (avg_pool1d, avg_pool2d, avg_pool3d)[rank - 1]
+        means = average(input**norm_type, kernel_size, stride, 0, ceil_mode)
+        taps = math.prod(per_axis(kernel_size, rank, "kernel_size"))
+        return (singe.where(means == 0, 0, means) * taps) ** (1 / norm_type)  # no slope at 0
+
+    return named(f"lp_pool{rank}d", lp_pool)
+
+
+lp_pool1d, lp_pool2d, lp_pool3d = map(_power_pooling, (1, 2, 3))
+
+
+def _unpooling(rank: int) -> Callable[..., Tensor]:
+    def max_unpool(
+        input: Tensor,
+        indices: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        output_size: Sequence[int] | None = None,
+    ) -> Tensor:
+        """Zeros, with each value put back where max pooling found it."""
+        name = max_unpool.__name__
+        check_rank(name, input, rank + 1, rank + 2)
+        check_same_shape(name, input, indices)
+        kernel = per_axis(kernel_size, rank, "kernel_size")
+        steps = per_axis(stride or kernel, rank, "stride")
+        axes = zip(input.shape[-rank:], kernel, steps, per_axis(padding, rank, "padding"))
+        usual = tuple((n - 1) * s + k - 2 * p for n, k, s, p in axes)
+        sizes = usual if output_size is None else tuple(output_size[-rank:])
+        if len(sizes) != rank or any(abs(a - b) >= s for a, b, s in zip(sizes, usual, steps)):
+            reason = f"output_size {sizes} must be within a stride {steps} of {usual}"
+            raise ShapeError(reason).naming(name, input)
+        zeros = input.new_zeros(*input.shape[:-rank], math.prod(sizes))
+        flat = scatter(zeros, indices.flatten(-rank), input.flatten(-rank), zeros.ndim - 1)
+        return flat.unflatten(-1, sizes)
+
+    return named(f"max_unpool{rank}d", max_unpool)
+
+
+max_unpool1d, max_unpool2d, max_unpool3d = map(_unpooling, (1, 2, 3))

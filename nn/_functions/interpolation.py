@@ -1,0 +1,158 @@
+"""Resizing in 1, 2 and 3 dimensions, one axis at a time."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import singe
+from singe import Tensor
+from singe._engine.composite import composite
+from singe._engine.dtypes import Dtype, wide
+from singe._engine.errors import DtypeError, ShapeError
+from singe._engine.value import Shape
+from singe._ops.arguments import per_axis
+from singe.nn._functions.adaptive import average_to
+from singe.nn._functions.formula import check_choice, check_rank, float32_in_autocast
+from singe.nn._functions.pooling import Sizes
+from singe.nn._functions.resampling import Taps, resample
+
+__all__ = ["interpolate", "upsample"]
+
+Factors = float | Sequence[float]
+
+_NEAREST = ("nearest", "nearest-exact")
+_RANKS = {"linear": 3, "bilinear": 4, "bicubic": 4, "trilinear": 5}
+
+
+def interpolate(
+    input: Tensor,
+    size: Sizes | None = None,
+    scale_factor: Factors | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    """Resize the axes after (N, C), to `size` or by `scale_factor`.
+
+    `mode` is "nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic" or "area".
+    """
+    _check(input, mode, align_corners, antialias)
+    old = input.shape[2:]
+    if (size is None) == (scale_factor is None) or (size is not None and recompute_scale_factor):
+        raise ValueError("give size or scale_factor; recompute_scale_factor goes with the second")
+    if size is not None:
+        new = per_axis(size, len(old), "size")
+    else:
+        factors = np.ravel(scale_factor).tolist()
+        if len(factors) not in (1, len(old)):
+            raise ValueError(f"scale_factor takes 1 or {len(old)} numbers, not {scale_factor}")
+        factors *= len(old) // len(factors)
+        new = tuple(math.floor(n * factor) for n, factor in zip(old, factors))
+    if min(*old, *new) < 1:
+        raise ShapeError(f"it can't resize {old} to {new}").naming("interpolate", input)
+    if mode == "area":
+        return average_to(input, new)
+    if align_corners:
+        steps = [(n - 1) / (m - 1) if m > 1 else 0.0 for n, m in zip(old, new)]
+    elif size is not None or recompute_scale_factor:
+        steps = [n / m for n, m in zip(old, new)]
+    else:
+        steps = [1 / factor for factor in factors]
+    if mode in _NEAREST:
+        return _nearest(input, new, steps, mode == "nearest-exact")
+    return _smooth(input, new, steps, mode == "bicubic", bool(align_corners), antialias)
+
+
+upsample = interpolate
+
+
+def _check(x: Tensor, mode: str, align_corners: bool | None, antialias: bool) -> None:
+    check_choice("interpolate's mode", mode, *_NEAREST, *_RANKS, "area")
+    check_rank(f"{mode} interpolation", x, *([_RANKS[mode]] if mode in _RANKS else [3, 4, 5]))
+    if align_corners is not None and mode not in _RANKS:
+        raise ValueError(f"align_corners is for the linear and cubic modes, not {mode!r}")
+    if antialias and mode not in ("bilinear", "bicubic"):
+        raise ValueError(f"antialias is for the modes 'bilinear' and 'bicubic', not {mode!r}")
+    if mode not in _NEAREST and not x.is_floating_point():
+        raise DtypeError("it takes floats; cast with .float()").naming(f"{mode} interpolation", x)
+
+
+@float32_in_autocast("cuda")
+def _nearest(x: Tensor, sizes: Shape, steps: list[float], is_exact: bool) -> Tensor:
+    axes = list(zip(x.shape[2:], sizes, steps))
+    if all(new % old == 0 and step == old / new for old, new, step in axes):
+        return _repeat(x, times=tuple(new // old for old, new, _ in axes))
+    for axis, each in enumerate(axes, 2):
+        x = x.index_select(axis, _nearest_sources(*each, is_exact, x.device))
+    return x
+
+
+@composite
+def _repeat(x: Tensor, *, times: Shape) -> Tensor:
+    pairs = list(zip(x.shape, (1, 1, *times)))
+    spaced = x.view([size for old, _ in pairs for size in (old, 1)])
+    repeated = spaced.expand([size for pair in pairs for size in pair])
+    return repeated.clone().view([old * count for old, count in pairs])
+
+
+@functools.lru_cache(maxsize=256)
+def _nearest_sources(old: int, new: int, step: float, is_exact: bool, device: str) -> Tensor:
+    """In float32, as in PyTorch: the rounding decides which pixel is nearest."""
+    places = (np.arange(new, dtype=np.float32) + 0.5 * is_exact) * np.float32(step)
+    return singe.tensor(np.minimum(places.astype(np.int64), old - 1), singe.int32, device)
+
+
+@float32_in_autocast("cuda")
+def _smooth(
+    input: Tensor, sizes: Shape, steps: list[float], is_cubic: bool, aligned: bool, antialias: bool
+) -> Tensor:
+    x = input.to(wide(input.dtype), copy=True)
+    for axis, (new, step) in reversed(list(enumerate(zip(sizes, steps), 2))):
+        if new == x.shape[axis] and (step == 1 or antialias or not is_cubic):
+            continue
+        if antialias:
+            x = resample(x, axis, _antialiased_taps, new, step, is_cubic)
+        else:
+            x = resample(x, axis, _point_taps, new, step, is_cubic, aligned, x.dtype)
+    return x.to(input.dtype)
+
+
+def cubic_pieces(distance: Any, a: float) -> tuple[Any, Any]:
+    """Keys's cubic kernel, of arrays or tensors: its values if within 1, and if from 1 to 2."""
+    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+    return near, a * (((distance - 5) * distance + 8) * distance - 4)
+
+
+def _kernel(offsets: np.ndarray, cubic: float | None) -> np.ndarray:
+    distance = abs(offsets)
+    if cubic is None:
+        return np.maximum(1 - distance, 0)
+    return np.select([distance < 1, distance < 2], cubic_pieces(distance, cubic))
+
+
+def _point_taps(
+    old: int, new: int, step: float, is_cubic: bool, aligned: bool, dtype: Dtype
+) -> Taps:
+    """The 2 or 4 neighbours of each sample point. Beyond the edge, the edge repeats."""
+    results = np.arange(new, dtype=dtype)
+    places = results * step if aligned else (results + 0.5) * step - 0.5
+    places = places if is_cubic else places.clip(0, old - 1)
+    sources = np.floor(places) + np.array([-1, 0, 1, 2] if is_cubic else [0, 1])[:, None]
+    weights = _kernel(sources - places, -0.75 if is_cubic else None)
+    return Taps(sources.clip(0, old - 1).astype(np.int64), weights)
+
+
+def _antialiased_taps(old: int, new: int, step: float, is_cubic: bool) -> Taps:
+    """As in Pillow: when shrinking, the kernel stretches to cover every input."""
+    stretch = max(step, 1)
+    reach = stretch * (2 if is_cubic else 1)
+    centres = (np.arange(new) + 0.5) * step
+    first = np.floor(centres - reach + 0.5).clip(min=0)
+    sources = first + np.arange(min(math.ceil(2 * reach), old))[:, None]
+    weights = _kernel((sources + 0.5 - centres) / stretch, -0.5 if is_cubic else None)
+    weights *= sources < old
+    return Taps(sources.clip(max=old - 1).astype(np.int64), weights / weights.sum(0))

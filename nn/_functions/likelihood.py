@@ -1,0 +1,147 @@
+"""Losses that are negative log-likelihoods, or divergences."""
+
+import math
+from typing import Any
+
+from singe import Tensor, where
+from singe._engine.composite import composite
+from singe._engine.errors import ShapeError
+from singe._engine.modes import modes
+from singe.nn._functions.activation import logsigmoid
+from singe.nn._functions.reduction import Legacy, check_same_shape, chosen, loss, reduced
+
+__all__ = [
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "gaussian_nll_loss", "kl_div",
+    "poisson_nll_loss",
+]  # fmt: skip
+
+
+def _can_read_freely(x: Tensor) -> bool:
+    """Whether values can be checked without waiting for a GPU or splitting a plan."""
+    return not x.is_cuda and modes.tapes is None and modes.graph is None
+
+
+def _weighted(name: str, losses: Tensor, weight: Tensor | None) -> Tensor:
+    weighted = losses if weight is None else losses * weight
+    if weighted.shape != losses.shape:
+        raise ShapeError("the weight must broadcast to the input").naming(name, losses, weight)
+    return weighted
+
+
+@loss
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The loss of probabilities against targets from 0 to 1. Logarithms stop at -100."""
+    check_same_shape("binary_cross_entropy", input, target)
+    if _can_read_freely(input) and ((input < 0) | (input > 1) | (target < 0) | (target > 1)).any():
+        raise ValueError(
+            "binary_cross_entropy takes values from 0 to 1; "
+            "for logits, use binary_cross_entropy_with_logits"
+        )
+    losses = _weighted("binary_cross_entropy", _bernoulli(input, target), weight)
+    return reduced(losses, chosen(size_average, reduce, reduction))
+
+
+def _log_chances(p: Tensor) -> tuple[Tensor, Tensor]:
+    return p.log().clamp(min=-100), (-p).log1p().clamp(min=-100)
+
+
+@composite
+def _bernoulli(p: Tensor, target: Tensor) -> Tensor:
+    yes, no = _log_chances(p)
+    return where((target < 0) | (target > 1), math.nan, (target - 1) * no - target * yes)
+
+
+@_bernoulli.gradient
+def _(grad: Tensor, p: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """It stays finite at 0 and 1, and still points toward the target."""
+    yes, no = _log_chances(p)
+    return grad * (p - target) / (p * (1 - p)).clamp(min=1e-12), grad * (no - yes)
+
+
+@loss
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """`binary_cross_entropy` of sigmoid(input), without overflow."""
+    name = "binary_cross_entropy_with_logits"
+    check_same_shape(name, input, target)
+    target = target.to(input.dtype) if not target.is_floating_point() else target
+    log_yes = logsigmoid(input)
+    losses = (target - 1) * (log_yes - input) - _weighted(name, target * log_yes, pos_weight)
+    return reduced(_weighted(name, losses, weight), chosen(size_average, reduce, reduction))
+
+
+@loss
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """The divergence of `target` from log-probabilities. "batchmean" gives its usual value."""
+    if log_target:
+        losses = target.exp() * (target - input)
+    else:
+        losses = target * target.masked_fill(target == 0, 1).log() - target * input
+    reduction = chosen(size_average, reduce, reduction)
+    if reduction == "batchmean":
+        return losses.sum() / (len(input) if input.ndim else 1)
+    return reduced(losses, reduction)
+
+
+@loss
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    size_average: Legacy = None,
+    eps: float = 1e-8,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The loss of a rate, or its logarithm, against counts. `full` adds Stirling's log(target!)."""
+    losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
+    if full:
+        n = target.clamp(min=1)
+        losses = losses + where(target <= 1, 0, n * n.log() - n + 0.5 * (2 * math.pi * n).log())
+    return reduced(losses, chosen(size_average, reduce, reduction))
+
+
+@loss
+def gaussian_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    var: Any,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:
+    """The loss of a mean and a variance, which is a number or may lack the last axis."""
+    if not isinstance(var, Tensor):
+        var = input.new_full((), var)
+    elif var.shape == input.shape[:-1]:
+        var = var.unsqueeze(-1)
+    elif var.ndim != input.ndim or any(v not in (1, n) for v, n in zip(var.shape, input.shape)):
+        reason = "the variance must broadcast to the input, or lack its last axis"
+        raise ShapeError(reason).naming("gaussian_nll_loss", input, var)
+    if _can_read_freely(var) and (var < 0).any():
+        raise ValueError("gaussian_nll_loss got a negative variance")
+    var = where(var < 0, math.nan, var + (var.clamp(min=eps) - var).detach())
+    losses = 0.5 * (var.log() + (input - target).square() / var + full * math.log(2 * math.pi))
+    return reduced(losses, reduction)

@@ -1,0 +1,80 @@
+"""Padding, from slices and joins, so that its gradient needs no scatter."""
+
+from collections.abc import Sequence
+
+import singe
+from singe import Tensor
+from singe._engine.autocast import widened
+from singe._engine.composite import composite
+from singe._engine.dispatch import apply
+from singe._engine.errors import ShapeError
+from singe._ops.arguments import as_shape
+from singe._primitives.assembly import Paste
+from singe._primitives.base import replaced
+from singe._primitives.views import Slice
+from singe.nn._functions.formula import check_choice
+
+__all__ = ["pad"]
+
+Sides = tuple[tuple[int, int], ...]  # what to add before and after each axis
+
+
+def pad(
+    input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Tensor:
+    """Grow the last axes by (before, after) pairs, the last axis first. Negative amounts crop.
+
+    `mode` is "constant", "reflect", "replicate" or "circular".
+    """
+    check_choice("pad's mode", mode, "constant", "reflect", "replicate", "circular")
+    amounts = as_shape(list(pad))
+    if len(amounts) % 2 or len(amounts) > 2 * input.ndim:
+        reason = f"{amounts} must be a pair of amounts for each of some last axes"
+        raise ShapeError(reason).naming("pad", input)
+    pairs = tuple(zip(amounts[::2], amounts[1::2]))
+    sides = ((0, 0),) * (input.ndim - len(pairs)) + pairs[::-1]
+    if any(size + min(a, 0) + min(b, 0) < 0 for size, (a, b) in zip(input.shape, sides)):
+        raise ShapeError(f"{amounts} crops more than there is").naming("pad", input)
+    if mode == "constant":
+        return _pad_constant(input, input.new_full((), value) if value else None, sides=sides)
+    if value:
+        raise ValueError(f"pad takes a value only in the mode 'constant', not {mode!r}")
+    is_widened = mode != "circular" and not input.is_cuda
+    return _pad_from_edges(widened(input) if is_widened else input, sides=sides, mode=mode)
+
+
+def _cropped(x: Tensor, sides: Sides) -> Tensor:
+    kept = (range(max(-a, 0), size + min(b, 0)) for size, (a, b) in zip(x.shape, sides))
+    return apply(Slice(tuple(kept)), x)
+
+
+@composite
+def _pad_constant(x: Tensor, value: Tensor | None, *, sides: Sides) -> Tensor:
+    shape = [size + sum(side) for size, side in zip(x.shape, sides)]
+    x = _cropped(x, sides)
+    region = (range(max(a, 0), max(a, 0) + size) for size, (a, _) in zip(x.shape, sides))
+    background = x.new_zeros(shape) if value is None else value.expand(shape)
+    return apply(Paste(Slice(tuple(region))), background, x)
+
+
+@composite
+def _pad_from_edges(input: Tensor, *, sides: Sides, mode: str) -> Tensor:
+    x = _cropped(input, sides) if mode == "circular" else input
+    for axis, side in enumerate(sides):
+        size, (before, after) = x.shape[axis], (max(amount, 0) for amount in side)
+        if not (before or after):
+            continue
+        if not size or (mode != "replicate" and max(side) > size - (mode == "reflect")):
+            reason = f"axis {axis}, of size {size}, is too short for {mode} padding of {side}"
+            raise ShapeError(reason).naming("pad", input)
+        ends = {
+            "reflect": (range(before, 0, -1), range(size - 2, size - 2 - after, -1)),
+            "replicate": (range(1), range(size - 1, size)),
+            "circular": (range(size - before, size), range(after)),
+        }[mode]
+        head, tail = (
+            apply(Slice.along(x.shape, axis, end), x).expand(replaced(x.shape, axis, amount))
+            for end, amount in zip(ends, (before, after))
+        )
+        x = singe.cat([part for part in (head, x, tail) if part.shape[axis]], axis)
+    return x.clone() if mode == "circular" else _cropped(x, sides)

@@ -1,0 +1,70 @@
+"""The base of layers that only hold the options of a function."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, ClassVar, dataclass_transform
+
+from singe import Tensor
+from singe.nn._module import Module
+
+
+@dataclass_transform(eq_default=False)
+class Stateless(Module):
+    """A layer that is declared like a dataclass, with the function that it calls.
+
+    Its fields are its constructor's arguments, and are passed to the function by name; so is
+    `training`, if the function takes it. Fields for tensors become buffers.
+    """
+
+    _fields: ClassVar[dict[str, inspect.Parameter]] = {}
+    _options: ClassVar[list[str]]
+    _function: ClassVar[Callable[..., Any]]
+
+    def __init_subclass__(cls, function: Callable[..., Any] | None = None) -> None:
+        if not cls.__module__.startswith(__package__):
+            return  # the annotations of a user's subclass are its own business
+        cls._fields = cls._fields | _take_fields(cls)
+        if function is not None:
+            takes_mode = "training" in inspect.signature(function).parameters
+            cls._options = [*cls._fields, *["training"] * takes_mode]
+            cls._function = staticmethod(function)
+            cls.__init__ = _constructor(cls)  # type: ignore[method-assign]
+            cls.__doc__ = f"`functional.{function.__name__}` as a module.\n\n{function.__doc__}"
+
+    def _finish(self) -> None:
+        """Check or complete the options, once they are set."""
+
+    def forward(self, *inputs: Any, **named: Any) -> Any:
+        options = {name: getattr(self, name) for name in self._options}
+        return type(self)._function(*inputs, **named, **options)
+
+
+def _take_fields(cls: type) -> dict[str, inspect.Parameter]:
+    """The class's annotated names. Their defaults leave the class, where they would hide buffers."""
+    fields = {}
+    for name, annotation in inspect.get_annotations(cls).items():
+        default = vars(cls).get(name, inspect.Parameter.empty)
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        fields[name] = inspect.Parameter(name, kind, default=default, annotation=annotation)
+        if name in vars(cls):
+            delattr(cls, name)
+    return fields
+
+
+def _constructor(cls: type[Stateless]) -> Callable[..., None]:
+    instance = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    signature = inspect.Signature([instance, *cls._fields.values()])
+
+    def __init__(self: Stateless, *args: Any, **kwargs: Any) -> None:
+        Module.__init__(self)
+        try:
+            given = signature.bind(self, *args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f"{cls.__name__}({', '.join(cls._fields)}): {error}") from None
+        for name, field in cls._fields.items():
+            store = self.register_buffer if field.annotation == Tensor | None else self.__setattr__
+            store(name, given.get(name, field.default))
+        self._finish()
+
+    __init__.__signature__ = signature  # type: ignore[attr-defined]
+    return __init__

@@ -15,20 +15,22 @@ from ._image import from_planes, ordered_range, pair, size_of, to_planes
 from ._resample import InterpolationMode, resize
 
 
+def _mirrored(img: Any, axis: int) -> Any:
+    if isinstance(img, singe.Tensor):
+        return img.index_select(axis, singe.arange(img.shape[axis] - 1, -1, -1, device=img.device))
+    return from_planes(np.flip(to_planes(img), axis), img)
+
+
 def hflip(img: Any) -> Any:
     """Mirror left to right."""
-    if isinstance(img, singe.Tensor):
-        return img.flip(-1)
-    if isinstance(img, Image.Image):
+    if isinstance(img, Image.Image):  # the commonest augmentation, and faster in Pillow
         return img.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-    return from_planes(to_planes(img)[..., ::-1], img)
+    return _mirrored(img, -1)
 
 
 def vflip(img: Any) -> Any:
     """Mirror top to bottom."""
-    if isinstance(img, singe.Tensor):
-        return img.flip(-2)
-    return from_planes(to_planes(img)[..., ::-1, :], img)
+    return _mirrored(img, -2)
 
 
 def pad(

@@ -2,6 +2,13 @@
 
 import importlib as _importlib
 import typing as _typing
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
+
+from numpy import dtype as dtype
+from numpy import newaxis as newaxis
 
 from singe._engine.autocast import autocast as autocast
 from singe._engine.device import Device as _Device
@@ -19,17 +26,31 @@ from singe._engine.dtypes import promote_types as promote_types
 from singe._engine.dtypes import uint8 as uint8
 from singe._engine.value import Size as Size
 from singe._jit.recording import jit as jit
+from singe._ops.arrangement import *
 from singe._ops.complex_numbers import *
 from singe._ops.conversion import *
 from singe._ops.creation import *
+from singe._ops.cumulative import *
+from singe._ops.einsum import *
 from singe._ops.gradients import *
+from singe._ops.grids import *
 from singe._ops.indexing import *
+from singe._ops.information import *
+from singe._ops.legacy import *
+from singe._ops.logic import *
+from singe._ops.parts import *
 from singe._ops.pointwise import *
 from singe._ops.products import *
 from singe._ops.random import *
 from singe._ops.reductions import *
+from singe._ops.sampling import *
+from singe._ops.searching import *
 from singe._ops.shape import *
 from singe._ops.signal import *
+from singe._ops.sorting import *
+from singe._ops.statistics import *
+from singe._ops.subscript import *
+from singe._ops.transcendental import *
 from singe._settings import *
 from singe._tensor import Tensor as Tensor
 

@@ -1,4 +1,4 @@
-"""The Tensor class: its attributes, and the table that makes ops its methods."""
+"""The Tensor class: its attributes and protocols. Most of its methods are in _methods/."""
 
 from __future__ import annotations
 
@@ -15,37 +15,21 @@ from singe._engine.errors import ShapeError
 from singe._engine.handle import Handle
 from singe._engine.history import Leaf, Step
 from singe._engine.value import Size, Value
+from singe._methods.burn import BurnMethods
+from singe._methods.elementwise import ElementwiseMethods
+from singe._methods.reducing import ReducingMethods
+from singe._methods.structural import StructuralMethods
 from singe._ops import (
     complex_numbers,
     conversion,
     creation,
     gradients,
-    indexing,
-    pointwise,
-    products,
-    reductions,
+    information,
+    legacy,
     signal,
-    subscript,
-    writes,
 )
-from singe._ops import shape as shapes
 from singe._ops.arguments import as_axis
-from singe._ops.writes import in_place
 from singe._primitives.base import Array
-
-
-def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
-    return lambda self, other: function(other, self)
-
-
-def _equality(function: Callable[[Any, Any], Tensor]) -> Any:
-    """`x == None` and `x == "name"` are plain False, as in PyTorch."""
-
-    def method(self: Tensor, other: Any) -> Any:
-        is_numeric = isinstance(other, Handle | int | float | complex) or hasattr(other, "dtype")
-        return function(self, other) if is_numeric else NotImplemented
-
-    return method
 
 
 def _cast_to(dtype: Dtype) -> Callable[[Tensor], Tensor]:
@@ -59,7 +43,7 @@ def _restored(cls: type[Tensor], data: Any, device: Device, requires_grad: bool)
     return tensor.requires_grad_(requires_grad)
 
 
-class Tensor(Handle):
+class Tensor(Handle, ElementwiseMethods, StructuralMethods, ReducingMethods, BurnMethods):
     """An n-dimensional array on a device, with PyTorch's methods. Make one with `singe.tensor`.
 
     `Tensor(data)` and `Tensor(2, 3)` give float32, as in PyTorch.
@@ -70,11 +54,7 @@ class Tensor(Handle):
     __hash__ = object.__hash__
 
     def __init__(self, *data: Any, device: str | None = None) -> None:
-        if builtins.all(isinstance(each, builtins.int | Size) for each in data):
-            self._value = creation.zeros(*data or (0,), device=device)._value
-        else:
-            (values,) = data
-            self._value = creation.tensor(values, dtypes.float32, device)._value
+        self._value = legacy.from_sizes_or_data(data, dtypes.float32, device)._value
         self._edge = self._alias = self._grad = None
 
     # What it is
@@ -110,17 +90,20 @@ class Tensor(Handle):
     def dim(self) -> builtins.int:
         return self.ndim
 
-    def numel(self) -> builtins.int:
-        return self._value.spec.numel
-
     def element_size(self) -> builtins.int:
         return self.dtype.itemsize
 
-    def is_floating_point(self) -> builtins.bool:
-        return dtypes.is_float(self.dtype)
+    def get_device(self) -> builtins.int:
+        """The GPU's index, or -1 on the CPU."""
+        return -1 if self.device.index is None else self.device.index
 
-    def is_complex(self) -> builtins.bool:
-        return self.dtype.kind == "c"
+    ndimension = dim
+    itemsize = property(element_size)
+    is_cpu = property(lambda self: self.device is CPU)
+    is_meta = is_quantized = is_sparse = False
+    is_complex = information.is_complex
+    is_floating_point = information.is_floating_point
+    numel = nelement = information.numel
 
     # Autodiff
 
@@ -187,6 +170,12 @@ class Tensor(Handle):
     def __iter__(self) -> Iterator[Tensor]:
         return (self[row] for row in range(len(self)))
 
+    def __reversed__(self) -> Tensor:
+        return self.flip(0)
+
+    def __contains__(self, element: Any) -> builtins.bool:
+        return builtins.bool((self == element).any())
+
     def __bool__(self) -> builtins.bool:
         return builtins.bool(self.item())
 
@@ -219,8 +208,6 @@ class Tensor(Handle):
         return twin
 
     __repr__ = conversion.describe
-    __getitem__ = subscript.get_item
-    __setitem__ = subscript.set_item
 
     # Conversion
 
@@ -230,11 +217,17 @@ class Tensor(Handle):
     def cuda(self, device: Any = None, non_blocking: builtins.bool = False) -> Tensor:
         return self.to("cuda" if device is None else device)
 
+    def pin_memory(self) -> Tensor:
+        """A speed hint that changes nothing."""
+        return self
+
     clone = conversion.clone
     item = conversion.item
     numpy = conversion.numpy
     to = conversion.to
     tolist = conversion.tolist
+    type = legacy.type_
+    type_as = conversion.type_as
     bfloat16 = _cast_to(dtypes.bfloat16)
     bool = _cast_to(dtypes.bool_)
     byte = _cast_to(dtypes.uint8)
@@ -245,123 +238,11 @@ class Tensor(Handle):
     int = _cast_to(dtypes.int32)
     long = _cast_to(dtypes.int64)
     short = _cast_to(dtypes.int16)
+    new = legacy.new
     new_empty = new_zeros = creation.new_zeros
     new_full = creation.new_full
     new_ones = creation.new_ones
     new_tensor = creation.new_tensor
-
-    # Views
-
-    @property
-    def T(self) -> Tensor:
-        return self.permute(range(self.ndim)[::-1])
-
-    @property
-    def mT(self) -> Tensor:
-        return self.transpose(-2, -1)
-
-    contiguous = shapes.contiguous
-    expand = shapes.expand
-    flatten = shapes.flatten
-    is_contiguous = shapes.is_contiguous
-    narrow = shapes.narrow
-    permute = shapes.permute
-    reshape = shapes.reshape
-    squeeze = shapes.squeeze
-    sum_to_size = shapes.sum_to_size
-    t = shapes.t
-    transpose = shapes.transpose
-    unflatten = shapes.unflatten
-    unsqueeze = shapes.unsqueeze
-    view = shapes.view
-
-    # Operators
-
-    __abs__ = abs = pointwise.abs
-    __add__ = __radd__ = add = pointwise.add
-    __and__ = __rand__ = bitwise_and = pointwise.bitwise_and
-    __floordiv__ = floor_divide = pointwise.floor_divide
-    __ge__ = ge = pointwise.ge
-    __gt__ = gt = pointwise.gt
-    __invert__ = bitwise_not = pointwise.bitwise_not
-    __le__ = le = pointwise.le
-    __lt__ = lt = pointwise.lt
-    __matmul__ = matmul = products.matmul
-    __mod__ = remainder = pointwise.remainder
-    __mul__ = __rmul__ = mul = pointwise.mul
-    __neg__ = neg = pointwise.neg
-    __or__ = __ror__ = bitwise_or = pointwise.bitwise_or
-    __pow__ = pow = pointwise.pow
-    __sub__ = sub = pointwise.sub
-    __truediv__ = div = pointwise.div
-    __xor__ = __rxor__ = bitwise_xor = pointwise.bitwise_xor
-    __eq__ = _equality(pointwise.eq)
-    __ne__ = _equality(pointwise.ne)
-    __rfloordiv__ = _reflected(pointwise.floor_divide)
-    __rmatmul__ = _reflected(products.matmul)
-    __rmod__ = _reflected(pointwise.remainder)
-    __rpow__ = _reflected(pointwise.pow)
-    __rsub__ = _reflected(pointwise.sub)
-    __rtruediv__ = _reflected(pointwise.div)
-    __iadd__ = add_ = in_place(pointwise.add)
-    __iand__ = bitwise_and_ = in_place(pointwise.bitwise_and)
-    __ifloordiv__ = floor_divide_ = in_place(pointwise.floor_divide)
-    __imod__ = remainder_ = in_place(pointwise.remainder)
-    __imul__ = mul_ = in_place(pointwise.mul)
-    __ior__ = bitwise_or_ = in_place(pointwise.bitwise_or)
-    __ipow__ = pow_ = in_place(pointwise.pow)
-    __isub__ = sub_ = in_place(pointwise.sub)
-    __itruediv__ = div_ = in_place(pointwise.div)
-    __ixor__ = bitwise_xor_ = in_place(pointwise.bitwise_xor)
-
-    # Other ops
-
-    ceil = pointwise.ceil
-    clamp = pointwise.clamp
-    cos = pointwise.cos
-    eq = pointwise.eq
-    erf = pointwise.erf
-    exp = pointwise.exp
-    expm1 = pointwise.expm1
-    floor = pointwise.floor
-    isfinite = pointwise.isfinite
-    isinf = pointwise.isinf
-    isnan = pointwise.isnan
-    log = pointwise.log
-    log1p = pointwise.log1p
-    masked_fill = pointwise.masked_fill
-    maximum = pointwise.maximum
-    minimum = pointwise.minimum
-    ne = pointwise.ne
-    relu = pointwise.relu
-    round = pointwise.round
-    rsqrt = pointwise.rsqrt
-    sigmoid = pointwise.sigmoid
-    sign = pointwise.sign
-    sin = pointwise.sin
-    sqrt = pointwise.sqrt
-    square = pointwise.square
-    tanh = pointwise.tanh
-    trunc = pointwise.trunc
-    all = reductions.all
-    amax = reductions.amax
-    amin = reductions.amin
-    any = reductions.any
-    argmax = reductions.argmax
-    argmin = reductions.argmin
-    log_softmax = reductions.log_softmax
-    logsumexp = reductions.logsumexp
-    max = reductions.max
-    mean = reductions.mean
-    min = reductions.min
-    prod = reductions.prod
-    softmax = reductions.softmax
-    std = reductions.std
-    sum = reductions.sum
-    var = reductions.var
-    gather = indexing.gather
-    index_select = indexing.index_select
-    index_put = subscript.index_put
 
     # Complex numbers and signals
 
@@ -379,14 +260,3 @@ class Tensor(Handle):
     sgn = complex_numbers.sgn
     istft = signal.istft
     stft = signal.stft
-
-    # Writes
-
-    clamp_ = in_place(pointwise.clamp)
-    copy_ = writes.copy_
-    fill_ = writes.fill_
-    masked_fill_ = in_place(pointwise.masked_fill)
-    normal_ = writes.normal_
-    relu_ = in_place(pointwise.relu)
-    uniform_ = writes.uniform_
-    zero_ = writes.zero_

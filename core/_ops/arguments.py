@@ -2,13 +2,31 @@
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
 
+from singe._engine.errors import ShapeError
+from singe._engine.handle import Handle
 from singe._engine.value import Shape
 
 Dims = int | Sequence[int] | None
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def numpy_keywords(function: Function) -> Function:
+    """As in PyTorch, let `axis` and `keepdims` stand for `dim` and `keepdim`."""
+
+    @functools.wraps(function)
+    def renaming(*args: Any, **options: Any) -> Any:
+        if "axis" in options:
+            return renaming(*args, dim=options.pop("axis"), **options)
+        if "keepdims" in options:
+            return renaming(*args, keepdim=options.pop("keepdims"), **options)
+        return function(*args, **options)
+
+    return cast(Function, renaming)
 
 
 def as_axis(dim: int, rank: int) -> int:
@@ -17,6 +35,13 @@ def as_axis(dim: int, rank: int) -> int:
     if not -limit <= dim < limit:
         raise IndexError(f"dim {dim} is out of range for {rank} axes: use {-limit} to {limit - 1}")
     return operator.index(dim) % limit
+
+
+def existing_axis(name: str, x: Handle, dim: int) -> int:
+    """`as_axis`, for an op that has no meaning on a 0-d tensor."""
+    if not x._spec.shape:
+        raise ShapeError("a 0-d tensor has no axes").naming(name, x)
+    return as_axis(dim, len(x._spec.shape))
 
 
 def as_axes(dim: Dims, rank: int) -> tuple[int, ...]:

@@ -103,6 +103,11 @@ def _moved(input: Tensor, device: Device) -> Tensor:
     return with_history(call, [input._edge], [value], [Value(call.output, data)])[0]
 
 
+def type_as(input: Tensor, other: Tensor) -> Tensor:
+    """In the dtype of `other`, and on its device."""
+    return to(input, other)
+
+
 def clone(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
     """A tensor that shares no writes with `input`. Values are immutable, so nothing is copied."""
     value = input._current()

@@ -1,16 +1,19 @@
-"""Arithmetic, comparisons and math on each element."""
+"""Arithmetic, rounding and selection on each element."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, overload
 
 from singe._engine import dtypes
 from singe._engine.autocast import widened
+from singe._engine.composite import composite
 from singe._engine.dispatch import apply
+from singe._engine.errors import DtypeError
 from singe._engine.handle import Handle
 from singe._engine.value import Number
 from singe._ops import complex_numbers
+from singe._ops.information import finfo, result_type
 from singe._primitives import elementwise as ops
 
 if TYPE_CHECKING:
@@ -19,11 +22,11 @@ if TYPE_CHECKING:
     Operand = Tensor | Number
 
 __all__ = [
-    "abs", "add", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "ceil", "clamp", "cos",
-    "div", "eq", "erf", "exp", "expm1", "floor", "floor_divide", "ge", "gt", "isfinite", "isinf",
-    "isnan", "le", "log", "log1p", "lt", "masked_fill", "maximum", "minimum", "mul", "ne", "neg",
-    "pow", "relu", "remainder", "round", "rsqrt", "sigmoid", "sign", "sin", "sqrt", "square", "sub",
-    "tanh", "trunc", "where",
+    "abs", "absolute", "add", "addcdiv", "addcmul", "ceil", "clamp", "clamp_max", "clamp_min",
+    "clip", "copysign", "div", "divide", "fix", "floor", "floor_divide", "fmax", "fmin", "fmod",
+    "frac", "heaviside", "lerp", "masked_fill", "maximum", "minimum", "mul", "multiply",
+    "nan_to_num", "neg", "negative", "positive", "pow", "reciprocal", "relu", "remainder", "round",
+    "rsub", "sign", "square", "sub", "subtract", "true_divide", "trunc", "where",
 ]  # fmt: skip
 
 
@@ -50,46 +53,32 @@ def binary(op: ops.Elementwise, doc: str) -> Callable[[Operand, Operand], Tensor
 
 def _rounding(op: ops.Elementwise, doc: str) -> Callable[[Tensor], Tensor]:
     def function(input: Tensor) -> Tensor:
-        return apply(op, input) if input.is_floating_point() else input.clone()
+        return apply(op, input) if dtypes.is_differentiable(input.dtype) else input.clone()
 
     function.__name__, function.__qualname__, function.__doc__ = op.name, op.name, doc
     return function
 
 
-neg = unary(ops.NEG, "-x.")
-abs = unary(ops.ABS, "The absolute value.")
+neg = negative = unary(ops.NEG, "-x.")
+abs = absolute = unary(ops.ABS, "The absolute value.")
 sign = unary(ops.SIGN, "-1, 0 or 1.")
 relu = unary(ops.RELU, "max(x, 0).")
-exp = unary(ops.EXP, "e to the power x.", widens=True)
-expm1 = unary(ops.EXPM1, "exp(x) - 1, exact near 0.", widens=True)
-log = unary(ops.LOG, "The natural logarithm.", widens=True)
-log1p = unary(ops.LOG1P, "log(1 + x), exact near 0.", widens=True)
-sqrt = unary(ops.SQRT, "The square root.")
-rsqrt = unary(ops.RSQRT, "1 / sqrt(x).", widens=True)
-sin = unary(ops.SIN, "The sine.")
-cos = unary(ops.COS, "The cosine.")
-tanh = unary(ops.TANH, "The hyperbolic tangent.")
-sigmoid = unary(ops.SIGMOID, "1 / (1 + exp(-x)).")
-erf = unary(ops.ERF, "The error function.")
-bitwise_not = unary(ops.NOT, "Every bit flipped.")
 floor = _rounding(ops.FLOOR, "Rounded down.")
 ceil = _rounding(ops.CEIL, "Rounded up.")
-trunc = _rounding(ops.TRUNC, "Rounded toward zero.")
+trunc = fix = _rounding(ops.TRUNC, "Rounded toward zero.")
 
-mul = binary(ops.MUL, "The product.")
+mul = multiply = binary(ops.MUL, "The product.")
+true_divide = binary(ops.DIV, "The exact quotient.")
 floor_divide = binary(ops.FLOOR_DIVIDE, "The quotient, rounded down.")
 remainder = binary(ops.REMAINDER, "The remainder, with the sign of the divisor.")
+copysign = binary(ops.COPYSIGN, "The size of `input` with the sign of `other`.")
 maximum = binary(ops.MAXIMUM, "The larger of two; NaN wins.")
 minimum = binary(ops.MINIMUM, "The smaller of two; NaN wins.")
-eq = binary(ops.EQ, "input == other.")
-ne = binary(ops.NE, "input != other.")
-lt = binary(ops.LT, "input < other.")
-le = binary(ops.LE, "input <= other.")
-gt = binary(ops.GT, "input > other.")
-ge = binary(ops.GE, "input >= other.")
-bitwise_and = binary(ops.AND, "input & other.")
-bitwise_or = binary(ops.OR, "input | other.")
-bitwise_xor = binary(ops.XOR, "input ^ other.")
+
+
+def positive(input: Tensor) -> Tensor:
+    """+x, which is x itself."""
+    return input
 
 
 def add(input: Operand, other: Operand, *, alpha: Number | None = None) -> Tensor:
@@ -100,6 +89,11 @@ def add(input: Operand, other: Operand, *, alpha: Number | None = None) -> Tenso
 def sub(input: Operand, other: Operand, *, alpha: Number | None = None) -> Tensor:
     """input - alpha * other."""
     return apply(ops.SUB, input, other if alpha is None else other * alpha)
+
+
+def rsub(input: Operand, other: Operand, *, alpha: Number | None = None) -> Tensor:
+    """other - alpha * input."""
+    return sub(other, input, alpha=alpha)
 
 
 def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
@@ -116,13 +110,29 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
     return floored + ((floored < 0) & (remainder(input, other) != 0))
 
 
+def fmod(input: Tensor, other: Operand) -> Tensor:
+    """The remainder, with the sign of `input`."""
+    if dtypes.is_float(result_type(input, other)):
+        return apply(ops.FMOD, input, other)
+    return input - div(input, other, rounding_mode="trunc") * other
+
+
+def reciprocal(input: Tensor) -> Tensor:
+    """1 / x."""
+    return 1 / (widened(input) if input.is_cuda else input)
+
+
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """`input` to the power `exponent`."""
-    if isinstance(input, Handle) and not isinstance(exponent, Handle):
-        if exponent == 2 and (dtypes.is_differentiable(input.dtype) or isinstance(exponent, int)):
+    if isinstance(input, Handle) and isinstance(exponent, int | float):
+        is_whole = not dtypes.is_differentiable(input.dtype) and isinstance(exponent, int)
+        if exponent == 2 and (is_whole or dtypes.is_differentiable(input.dtype)):
             return square(input)
-        if isinstance(exponent, int) and exponent < 0 and not dtypes.is_differentiable(input.dtype):
-            raise ValueError("integers have no negative powers; cast with .float()")
+        if exponent < 0 and is_whole:
+            raise DtypeError("integers have no negative powers; cast with .float()").naming(
+                "pow", input, exponent
+            )
+        input = widened(input) if input.is_cuda else input
     if complex_numbers.any_complex(input, exponent):
         return complex_numbers.power(input, exponent)
     return apply(ops.POW, input, exponent)
@@ -130,13 +140,13 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
 
 def square(input: Tensor) -> Tensor:
     """x * x."""
-    x = widened(input) if input.is_cuda else input.long() if input.dtype == dtypes.bool_ else input
+    x = input.long() if input.dtype == dtypes.bool_ else widened(input) if input.is_cuda else input
     return x * x
 
 
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Rounded to the nearest, and halves to even."""
-    if not input.is_floating_point():
+    if not dtypes.is_differentiable(input.dtype):
         return input.clone()
     if decimals == 0:
         return apply(ops.RINT, input)
@@ -144,13 +154,50 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     return (apply(ops.RINT, input.to(dtypes.wide(input.dtype)) * scale) / scale).to(input.dtype)
 
 
-def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
-    """`input` where `condition` holds, and `other` elsewhere."""
+def frac(input: Tensor) -> Tensor:
+    """What follows the decimal point, with the sign of x."""
+    return input - trunc(input)
+
+
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+    """input + value * tensor1 * tensor2."""
+    return input + value * tensor1 * tensor2
+
+
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+    """input + value * tensor1 / tensor2."""
+    return input + value * tensor1 / tensor2
+
+
+def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
+    """input + weight * (end - input), which is exactly `end` at a weight of 1."""
+    return _lerp(input, end, weight)
+
+
+@composite
+def _lerp(start: Tensor, end: Tensor, weight: Any) -> Tensor:
+    dtype = result_type(start, end)
+    start, end = start.to(dtypes.wide(dtype)), end.to(dtypes.wide(dtype))
+    gap = end - start
+    return where(weight < 0.5, start + weight * gap, end - (1 - weight) * gap).to(dtype)
+
+
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, input: Operand, other: Operand) -> Tensor: ...
+def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
+    """`input` where `condition` holds, and `other` elsewhere. Alone, the indices where it holds."""
+    if input is None and other is None:
+        return condition.nonzero(as_tuple=True)
     return apply(ops.WHERE, condition, input, other)
 
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`input`, with `value` where `mask` holds."""
+    if mask.dtype != dtypes.bool_:
+        reason = "the mask must be bool; compare it, or cast with .bool()"
+        raise DtypeError(reason).naming("masked_fill", input, mask)
     filler = value.to(input.dtype) if isinstance(value, Handle) else input.new_full((), value)
     return where(mask, filler, input)
 
@@ -159,22 +206,54 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     """Limited to [min, max]. At a bound, the gradient goes to `input`."""
     if min is None and max is None:
         raise ValueError("clamp needs min, max or both")
-    raised = input if min is None else where(input < min, min, input)
-    return raised if max is None else where(raised > max, max, raised)
+    raised = input if min is None else clamp_min(input, min)
+    return raised if max is None else clamp_max(raised, max)
 
 
-def isnan(input: Tensor) -> Tensor:
-    """Which elements are NaN."""
-    return input != input
+def clamp_min(input: Tensor, min: Operand) -> Tensor:
+    """Raised to at least `min`."""
+    return apply(ops.CLAMP_MIN, input, _within_dtype(min, input))
 
 
-def isinf(input: Tensor) -> Tensor:
-    """Which elements are infinite."""
-    if input.is_complex():
-        return isinf(input.real) | isinf(input.imag)
-    return (input == float("inf")) | (input == -float("inf"))
+def clamp_max(input: Tensor, max: Operand) -> Tensor:
+    """Lowered to at most `max`."""
+    return apply(ops.CLAMP_MAX, input, _within_dtype(max, input))
 
 
-def isfinite(input: Tensor) -> Tensor:
-    """Which elements are neither infinite nor NaN."""
-    return ~(isnan(input) | isinf(input))
+def _within_dtype(bound: Operand, x: Tensor) -> Operand:
+    """A bound that an integer dtype can't hold would wrap around."""
+    if isinstance(bound, int) and dtypes.kind(x.dtype) is dtypes.Kind.INT:
+        low, high = dtypes.limits(x.dtype)
+        if not low <= bound <= high:
+            raise OverflowError(f"the bound {bound} doesn't fit in {x.dtype}; use a wider dtype")
+    return bound
+
+
+def fmax(input: Tensor, other: Tensor) -> Tensor:
+    """The larger of two; NaN loses."""
+    return where((input >= other) | other.isnan(), input, other)
+
+
+def fmin(input: Tensor, other: Tensor) -> Tensor:
+    """The smaller of two; NaN loses."""
+    return where((input <= other) | other.isnan(), input, other)
+
+
+def heaviside(input: Tensor, values: Tensor) -> Tensor:
+    """0 below zero, `values` at it and 1 above."""
+    return where(input == 0, values, (input > 0).to(input.dtype))
+
+
+def nan_to_num(
+    input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """With NaN replaced, and infinities too: by default, by the dtype's extreme finite values."""
+    if not input.is_floating_point():
+        return input.clone()
+    largest = finfo(input.dtype).max
+    result = where(input.isnan(), nan or 0.0, input)
+    result = where(input.isposinf(), largest if posinf is None else posinf, result)
+    return where(input.isneginf(), -largest if neginf is None else neginf, result)
+
+
+clip, divide, subtract = clamp, div, sub

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply
 from singe._engine.errors import DtypeError, OperandError, ShapeError
 from singe._engine.handle import Handle
+from singe._engine.value import Number
+from singe._ops.arguments import as_axis, as_shape
 from singe._ops.creation import as_tensor
+from singe._ops.shape import broadcast_shapes
 from singe._primitives.matmul import MATMUL
 
 if TYPE_CHECKING:
     from singe import Tensor
 
-__all__ = ["matmul"]
+__all__ = [
+    "addbmm", "addmm", "addmv", "addr", "baddbmm", "bmm", "cross", "dot", "ger", "inner", "kron",
+    "matmul", "mm", "mv", "outer", "tensordot", "vdot",
+]  # fmt: skip
 
 
 def matmul(input: Tensor, other: Tensor) -> Tensor:
@@ -53,3 +59,132 @@ def _check(a: Tensor, b: Tensor) -> None:
         error = DtypeError("they must have one dtype; cast with .to(dtype)")
     if error:
         raise error.naming("matmul", a, b)
+
+
+def _ranked(name: str, ranks: tuple[int, int], a: Tensor, b: Tensor) -> Tensor:
+    """`matmul`, for operands of just these ranks that don't broadcast."""
+    if (a.ndim, b.ndim) != ranks or a.shape[:-2] != b.shape[:-2]:
+        reason = f"it takes {ranks[0]} and {ranks[1]} axes, and doesn't broadcast; use matmul"
+        raise ShapeError(reason).naming(name, a, b)
+    return matmul(a, b)
+
+
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The product of two matrices."""
+    return _ranked("mm", (2, 2), input, mat2)
+
+
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The products of two equally long batches of matrices."""
+    return _ranked("bmm", (3, 3), input, mat2)
+
+
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """The product of a matrix and a vector."""
+    return _ranked("mv", (2, 1), input, vec)
+
+
+def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """The inner product of two vectors."""
+    return _ranked("dot", (1, 1), input, tensor)
+
+
+def vdot(input: Tensor, other: Tensor) -> Tensor:
+    """The inner product of two vectors, the first conjugated."""
+    return _ranked("vdot", (1, 1), input.conj(), other)
+
+
+def inner(input: Tensor, other: Tensor) -> Tensor:
+    """The sums of products over the last axis of each."""
+    return tensordot(input, other, ([-1], [-1])) if input.ndim and other.ndim else input * other
+
+
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """Each element of one vector times each of another."""
+    if input.ndim != 1 or vec2.ndim != 1:
+        raise ShapeError("it takes two vectors").naming("outer", input, vec2)
+    return input.unsqueeze(1) * vec2
+
+
+def _added(name: str, input: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
+    if broadcast_shapes(input.shape, product.shape) != product.shape:
+        raise ShapeError("the addend must broadcast to the product").naming(name, input, product)
+    (addend,) = narrowed(input)
+    scaled = product if alpha == 1 else product * alpha
+    return scaled if beta == 0 else scaled + (addend if beta == 1 else addend * beta)
+
+
+def addmm(
+    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """beta * input + alpha * mm(mat1, mat2). With a beta of 0, NaN in `input` is ignored."""
+    return _added("addmm", input, mm(mat1, mat2), beta, alpha)
+
+
+def addmv(
+    input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """Like `addmm`, with `mv`."""
+    return _added("addmv", input, mv(mat, vec), beta, alpha)
+
+
+def addr(
+    input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """Like `addmm`, with `outer`."""
+    return _added("addr", input, outer(vec1, vec2), beta, alpha)
+
+
+def baddbmm(
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """Like `addmm`, with `bmm`."""
+    return _added("baddbmm", input, bmm(batch1, batch2), beta, alpha)
+
+
+def addbmm(
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """Like `addmm`, with the sum of the products that `bmm` gives."""
+    products = bmm(batch1, batch2)
+    return _added("addbmm", input, products.sum(0, dtype=products.dtype), beta, alpha)
+
+
+def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
+    """Sums of products over the last `dims` axes of `a` and the first of `b`, or two listed sets."""
+    if isinstance(dims, int) and dims < 0:
+        raise ValueError(f"tensordot's dims must be 0 or more, not {dims}")
+    listed = (range(-dims, 0), range(dims)) if isinstance(dims, int) else dims
+    left, right = (
+        [as_axis(dim, x.ndim) for dim in as_shape([each])] for x, each in zip((a, b), listed)
+    )
+    summed = [a.shape[axis] for axis in left]
+    if summed != [b.shape[axis] for axis in right]:
+        raise ShapeError(f"the axes {left} and {right} differ in size").naming("tensordot", a, b)
+    a, b = a.movedim(left, range(-len(left), 0)), b.movedim(right, range(len(right)))
+    rows, columns = a.shape[: a.ndim - len(left)], b.shape[len(right) :]
+    m, k, n = map(math.prod, (rows, summed, columns))
+    return matmul(a.view(m, k), b.view(k, n)).view(rows + columns)
+
+
+def kron(input: Tensor, other: Tensor) -> Tensor:
+    """The Kronecker product: a copy of `other` for each element of `input`, scaled by it."""
+    rank = max(input.ndim, other.ndim)
+    left, right = ((1,) * (rank - x.ndim) + x.shape for x in (input, other))
+    a = input.view([each for size in left for each in (size, 1)])
+    b = other.view([each for size in right for each in (1, size)])
+    return (a * b).view([m * n for m, n in zip(left, right)])
+
+
+def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
+    """The cross product of 3-vectors along `dim`; by default, along the first axis of size 3."""
+    if dim is None:
+        dim = input.shape.index(3) if 3 in input.shape else -1
+    if input.ndim != other.ndim or input.size(dim) != 3 or other.size(dim) != 3:
+        raise ShapeError(f"both need one rank, and size 3 at dim {dim}").naming(
+            "cross", input, other
+        )
+    return input.roll(-1, dim) * other.roll(1, dim) - input.roll(1, dim) * other.roll(-1, dim)
+
+
+ger = outer

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Generator", "default_generator", "get_rng_state", "initial_seed", "manual_seed", "rand",
-    "rand_like", "randint", "randn", "randn_like", "randperm", "seed", "set_rng_state",
+    "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "seed",
+    "set_rng_state",
 ]  # fmt: skip
 
 
@@ -165,6 +166,11 @@ def randint(
     span = high - low
     values = below(span) if span <= 2**32 else (below(2**31) * 2**32 + below(2**32)) % span
     return (values + low).to(dtypes.int64 if dtype is None else dtype).requires_grad_(requires_grad)
+
+
+def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Any) -> Tensor:
+    """`randint`, with the shape, dtype and device of `input`."""
+    return randint(low, high, input.shape, **like(input, options))
 
 
 def randperm(

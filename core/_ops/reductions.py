@@ -12,7 +12,7 @@ from singe._engine.dispatch import apply
 from singe._engine.dtypes import Dtype
 from singe._engine.errors import DtypeError
 from singe._engine.handle import Handle
-from singe._ops.arguments import Dims, as_axes, as_axis
+from singe._ops.arguments import Dims, as_axes, as_axis, numpy_keywords
 from singe._ops.creation import arange
 from singe._ops.pointwise import maximum, minimum, where
 from singe._primitives.reduce import MAX, MIN, PROD, SUM, Combiner, Reduce
@@ -57,13 +57,15 @@ def accumulating(x: Tensor, dtype: Dtype | None) -> Tensor:
     return widened(x) if x.is_cuda else x
 
 
-def _floats(name: str, x: Tensor, dtype: Dtype | None = None) -> Tensor:
+def floats(name: str, x: Tensor, dtype: Dtype | None = None) -> Tensor:
+    """`x` in `dtype`, for an op that refuses integers."""
     x = x if dtype is None else x.to(dtype)
     if not dtypes.is_differentiable(x.dtype):
         raise DtypeError("it takes floats; cast with .float()").naming(name, x)
     return x
 
 
+@numpy_keywords
 def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype | None = None
 ) -> Tensor:
@@ -71,6 +73,7 @@ def sum(
     return reduced(SUM, accumulating(input, dtype), dim, keepdim)
 
 
+@numpy_keywords
 def prod(
     input: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype | None = None
 ) -> Tensor:
@@ -78,33 +81,38 @@ def prod(
     return reduced(PROD, accumulating(input, dtype), dim, keepdim)
 
 
+@numpy_keywords
 def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The largest value. Ties share the gradient."""
     return reduced(MAX, input, dim, keepdim)
 
 
+@numpy_keywords
 def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The smallest value. Ties share the gradient."""
     return reduced(MIN, input, dim, keepdim)
 
 
+@numpy_keywords
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether some element is true."""
     result = reduced(MAX, input.bool(), dim, keepdim)
     return result.to(input.dtype) if input.dtype == dtypes.uint8 else result
 
 
+@numpy_keywords
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether every element is true."""
     result = reduced(MIN, input.bool(), dim, keepdim)
     return result.to(input.dtype) if input.dtype == dtypes.uint8 else result
 
 
+@numpy_keywords
 def mean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype | None = None
 ) -> Tensor:
     """The arithmetic mean."""
-    return _mean(_floats("mean", input, dtype), axes=as_axes(dim, input.ndim), keepdim=keepdim)
+    return _mean(floats("mean", input, dtype), axes=as_axes(dim, input.ndim), keepdim=keepdim)
 
 
 @composite
@@ -113,6 +121,7 @@ def _mean(x: Tensor, *, axes: tuple[int, ...], keepdim: bool) -> Tensor:
     return (total / math.prod(x.shape[axis] for axis in axes)).to(x.dtype)
 
 
+@numpy_keywords
 def var(
     input: Tensor,
     dim: Dims = None,
@@ -128,7 +137,7 @@ def var(
     degrees = math.prod(input.shape[a] for a in axes) - (
         unbiased if correction is None else correction
     )
-    return _var(_floats("var", input), axes=axes, keepdim=keepdim, degrees=degrees * (degrees > 0))
+    return _var(floats("var", input), axes=axes, keepdim=keepdim, degrees=degrees * (degrees > 0))
 
 
 @composite
@@ -141,8 +150,14 @@ def _var(x: Tensor, *, axes: tuple[int, ...], keepdim: bool, degrees: float) -> 
 
 def std(input: Tensor, *args: Any, **options: Any) -> Tensor:
     """The square root of `var`, whose arguments it takes. Where it is 0, so is its gradient."""
-    variance = var(input, *args, **options)
-    return where(variance == 0, 0, where(variance == 0, 1, variance).sqrt())
+    wide = floats("std", input).to(dtypes.wide(input.dtype))  # the variance could overflow
+    result = root(var(wide, *args, **options))
+    return result if input.is_complex() else result.to(input.dtype)
+
+
+def root(x: Tensor) -> Tensor:
+    """The square root, with a gradient of 0 rather than infinity at 0."""
+    return where(x == 0, 0, where(x == 0, 1, x).sqrt())
 
 
 @composite
@@ -173,16 +188,19 @@ def _place_of(combiner: Combiner, x: Tensor, dim: int | None, keepdim: bool) -> 
     return place.view([1] * x.ndim) if keepdim else place
 
 
+@numpy_keywords
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first index of the largest value; with no `dim`, in the flattened tensor."""
     return _place_of(MAX, input, dim, keepdim)
 
 
+@numpy_keywords
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first index of the smallest value; with no `dim`, in the flattened tensor."""
     return _place_of(MIN, input, dim, keepdim)
 
 
+@numpy_keywords
 def max(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     """The largest value; along a `dim`, (values, indices); with another tensor, `maximum`."""
     if isinstance(dim, Handle):
@@ -190,6 +208,7 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     return amax(input) if dim is None else _extreme_along(MAX, input, dim, keepdim)
 
 
+@numpy_keywords
 def min(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     """The smallest value; along a `dim`, (values, indices); with another tensor, `minimum`."""
     if isinstance(dim, Handle):
@@ -202,6 +221,7 @@ def _shift(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     return x.detach().amax(axes, keepdim=True) if x.numel() else x.new_zeros(())
 
 
+@numpy_keywords
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log(sum(exp(x))), without overflow."""
     x = widened(input) if input.is_floating_point() else input.float()
@@ -217,9 +237,10 @@ def _logsumexp(x: Tensor, *, axes: tuple[int, ...]) -> Tensor:
     return ((wide - shift).exp().sum(axes, keepdim=True).log() + shift).to(x.dtype)
 
 
+@numpy_keywords
 def softmax(input: Tensor, dim: int, dtype: Dtype | None = None) -> Tensor:
     """exp(x), scaled to sum to 1 along `dim`."""
-    x = _floats("softmax", input, dtype)
+    x = floats("softmax", input, dtype)
     return _softmax(widened(x) if dtype is None and x.is_cuda else x, axes=as_axes(dim, x.ndim))
 
 
@@ -236,9 +257,10 @@ def _(grad: Tensor, x: Tensor, *, axes: tuple[int, ...]) -> tuple[Tensor]:
     return ((out * (grad - (out * grad).sum(axes, keepdim=True))).to(x.dtype),)
 
 
+@numpy_keywords
 def log_softmax(input: Tensor, dim: int, dtype: Dtype | None = None) -> Tensor:
     """log(softmax(x)), without overflow."""
-    x = _floats("log_softmax", input, dtype)
+    x = floats("log_softmax", input, dtype)
     return _log_softmax(widened(x) if dtype is None and x.is_cuda else x, axes=as_axes(dim, x.ndim))
 
 

@@ -1,30 +1,36 @@
-"""Views, and tensors joined from others."""
+"""Views: the same elements, or some of them, in another shape or order."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from singe._engine import aliasing, dtypes
+import numpy as np
+
+from singe._engine import aliasing
 from singe._engine.dispatch import apply
 from singe._engine.errors import ShapeError
+from singe._engine.handle import Handle
 from singe._engine.op import Call, checked
 from singe._engine.strides import Layout, row_major
-from singe._engine.value import Shape
-from singe._ops.arguments import Dims, as_axes, as_axis, as_shape
-from singe._primitives.assembly import Cat
+from singe._engine.value import Shape, Size
+from singe._ops.arguments import Dims, as_axes, as_axis, as_shape, existing_axis, numpy_keywords
+from singe._primitives import base
 from singe._primitives.base import replaced
 from singe._primitives.reduce import SUM, Reduce
-from singe._primitives.views import Expand, Permute, Reshape, Slice, restrided
+from singe._primitives.views import Expand, Permute, Reshape, Slice, Windows, restrided
 
 if TYPE_CHECKING:
     from singe import Tensor
 
 __all__ = [
-    "cat", "flatten", "narrow", "permute", "reshape", "squeeze", "stack", "t", "transpose",
-    "unflatten", "unsqueeze",
+    "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_shapes", "broadcast_tensors",
+    "broadcast_to", "diagonal", "flatten", "moveaxis", "movedim", "narrow", "permute", "ravel",
+    "reshape", "select", "squeeze", "swapaxes", "swapdims", "t", "transpose", "unflatten",
+    "unsqueeze",
 ]  # fmt: skip
 
 
@@ -33,7 +39,9 @@ def _pytorch_layout(cuts: tuple[Call, ...]) -> Layout | None:
     """The strides that PyTorch would give a view, which decide where it copies instead."""
     layout: Layout | None = row_major(cuts[0].inputs[0].shape)
     for cut in cuts:
-        layout = layout and restrided(cut, layout) if cut.op.is_view else row_major(cut.output.shape)
+        layout = (
+            layout and restrided(cut, layout) if cut.op.is_view else row_major(cut.output.shape)
+        )
     return layout
 
 
@@ -43,6 +51,17 @@ def is_contiguous(input: Tensor, memory_format: Any = None) -> bool:
         return True
     layout = _pytorch_layout(input._alias.cuts)
     return layout is not None and layout.strides == row_major(input.shape).strides
+
+
+def stride(input: Tensor, dim: int | None = None) -> Any:
+    """The steps between elements that PyTorch would have. singe's own memory may differ."""
+    cuts = input._alias.cuts if input._alias else ()
+    layout = (cuts and _pytorch_layout(cuts)) or row_major(input.shape)
+    steps, following = list(layout.strides), 1
+    for axis, size in reversed(list(enumerate(input.shape))):
+        steps[axis] = following if size == 1 else steps[axis]
+        following = steps[axis] * max(size, 1)
+    return tuple(steps) if dim is None else steps[existing_axis("stride", input, dim)]
 
 
 def contiguous(input: Tensor, memory_format: Any = None) -> Tensor:
@@ -62,6 +81,8 @@ def _completed(input: Tensor, shape: Shape, numel: int) -> Shape:
 
 def view(input: Tensor, *shape: Any) -> Tensor:
     """The same elements in another shape, in which one size may be -1. Writes are shared."""
+    if shape and isinstance(shape[0], np.dtype):
+        raise NotImplementedError("view can't reinterpret bytes; use .numpy().view(dtype)")
     return aliasing.view(Reshape(_completed(input, as_shape(shape), input.numel())), input)
 
 
@@ -90,12 +111,14 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     return view(input, (*shape[:axis], *parts, *shape[axis + 1 :]))
 
 
+@numpy_keywords
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """Insert an axis of size 1."""
     shape, axis = input.shape, as_axis(dim, input.ndim + 1)
     return aliasing.view(Reshape((*shape[:axis], 1, *shape[axis:])), input)
 
 
+@numpy_keywords
 def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
     """Remove the axes of size 1 among `dim`, or all of them."""
     axes = as_axes(dim, input.ndim)
@@ -143,7 +166,7 @@ def sum_to_size(input: Tensor, *sizes: Any) -> Tensor:
 
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """The view of `length` positions from `start` along one axis."""
-    axis = as_axis(dim, input.ndim)
+    axis = existing_axis("narrow", input, dim)
     size, first, count = input.shape[axis], *as_shape([start, length])
     first += size if first < 0 else 0
     if not 0 <= first <= first + count <= size:
@@ -151,20 +174,82 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     return aliasing.view(Slice.along(input.shape, axis, range(first, first + count)), input)
 
 
-def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Join along an existing axis."""
-    if len(tensors) == 0:
-        raise ValueError("cat needs at least one tensor")
-    dtype = functools.reduce(dtypes.promote_types, (each.dtype for each in tensors))
-    parts = [each for each in tensors if each.shape != (0,)] or tensors  # as in PyTorch
-    if parts[0].ndim == 0:
-        raise ShapeError("0-d tensors have no axis to join; use stack").naming("cat", parts[0])
-    return apply(Cat(as_axis(dim, parts[0].ndim)), *(each.to(dtype) for each in parts))
+def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """The view of one position along an axis, without that axis."""
+    return input[(slice(None),) * existing_axis("select", input, dim) + (operator.index(index),)]
 
 
-def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Join along a new axis."""
-    for each in tensors:
-        if each.shape != tensors[0].shape:
-            raise ShapeError("the shapes must be equal").naming("stack", tensors[0], each)
-    return cat([unsqueeze(each, dim) for each in tensors], dim)
+def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """Sliding windows along an axis, each laid along a new last axis."""
+    windows = Windows(as_axis(dimension, input.ndim), size, step)
+    return aliasing.view(windows, input) if input.ndim else unfold(input.view(1), 0, size, step)[0]
+
+
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """The view of a diagonal of two axes, as a new last axis."""
+    if len(as_axes((dim1, dim2), input.ndim)) != 2:
+        raise ShapeError("it needs at least 2 axes").naming("diagonal", input)
+    matrices = movedim(input, (dim1, dim2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
+    size = min(matrices.shape[-2:])
+    return matrices[..., :size, :size].view(*matrices.shape[:-2], size * size)[..., :: size + 1]
+
+
+def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    """Move some axes to new places. The others keep their order."""
+    old, new = ([as_axis(dim, input.ndim) for dim in as_shape([x])] for x in (source, destination))
+    if not len(old) == len(new) == len(set(old)) == len(set(new)):
+        reason = f"{source} and {destination} must pair up different axes"
+        raise ShapeError(reason).naming("movedim", input)
+    moved, others = dict(zip(new, old)), (axis for axis in range(input.ndim) if axis not in old)
+    return permute(input, [moved[a] if a in moved else next(others) for a in range(input.ndim)])
+
+
+def ravel(input: Tensor) -> Tensor:
+    """The elements as a contiguous vector."""
+    return flatten(contiguous(input))
+
+
+def view_as(input: Tensor, other: Tensor) -> Tensor:
+    """`view`, in the shape of `other`."""
+    return view(input, other.shape)
+
+
+def reshape_as(input: Tensor, other: Tensor) -> Tensor:
+    """`reshape`, to the shape of `other`."""
+    return reshape(input, other.shape)
+
+
+def expand_as(input: Tensor, other: Tensor) -> Tensor:
+    """`expand`, to the shape of `other`."""
+    return expand(input, other.shape)
+
+
+def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
+    """The shape that these broadcast to."""
+    try:
+        return Size(base.broadcast_shapes(*(as_shape([shape]) for shape in shapes)))
+    except ShapeError as error:
+        raise error.naming("broadcast", *shapes) from None
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors, expanded to one shape."""
+    shape = broadcast_shapes(*(each.shape for each in tensors))
+    return tuple(expand(each, shape) for each in tensors)
+
+
+def _padding(shapes: Callable[[Shape], Shape], rank: int) -> Callable[..., Any]:
+    def function(*tensors: Any) -> Any:
+        if len(tensors) == 1 and isinstance(x := tensors[0], Handle):
+            return x if x.ndim >= rank else view(x, shapes(x.shape))
+        return tuple(map(function, tensors[0] if len(tensors) == 1 else tensors))
+
+    function.__name__ = function.__qualname__ = f"atleast_{rank}d"
+    function.__doc__ = f"Each tensor, with axes of size 1 added if it has fewer than {rank}."
+    return function
+
+
+atleast_1d = _padding(lambda shape: (1,), 1)
+atleast_2d = _padding(lambda shape: (1, 1, *shape)[-2:], 2)
+atleast_3d = _padding(lambda shape: (1, 1, *shape, 1)[-3:], 3)
+broadcast_to, moveaxis, swapaxes, swapdims = expand, movedim, transpose, transpose

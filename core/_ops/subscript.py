@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from singe._engine import aliasing, dtypes
 from singe._engine.dispatch import apply
 from singe._engine.errors import OperandError, ShapeError
 from singe._engine.handle import Handle
-from singe._engine.opaque import Opaque
 from singe._engine.value import Shape
 from singe._ops.creation import arange, as_tensor
 from singe._primitives.base import broadcast_shapes
@@ -25,12 +23,7 @@ from singe._primitives.views import Reshape, Slice
 if TYPE_CHECKING:
     from singe import Tensor
 
-
-class Argwhere(Opaque):
-    """The index of each nonzero element, a row each."""
-
-    def run(self, xp: ModuleType, x: Any) -> Any:
-        return xp.argwhere(x).astype(np.int64)
+__all__ = ["index_put"]
 
 
 def get_item(x: Tensor, key: Any) -> Tensor:
@@ -130,14 +123,13 @@ def _split_key(x: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     return aliasing.view(Reshape(tuple(map(operator.index, shape))), x), indices
 
 
-def _index_columns(index: Tensor, sizes: Shape) -> list[Tensor]:
+def _index_columns(index: Tensor, sizes: Shape) -> Sequence[Tensor]:
     """An index tensor for each axis that `index` covers."""
     if index.dtype != dtypes.bool_:
         return [index]
     if index.shape != sizes:
         raise IndexError(f"a mask of shape {index.shape} doesn't match axes of sizes {sizes}")
-    (places,) = Argwhere()(index if index.ndim else index.view(1))
-    return [places[:, axis] for axis in range(places.shape[1])]
+    return index.nonzero(as_tuple=True)
 
 
 class _Selection:

@@ -12,8 +12,10 @@ from singe._engine.handle import Handle
 from singe._engine.modes import modes
 from singe._engine.op import checked
 from singe._ops.creation import as_tensor, full_like
+from singe._ops.information import finfo
 from singe._ops.pointwise import where
-from singe._ops.random import Generator, rand_like, randn_like
+from singe._ops.random import Generator, rand_like, randint_like, randn_like
+from singe._ops.sampling import bernoulli
 from singe._primitives.views import Expand
 
 if TYPE_CHECKING:
@@ -38,7 +40,28 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         write(self, result)
         return self
 
-    method.__name__ = method.__qualname__ = name
+    return _named_after(function, method)
+
+
+def reshaping(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The method that turns a tensor into the view of itself that `function` gives."""
+
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if self.requires_grad and (self.is_leaf or not modes.grad):
+            raise RuntimeError(
+                f"a tensor that requires grad can't change shape here; use {function.__name__}"
+            )
+        view = function(self, *args, **kwargs)
+        self._value, self._edge, self._alias = view._value, view._edge, view._alias
+        return self
+
+    return _named_after(function, method)
+
+
+def _named_after(
+    function: Callable[..., Any], method: Callable[..., Tensor]
+) -> Callable[..., Tensor]:
+    method.__name__ = method.__qualname__ = f"{function.__name__}_"
     method.__doc__ = f"`{function.__name__}`, in place."
     return method
 
@@ -70,6 +93,14 @@ def zero_(self: Tensor) -> Tensor:
     return fill_(self, 0)
 
 
+def fill_diagonal_(self: Tensor, fill_value: Any) -> Tensor:
+    """Set the main diagonal of a matrix to a number."""
+    if self.ndim != 2:
+        raise ShapeError("it takes a matrix").naming("fill_diagonal_", self)
+    fill_(self.diagonal(), fill_value)
+    return self
+
+
 def uniform_(
     self: Tensor, a: float = 0, b: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
@@ -84,3 +115,36 @@ def normal_(
     """Fill with normal numbers."""
     noise = randn_like(self, dtype=dtypes.wide(self.dtype), generator=generator)
     return copy_(self, noise * std + mean)
+
+
+def bernoulli_(
+    self: Tensor, p: float | Tensor = 0.5, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with 1 at a probability of `p`, and otherwise 0."""
+    return copy_(self, bernoulli(self, p, generator=generator))
+
+
+def exponential_(self: Tensor, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:
+    """Fill with exponential numbers of rate `lambd`. None is 0, so their logarithms are finite."""
+    if not lambd > 0:
+        raise ValueError(f"exponential_ takes a rate above 0, not {lambd}")
+    noise = rand_like(self, dtype=dtypes.wide(self.dtype), generator=generator)
+    return copy_(self, -(-noise).log1p().clamp(max=-(2.0**-24)) / lambd)
+
+
+def log_normal_(
+    self: Tensor, mean: float = 1, std: float = 2, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with numbers whose logarithms are normal."""
+    return normal_(self, mean, std, generator=generator).exp_()
+
+
+def random_(
+    self: Tensor, low: int = 0, to: int | None = None, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with integers in [low, to); with one bound, below it; with none, all that fit."""
+    if to is None and low == 0:
+        is_float = self.is_floating_point()
+        exact = 2 / finfo(self.dtype).eps if is_float else dtypes.limits(self.dtype)[1]
+        to = min(int(exact) + 1, 2**63 - 1)
+    return copy_(self, randint_like(self, low, to, generator=generator))

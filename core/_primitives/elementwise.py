@@ -161,6 +161,16 @@ def _share_if(wins: Tensor, ties: Tensor, grad: Tensor) -> Tensor:
     return singe.where(ties, grad / 2, singe.where(wins, grad, 0))
 
 
+def _odds(a: Tensor, b: Tensor) -> Tensor:
+    """exp(a) / (exp(a) + exp(b)), which is a half if they are the same infinity."""
+    return singe.where((a == b) & a.isinf(), 0, a - b).sigmoid()
+
+
+def _over(dividend: Tensor, divisor: Tensor) -> Tensor:
+    """The quotient, with 0 / 0 as 0."""
+    return dividend / singe.where(divisor == 0, 1, divisor)
+
+
 def _pow_base_gradient(grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return singe.where(b == 0, 0, grad * b * a ** (b - 1))
 
@@ -209,6 +219,14 @@ MINIMUM = Elementwise(
     "minimum", np.minimum, "minimum({a}, {b})",
     lambda g, a, b: _share_if(~(a > b), a == b, g), lambda g, a, b: _share_if(~(a < b), a == b, g),
 )  # fmt: skip
+CLAMP_MIN = Elementwise(
+    "clamp", np.maximum, "maximum({a}, {b})",
+    lambda g, a, b: singe.where(a >= b, g, 0), lambda g, a, b: singe.where(a < b, g, 0),
+)  # fmt: skip
+CLAMP_MAX = Elementwise(
+    "clamp", np.minimum, "minimum({a}, {b})",
+    lambda g, a, b: singe.where(a <= b, g, 0), lambda g, a, b: singe.where(a > b, g, 0),
+)  # fmt: skip
 WHERE = Where(
     "where", np.where, "{a} ? {b} : {c}",
     None, lambda g, a: singe.where(a, g, 0), lambda g, a: singe.where(a, 0, g),
@@ -225,6 +243,31 @@ COS = _math("cos", np.cos, lambda g, a: -g * a.sin(), cost=16)
 TANH = _math("tanh", np.tanh, lambda g, out: g * (1 - out * out))
 SIGMOID = _math("sigmoid", lambda a: 1 / (1 + np.exp(-a)), lambda g, out: g * out * (1 - out))
 ERF = _math("erf", _special("erf"), lambda g, a: g * (2 / math.sqrt(math.pi)) * (-a * a).exp())
+EXP2 = _math("exp2", np.exp2, lambda g, out: g * out * math.log(2))
+LOG2 = _math("log2", np.log2, lambda g, a: g / (a * math.log(2)))
+LOG10 = _math("log10", np.log10, lambda g, a: g / (a * math.log(10)))
+LOGADDEXP = Elementwise(
+    "logaddexp", np.logaddexp,
+    "maximum({a}, {b}) + log1p(exp({a} == {b} ? 0 : -absolute({a} - {b})))",  # inf - inf is NaN
+    lambda g, a, b: g * _odds(a, b), lambda g, a, b: g * _odds(b, a), floating=True, cost=16,
+)  # fmt: skip
+TAN = _math("tan", np.tan, lambda g, out: g * (1 + out * out), cost=16)
+ASIN = _math("asin", np.arcsin, lambda g, a: g * (1 - a * a).rsqrt(), cost=16)
+ACOS = _math("acos", np.arccos, lambda g, a: -g * (1 - a * a).rsqrt(), cost=16)
+ATAN = _math("atan", np.arctan, lambda g, a: g / (1 + a * a), cost=16)
+ATAN2 = _math(
+    "atan2", np.arctan2,
+    lambda g, a, b: _over(g * b, a * a + b * b), lambda g, a, b: _over(-g * a, a * a + b * b),
+    cost=16,
+)  # fmt: skip
+SINH = _math("sinh", np.sinh, lambda g, a: g * a.cosh())
+COSH = _math("cosh", np.cosh, lambda g, a: g * a.sinh())
+ASINH = _math("asinh", np.arcsinh, lambda g, a: g * (a * a + 1).rsqrt(), cost=16)
+ACOSH = _math("acosh", np.arccosh, lambda g, a: g * (a * a - 1).rsqrt(), cost=16)
+ATANH = _math("atanh", np.arctanh, lambda g, a: g / (1 - a * a), cost=16)
+HYPOT = _math("hypot", np.hypot, lambda g, a, out: g * a / out, lambda g, b, out: g * b / out)
+FMOD = _math("fmod", np.fmod, lambda g: g, lambda g, a, b: -g * (a / b).trunc())
+COPYSIGN = _math("copysign", np.copysign, lambda g, a, out: g * a.sign() * out.sign(), None, cost=1)
 FLOOR = _math("floor", np.floor, None, cost=1)
 CEIL = _math("ceil", np.ceil, None, cost=1)
 TRUNC = _math("trunc", np.trunc, None, cost=1)
@@ -241,3 +284,13 @@ AND = Elementwise("bitwise_and", np.bitwise_and, "{a} & {b}", kinds=BITS)
 OR = Elementwise("bitwise_or", np.bitwise_or, "{a} | {b}", kinds=BITS)
 XOR = Elementwise("bitwise_xor", np.bitwise_xor, "{a} ^ {b}", kinds=BITS)
 NOT = Elementwise("bitwise_not", np.invert, "invert({a})", kinds=BITS)
+# C leaves a shift by the width or more undefined; here the bits run out, as in NumPy.
+_SHIFT_FITS = "(unsigned long long){b} < 64"
+LEFT_SHIFT = Elementwise(
+    "bitwise_left_shift", np.left_shift,
+    _SHIFT_FITS + " ? (long long)((unsigned long long){a} << {b}) : 0", kinds=BITS & NUMERIC,
+)  # fmt: skip
+RIGHT_SHIFT = Elementwise(
+    "bitwise_right_shift", np.right_shift,
+    "(long long){a} >> (" + _SHIFT_FITS + " ? {b} : 63)", kinds=BITS & NUMERIC,
+)  # fmt: skip

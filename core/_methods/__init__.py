@@ -1,0 +1,1 @@
+"""The tables that make ops the methods of a Tensor."""

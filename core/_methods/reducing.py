@@ -1,0 +1,92 @@
+"""The methods that combine elements: reductions, scans, sorts, searches and products."""
+
+from singe._methods.elementwise import reflected
+from singe._ops import cumulative, products, reductions, searching, sorting, statistics
+from singe._ops.writes import in_place
+
+
+class ReducingMethods:
+    __slots__ = ()
+
+    # Reductions
+
+    all = reductions.all
+    amax = reductions.amax
+    amin = reductions.amin
+    any = reductions.any
+    argmax = reductions.argmax
+    argmin = reductions.argmin
+    log_softmax = reductions.log_softmax
+    logsumexp = reductions.logsumexp
+    max = reductions.max
+    mean = reductions.mean
+    min = reductions.min
+    prod = reductions.prod
+    softmax = reductions.softmax
+    std = reductions.std
+    sum = reductions.sum
+    var = reductions.var
+    aminmax = statistics.aminmax
+    corrcoef = statistics.corrcoef
+    count_nonzero = statistics.count_nonzero
+    cov = statistics.cov
+    dist = statistics.dist
+    nanmean = statistics.nanmean
+    nansum = statistics.nansum
+    norm = statistics.norm
+    trace = statistics.trace
+
+    # Scans
+
+    cummax = cumulative.cummax
+    cummin = cumulative.cummin
+    diff = cumulative.diff
+    logcumsumexp = cumulative.logcumsumexp
+    cumprod = cumulative.cumprod
+    cumprod_ = in_place(cumprod)
+    cumsum = cumulative.cumsum
+    cumsum_ = in_place(cumsum)
+
+    # Sorts and searches
+
+    argsort = sorting.argsort
+    kthvalue = sorting.kthvalue
+    median = sorting.median
+    mode = sorting.mode
+    msort = sorting.msort
+    nanmedian = sorting.nanmedian
+    nanquantile = sorting.nanquantile
+    quantile = sorting.quantile
+    sort = sorting.sort
+    topk = sorting.topk
+    argwhere = searching.argwhere
+    bincount = searching.bincount
+    histc = searching.histc
+    nonzero = searching.nonzero
+    searchsorted = searching.searchsorted
+    unique = searching.unique
+    unique_consecutive = searching.unique_consecutive
+
+    # Products
+
+    addbmm = products.addbmm
+    addbmm_ = in_place(addbmm)
+    addmm = products.addmm
+    addmm_ = in_place(addmm)
+    addmv = products.addmv
+    addmv_ = in_place(addmv)
+    addr = products.addr
+    addr_ = in_place(addr)
+    baddbmm = products.baddbmm
+    baddbmm_ = in_place(baddbmm)
+    bmm = products.bmm
+    cross = products.cross
+    dot = products.dot
+    inner = products.inner
+    kron = products.kron
+    matmul = __matmul__ = products.matmul
+    mm = products.mm
+    mv = products.mv
+    outer = ger = products.outer
+    vdot = products.vdot
+    __rmatmul__ = reflected(products.matmul)

@@ -1,0 +1,205 @@
+"""Copies with their elements repeated, reordered or masked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from singe._engine import dtypes
+from singe._engine.dispatch import apply
+from singe._engine.errors import DtypeError, ShapeError
+from singe._engine.handle import Handle
+from singe._ops.arguments import Dims, as_axes, as_axis, as_shape, numpy_keywords
+from singe._ops.creation import arange, zeros
+from singe._ops.parts import cat, stack
+from singe._ops.pointwise import where
+from singe._ops.shape import atleast_2d
+from singe._primitives.base import replaced
+from singe._primitives.views import Slice
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+__all__ = [
+    "block_diag", "cartesian_prod", "diag", "diag_embed", "diagflat", "flip", "fliplr", "flipud",
+    "meshgrid", "repeat_interleave", "roll", "rot90", "tile", "tril", "tril_indices", "triu",
+    "triu_indices",
+]  # fmt: skip
+
+
+def repeat(input: Tensor, *repeats: Any) -> Tensor:
+    """The whole tensor, so many times along each axis. Extra counts add leading axes."""
+    counts = as_shape(repeats)
+    if len(counts) < input.ndim or min(counts, default=0) < 0:
+        reason = f"it takes a count of 0 or more for each axis, not {counts}"
+        raise ShapeError(reason).naming("repeat", input)
+    pairs = list(zip(counts, (1,) * (len(counts) - input.ndim) + input.shape))
+    spaced = input.view([each for _, size in pairs for each in (1, size)])
+    copies = spaced.expand([each for pair in pairs for each in pair])
+    return copies.view([count * size for count, size in pairs]).clone()
+
+
+def tile(input: Tensor, *counts: Any, dims: Sequence[int] | None = None) -> Tensor:
+    """Like `repeat`, but missing leading counts are 1."""
+    counts = as_shape(counts if dims is None else dims)
+    return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
+
+
+@numpy_keywords
+def repeat_interleave(
+    input: Tensor, repeats: Any = None, dim: int | None = None, *, output_size: int | None = None
+) -> Tensor:
+    """Each slice, repeated in place by one count or by its own. Alone, counts repeat 0, 1, 2..."""
+    if repeats is None:
+        input, repeats = arange(input.numel(), dtype=input.dtype, device=input.device), input
+    x, axis = (input.flatten(), 0) if dim is None else (input, as_axis(dim, input.ndim))
+    if isinstance(repeats, Handle) and repeats._spec.numel != 1:
+        result = x.index_select(axis, _repeated_positions(x, axis, repeats))  # type: ignore[arg-type]
+    else:
+        spaced = x.unsqueeze(axis + 1)
+        copies = repeat(spaced, replaced((1,) * spaced.ndim, axis + 1, repeats))
+        result = copies.flatten(axis, axis + 1)
+    if output_size not in (None, result.shape[axis]):
+        reason = f"output_size is {output_size}, but the repeats give {result.shape[axis]}"
+        raise ShapeError(reason).naming("repeat_interleave", input)
+    return result
+
+
+def _repeated_positions(x: Tensor, axis: int, counts: Tensor) -> Tensor:
+    if counts.dtype.kind != "i":
+        raise DtypeError("the repeats must be integers").naming("repeat_interleave", x, counts)
+    if counts.shape != (x.shape[axis],) or (counts < 0).any():
+        reason = f"it takes a count of 0 or more for each position along dim {axis}"
+        raise ShapeError(reason).naming("repeat_interleave", x, counts)
+    places = arange(int(counts.sum()), device=x.device)
+    return counts.to(x.device).cumsum(0).searchsorted(places, right=True)
+
+
+def flip(input: Tensor, *axes: Any, dims: Dims = None) -> Tensor:
+    """Reversed along some axes."""
+    listed = as_shape(axes if dims is None else [dims])
+    flipped = as_axes(listed, input.ndim) if listed else ()
+    ranges = (range(size)[:: -1 if a in flipped else 1] for a, size in enumerate(input.shape))
+    return apply(Slice(tuple(each or range(0) for each in ranges)), input)
+
+
+def fliplr(input: Tensor) -> Tensor:
+    """Reversed along the second axis."""
+    return flip(input, 1)
+
+
+def flipud(input: Tensor) -> Tensor:
+    """Reversed along the first axis."""
+    return flip(input, 0)
+
+
+def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
+    """Turned `k` quarters, from the first of `dims` toward the second."""
+    if len(as_axes(dims, input.ndim)) != 2:
+        raise ShapeError(f"dims must name two axes, not {dims}").naming("rot90", input)
+    flipped = flip(input, [(), dims[1:], dims, dims[:1]][k % 4])
+    return flipped.transpose(*dims) if k % 2 else flipped
+
+
+def roll(input: Tensor, shifts: int | Sequence[int], dims: Dims = None) -> Tensor:
+    """Shifted along some axes, wrapping around; with no `dims`, as if flattened."""
+    if dims is None:
+        return roll(input.flatten(), shifts, 0).view(input.shape)
+    steps, axes = as_shape([shifts]), as_shape([dims])
+    if len(steps) != len(axes):
+        raise ShapeError(f"shifts {shifts} and dims {dims} must pair up").naming("roll", input)
+    for step, axis in zip(steps, axes):
+        size = input.size(axis)
+        moved = step % (size or 1)
+        input = cat(input.split([size - moved, moved], axis)[::-1], axis)
+    return input
+
+
+def _diagonal_numbers(rows: int, columns: int, device: str | None) -> Tensor:
+    """Which diagonal each element is on: 0 for the main one, and more above it."""
+    return arange(columns, device=device) - arange(rows, device=device).unsqueeze(1)
+
+
+def _diagonals_of(name: str, x: Tensor) -> Tensor:
+    if x.ndim < 2:
+        raise ShapeError("it needs at least 2 axes").naming(name, x)
+    return _diagonal_numbers(x.shape[-2], x.shape[-1], x.device)
+
+
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Each matrix with zeros above a diagonal."""
+    return where(_diagonals_of("tril", input) <= diagonal, input, False)
+
+
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Each matrix with zeros below a diagonal."""
+    return where(_diagonals_of("triu", input) >= diagonal, input, False)
+
+
+def tril_indices(
+    row: int, col: int, offset: int = 0, *, dtype: Any = dtypes.int64, device: str | None = None
+) -> Tensor:
+    """The rows and the columns of the elements that `tril` keeps."""
+    return (_diagonal_numbers(row, col, device) <= offset).nonzero().T.to(dtype, copy=True)
+
+
+def triu_indices(
+    row: int, col: int, offset: int = 0, *, dtype: Any = dtypes.int64, device: str | None = None
+) -> Tensor:
+    """The rows and the columns of the elements that `triu` keeps."""
+    return (_diagonal_numbers(row, col, device) >= offset).nonzero().T.to(dtype, copy=True)
+
+
+def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """Matrices, on the new axes `dim1` and `dim2`, that have the last axis as a diagonal."""
+    size = input.size(-1) + abs(offset)
+    matrices = input.new_zeros(*input.shape[:-1], size, size)
+    matrices.diagonal(offset, -2, -1).copy_(input)
+    return matrices.movedim((-2, -1), (dim1, dim2)).clone()
+
+
+def diagflat(input: Tensor, offset: int = 0) -> Tensor:
+    """The matrix that has all the elements as a diagonal."""
+    return diag_embed(input.flatten(), offset)
+
+
+def diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    """A vector as the diagonal of a matrix, or a matrix's diagonal as a vector."""
+    if input.ndim not in (1, 2):
+        raise ShapeError("it takes 1 or 2 axes; use diag_embed or diagonal").naming("diag", input)
+    return diag_embed(input, diagonal) if input.ndim == 1 else input.diagonal(diagonal).clone()
+
+
+def block_diag(*tensors: Tensor) -> Tensor:
+    """Matrices along the diagonal of a larger one."""
+    blocks = [atleast_2d(each) for each in tensors]
+    width, start, rows = sum(block.shape[1] for block in blocks), 0, []
+    for block in blocks:
+        if block.ndim > 2:
+            raise ShapeError("a block has at most 2 axes").naming("block_diag", block)
+        rows.append(block.new_zeros(len(block), width))
+        rows[-1].narrow(1, start, block.shape[1]).copy_(block)
+        start += block.shape[1]
+    return cat(rows) if rows else zeros(1, 0)
+
+
+def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
+    """Each vector broadcast along the others. With indexing "xy", the first two axes swap."""
+    vectors = tensors[0] if isinstance(tensors[0], Sequence) else tensors
+    if indexing not in (None, "ij", "xy"):
+        raise ValueError(f"indexing is 'ij' or 'xy', not {indexing!r}")
+    if any(vector.ndim > 1 for vector in vectors):
+        raise ShapeError("it takes vectors").naming("meshgrid", *vectors)
+    shape = [vector.numel() for vector in vectors]
+    grids = tuple(
+        vector.view(replaced((1,) * len(shape), axis, shape[axis])).expand(shape)
+        for axis, vector in enumerate(vectors)
+    )
+    swaps = indexing == "xy" and len(grids) > 1
+    return tuple(grid.transpose(0, 1) for grid in grids) if swaps else grids
+
+
+def cartesian_prod(*tensors: Tensor) -> Tensor:
+    """Every way to take one element from each vector, a row each."""
+    columns = [grid.flatten() for grid in meshgrid(*tensors)]
+    return stack(columns, 1) if len(columns) > 1 else columns[0]

@@ -1,0 +1,89 @@
+"""Running sums, products and extremes, and differences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from singe._engine import dtypes
+from singe._engine.composite import composite
+from singe._engine.dispatch import apply
+from singe._engine.dtypes import Dtype
+from singe._ops.arguments import as_axis, existing_axis, numpy_keywords
+from singe._ops.parts import cat
+from singe._ops.pointwise import maximum, minimum, mul, where
+from singe._ops.reductions import ValuesAndIndices, accumulating, positions
+from singe._ops.shape import atleast_1d
+from singe._ops.transcendental import logaddexp
+from singe._primitives.scan import Cumsum, scanned
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+    Merge = Callable[[Tensor, Tensor], Tensor]
+
+__all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
+
+
+@numpy_keywords
+def cumsum(input: Tensor, dim: int, *, dtype: Dtype | None = None) -> Tensor:
+    """The running sum. Integers and bools add up in int64."""
+    x, axis = accumulating(input, dtype), as_axis(dim, input.ndim)
+    return apply(Cumsum(axis), x) if x.ndim else x.clone()
+
+
+@numpy_keywords
+def cumprod(input: Tensor, dim: int, *, dtype: Dtype | None = None) -> Tensor:
+    """The running product. Integers and bools multiply in int64."""
+    return _scan(accumulating(input, dtype), merge=mul, axis=as_axis(dim, input.ndim))
+
+
+@numpy_keywords
+def logcumsumexp(input: Tensor, dim: int) -> Tensor:
+    """log(cumsum(exp(x))), without overflow."""
+    x = input if input.is_floating_point() else input.float()
+    return _scan(x, merge=logaddexp, axis=as_axis(dim, x.ndim))
+
+
+@composite
+def _scan(x: Tensor, *, merge: Merge, axis: int) -> Tensor:
+    return scanned(merge, atleast_1d(x).to(dtypes.wide(x.dtype)), axis).to(x.dtype).view(x.shape)
+
+
+@composite
+def _running_extreme(input: Tensor, *, merge: Merge, axis: int) -> tuple[Tensor, Tensor]:
+    x = atleast_1d(input)
+    is_record = (x == scanned(merge, x.detach(), axis)) | x.isnan()
+    indices = scanned(maximum, where(is_record, positions(x, axis), 0), axis)
+    return x.gather(axis, indices).view(input.shape), indices.view(input.shape)
+
+
+@numpy_keywords
+def cummax(input: Tensor, dim: int) -> ValuesAndIndices:
+    """The largest value so far, and the last place where it stood."""
+    return ValuesAndIndices(*_running_extreme(input, merge=maximum, axis=as_axis(dim, input.ndim)))
+
+
+@numpy_keywords
+def cummin(input: Tensor, dim: int) -> ValuesAndIndices:
+    """The smallest value so far, and the last place where it stood."""
+    return ValuesAndIndices(*_running_extreme(input, merge=minimum, axis=as_axis(dim, input.ndim)))
+
+
+@numpy_keywords
+def diff(
+    input: Tensor,
+    n: int = 1,
+    dim: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+) -> Tensor:
+    """Each element less the one before it, `n` times over. For bools, whether they differ."""
+    axis = existing_axis("diff", input, dim)
+    if n < 0:
+        raise ValueError(f"diff's n must be 0 or more, not {n}")
+    x = cat([part for part in (prepend, input, append) if part is not None], axis)
+    for _ in range(min(n, x.shape[axis])):
+        earlier, later = (x.narrow(axis, start, x.shape[axis] - 1) for start in (0, 1))
+        x = later ^ earlier if x.dtype == dtypes.bool_ else later - earlier
+    return x

@@ -1,0 +1,65 @@
+"""Evenly spaced values, and the identity matrix."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from singe._engine import dtypes
+from singe._engine.dtypes import Dtype
+from singe._ops.creation import arange
+from singe._ops.pointwise import where
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+__all__ = ["eye", "linspace", "logspace"]
+
+
+def _finished(values: Tensor, dtype: Dtype | None, requires_grad: bool) -> Tensor:
+    return values.to(dtypes.float32 if dtype is None else dtype).requires_grad_(requires_grad)
+
+
+def eye(
+    n: int,
+    m: int | None = None,
+    *,
+    dtype: Dtype | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """An n by m matrix with ones on its diagonal; square by default."""
+    rows, columns = (arange(size, device=device) for size in (n, n if m is None else m))
+    return _finished(rows.unsqueeze(1) == columns, dtype, requires_grad)
+
+
+def linspace(
+    start: Any,
+    end: Any,
+    steps: int,
+    *,
+    dtype: Dtype | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`steps` evenly spaced values, from exactly `start` to exactly `end`."""
+    if any(getattr(bound, "requires_grad", False) for bound in (start, end)):
+        raise NotImplementedError("linspace has no gradient by its bounds; detach them")
+    first, last, gaps = float(start), float(end), max(steps - 1, 1)
+    places, step = arange(steps, dtype=dtypes.float64, device=device), (last - first) / gaps
+    values = where(places <= gaps / 2, first + places * step, last - (gaps - places) * step)
+    return _finished(values, dtype, requires_grad)
+
+
+def logspace(
+    start: Any,
+    end: Any,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: Dtype | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`base` to the powers that `linspace` gives."""
+    exponents = linspace(start, end, steps, dtype=dtypes.float64, device=device)
+    return _finished(base**exponents, dtype, requires_grad)

@@ -1,0 +1,103 @@
+"""Questions about tensors and dtypes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import ml_dtypes
+import numpy as np
+
+from singe._engine import dtypes
+from singe._engine.dtypes import Dtype
+from singe._engine.handle import Handle
+from singe._engine.value import NUMBER_SPECS, Number, common_dtype
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+__all__ = [
+    "can_cast", "finfo", "get_default_dtype", "iinfo", "is_complex", "is_floating_point",
+    "is_tensor", "numel", "result_type", "set_default_dtype",
+]  # fmt: skip
+
+
+class finfo:
+    """The limits of a floating dtype, as Python numbers."""
+
+    def __init__(self, type: Dtype = dtypes.float32) -> None:
+        dtype = dtypes.as_dtype(type)
+        if not (dtypes.is_float(dtype) or dtype.kind == "c"):
+            raise TypeError(f"finfo takes a floating dtype; for {dtype}, use iinfo")
+        info = ml_dtypes.finfo(dtype)
+        self.dtype, self.bits = info.dtype.name, int(info.bits)
+        self.min, self.max, self.eps = float(info.min), float(info.max), float(info.eps)
+        self.tiny = self.smallest_normal = float(info.smallest_normal)
+        self.resolution = 10.0 ** -int(info.precision)
+
+    def __repr__(self) -> str:
+        return f"finfo(min={self.min:g}, max={self.max:g}, eps={self.eps:g}, dtype={self.dtype})"
+
+
+class iinfo:
+    """The limits of an integer dtype, as Python numbers."""
+
+    def __init__(self, type: Dtype) -> None:
+        dtype = dtypes.as_dtype(type)
+        if dtype.kind not in "iu":
+            raise TypeError(f"iinfo takes an integer dtype, not {dtype}; for floats, use finfo")
+        info = np.iinfo(dtype)
+        self.dtype, self.bits, self.min, self.max = dtype.name, info.bits, info.min, info.max
+
+    def __repr__(self) -> str:
+        return f"iinfo(min={self.min}, max={self.max}, dtype={self.dtype})"
+
+
+def is_tensor(obj: Any) -> bool:
+    """Whether `obj` is a singe tensor."""
+    return isinstance(obj, Handle)
+
+
+def is_floating_point(input: Tensor) -> bool:
+    """Whether the dtype is a real floating one."""
+    return dtypes.is_float(input.dtype)
+
+
+def is_complex(input: Tensor) -> bool:
+    """Whether the dtype is complex."""
+    return input.dtype.kind == "c"
+
+
+def numel(input: Tensor) -> int:
+    """The number of elements."""
+    return input._spec.numel
+
+
+def result_type(tensor1: Tensor | Number, tensor2: Tensor | Number) -> Dtype:
+    """The dtype that arithmetic on two tensors or numbers gives."""
+    operands = (
+        each.item() if isinstance(each, np.generic) else each for each in (tensor1, tensor2)
+    )
+    return common_dtype(
+        tuple(
+            each._spec if isinstance(each, Handle) else NUMBER_SPECS[type(each)]
+            for each in operands
+        )
+    )
+
+
+def can_cast(from_: Dtype, to: Dtype) -> bool:
+    """Whether a result of one dtype may be written in place to a tensor of another."""
+    return dtypes.kind(from_) <= dtypes.kind(to)
+
+
+def get_default_dtype() -> Dtype:
+    """float32, always."""
+    return dtypes.float32
+
+
+def set_default_dtype(d: Dtype) -> None:
+    """Only float32 is accepted."""
+    if dtypes.as_dtype(d) != dtypes.float32:
+        raise NotImplementedError(
+            f"the default dtype is always float32; pass dtype, or use .to({d})"
+        )

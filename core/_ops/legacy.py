@@ -1,0 +1,82 @@
+"""PyTorch's older spellings: FloatTensor and its kin, `x.type()` and `x.new()`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from singe._engine import dtypes
+from singe._engine.device import CPU
+from singe._engine.dtypes import Dtype
+from singe._engine.handle import Handle
+from singe._engine.value import Size
+from singe._ops.creation import tensor, zeros
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+__all__ = [
+    "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor",
+    "HalfTensor", "IntTensor", "LongTensor", "ShortTensor",
+]  # fmt: skip
+
+
+def from_sizes_or_data(arguments: tuple[Any, ...], dtype: Dtype, device: str | None) -> Tensor:
+    """Integers are the sizes of a tensor of zeros; anything else is data."""
+    if all(
+        isinstance(each, Size) or (hasattr(each, "__index__") and not hasattr(each, "__len__"))
+        for each in arguments
+    ):
+        return zeros(*arguments or (0,), dtype=dtype, device=device)
+    if len(arguments) > 1:
+        raise TypeError("a tensor is made from sizes, or from one list or array of values")
+    return tensor(arguments[0], dtype, device)
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """Makes CPU tensors of one dtype from sizes or data, and recognizes them in `isinstance`."""
+
+    name: str
+    dtype: Dtype
+
+    def __call__(self, *arguments: Any) -> Tensor:
+        return from_sizes_or_data(arguments, self.dtype, CPU)
+
+    def __instancecheck__(self, other: object) -> bool:
+        return isinstance(other, Handle) and (other._spec.dtype, other._spec.device) == (
+            self.dtype,
+            CPU,
+        )
+
+
+BoolTensor = TensorType("BoolTensor", dtypes.bool_)
+ByteTensor = TensorType("ByteTensor", dtypes.uint8)
+CharTensor = TensorType("CharTensor", dtypes.int8)
+ShortTensor = TensorType("ShortTensor", dtypes.int16)
+IntTensor = TensorType("IntTensor", dtypes.int32)
+LongTensor = TensorType("LongTensor", dtypes.int64)
+HalfTensor = TensorType("HalfTensor", dtypes.float16)
+BFloat16Tensor = TensorType("BFloat16Tensor", dtypes.bfloat16)
+FloatTensor = TensorType("FloatTensor", dtypes.float32)
+DoubleTensor = TensorType("DoubleTensor", dtypes.float64)
+_TYPES: dict[str, TensorType] = {name: globals()[name] for name in __all__}
+
+
+def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+    """Cast to a dtype, a tensor type or its name. With no argument, that name."""
+    if dtype is None:
+        names = (each.name for each in _TYPES.values() if each.dtype == input.dtype)
+        return f"singe.{'cuda.' * input.is_cuda}{next(names, input.dtype.name)}"
+    if isinstance(dtype, TensorType):
+        return input.to(CPU, dtype.dtype)
+    if isinstance(dtype, str):
+        *prefix, name = dtype.split(".")
+        device = (input.device if input.is_cuda else "cuda") if "cuda" in prefix else CPU
+        return input.to(device, dtypes.as_dtype(_TYPES[name].dtype if name in _TYPES else name))
+    return input.to(dtype=dtype)
+
+
+def new(input: Tensor, *arguments: Any, device: str | None = None) -> Tensor:
+    """A tensor of this dtype and device, from sizes or data."""
+    return from_sizes_or_data(arguments, input.dtype, device or input.device)

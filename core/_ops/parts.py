@@ -1,0 +1,128 @@
+"""Tensors joined from parts, and cut into them. The parts of a cut are views."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from singe._engine import dtypes
+from singe._engine.dispatch import apply
+from singe._engine.errors import ShapeError
+from singe._engine.handle import Handle
+from singe._ops.arguments import as_axis, as_shape, existing_axis, numpy_keywords
+from singe._ops.shape import atleast_1d, atleast_2d, atleast_3d, narrow, select, unsqueeze
+from singe._primitives.assembly import Cat
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+__all__ = [
+    "cat", "chunk", "column_stack", "concat", "concatenate", "dstack", "hstack", "row_stack",
+    "split", "stack", "tensor_split", "unbind", "vstack",
+]  # fmt: skip
+
+
+@numpy_keywords
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join along an existing axis."""
+    _check_parts("cat", tensors)
+    dtype = functools.reduce(dtypes.promote_types, (each.dtype for each in tensors))
+    parts = [each for each in tensors if each.shape != (0,)] or tensors  # as in PyTorch
+    if parts[0].ndim == 0:
+        raise ShapeError("0-d tensors have no axis to join; use stack").naming("cat", parts[0])
+    return apply(Cat(as_axis(dim, parts[0].ndim)), *(each.to(dtype) for each in parts))
+
+
+@numpy_keywords
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join along a new axis."""
+    _check_parts("stack", tensors)
+    for each in tensors:
+        if each.shape != tensors[0].shape:
+            raise ShapeError("the shapes must be equal").naming("stack", tensors[0], each)
+    return cat([unsqueeze(each, dim) for each in tensors], dim)
+
+
+def _check_parts(name: str, tensors: Sequence[Tensor]) -> None:
+    if not isinstance(tensors, Sequence) or not all(isinstance(x, Handle) for x in tensors):
+        raise TypeError(f"{name} takes a list or tuple of tensors, as in {name}([a, b])")
+    if not tensors:
+        raise ShapeError(f"{name} needs at least one tensor")
+
+
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along the second axis; vectors, along their only one."""
+    parts = [atleast_1d(each) for each in tensors]
+    return cat(parts, 0 if parts and parts[0].ndim == 1 else 1)
+
+
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along the first axis, with vectors as rows."""
+    return cat([atleast_2d(each) for each in tensors])
+
+
+def dstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along the third axis."""
+    return cat([atleast_3d(each) for each in tensors], 2)
+
+
+def column_stack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along the second axis, with vectors as columns."""
+    return cat([each if each.ndim > 1 else each.view(each.numel(), 1) for each in tensors], 1)
+
+
+def split(
+    tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
+) -> tuple[Tensor, ...]:
+    """Parts of one size, of which the last may be short, or of the listed sizes."""
+    axis = existing_axis("split", tensor, dim)
+    length = tensor.shape[axis]
+    if isinstance(split_size_or_sections, Sequence):
+        sizes = as_shape(split_size_or_sections)
+    else:
+        size = operator.index(split_size_or_sections)
+        starts = range(0, length, size) if size > 0 else ()
+        sizes = tuple(min(size, length - start) for start in starts) or (min(size, 0),)
+    if sum(sizes) != length or min(sizes, default=0) < 0:
+        reason = f"{split_size_or_sections} doesn't divide up dim {dim}, of size {length}"
+        raise ShapeError(reason).naming("split", tensor)
+    starts = itertools.accumulate(sizes, initial=0)
+    return tuple(narrow(tensor, axis, start, size) for start, size in zip(starts, sizes))
+
+
+@numpy_keywords
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """At most `chunks` parts of one size, of which the last may be short."""
+    length = input.shape[existing_axis("chunk", input, dim)]
+    if chunks < 1:
+        raise ShapeError(f"chunks must be 1 or more, not {chunks}").naming("chunk", input)
+    return split(input, -(-length // chunks) or [0] * chunks, dim)
+
+
+@numpy_keywords
+def tensor_split(input: Tensor, indices_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
+    """Exactly so many parts, as equal as can be; or the parts between the listed indices."""
+    axis = existing_axis("tensor_split", input, dim)
+    cuts = indices_or_sections
+    cuts = cuts.tolist() if hasattr(cuts, "tolist") else cuts
+    if isinstance(cuts, Sequence):
+        bounds = itertools.pairwise([0, *cuts, None])
+        return tuple(input[(slice(None),) * axis + (slice(*pair),)] for pair in bounds)
+    if cuts < 1:
+        raise ShapeError(f"sections must be 1 or more, not {cuts}").naming("tensor_split", input)
+    size, longer = divmod(input.shape[axis], cuts)
+    return split(input, [size + (part < longer) for part in range(cuts)], axis)
+
+
+@numpy_keywords
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    """Every slice along an axis, without that axis."""
+    axis = existing_axis("unbind", input, dim)
+    return tuple(select(input, axis, index) for index in range(input.shape[axis]))
+
+
+concat = concatenate = cat
+row_stack = vstack

@@ -1,0 +1,177 @@
+"""Finding and counting values. Results whose size depends on the data make jit wait for them."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from singe._engine import dtypes
+from singe._engine.composite import composite
+from singe._engine.errors import DtypeError, ShapeError
+from singe._engine.handle import Handle
+from singe._engine.value import Number
+from singe._ops.arguments import as_axis, numpy_keywords
+from singe._ops.creation import arange, full, ones_like, zeros_like
+from singe._ops.information import result_type
+from singe._ops.pointwise import where
+from singe._ops.shape import atleast_1d
+from singe._primitives.sort import Argwhere
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+__all__ = [
+    "argwhere", "bincount", "bucketize", "histc", "isin", "nonzero", "searchsorted", "unique",
+    "unique_consecutive",
+]  # fmt: skip
+
+
+def argwhere(input: Tensor) -> Tensor:
+    """The index of each nonzero element, a row each."""
+    (places,) = Argwhere()(atleast_1d(input).bool())
+    return places if input.ndim else places[:, :0]
+
+
+def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
+    """`argwhere`; or with `as_tuple`, an index vector for each axis."""
+    return argwhere(atleast_1d(input)).unbind(1) if as_tuple else argwhere(input)
+
+
+def _beside(value: Tensor | Number, other: Tensor) -> Tensor:
+    """`value` as a tensor that `other` can be compared with."""
+    if isinstance(value, Handle):
+        return value
+    return full((), value, dtype=result_type(value, other), device=other.device)
+
+
+def searchsorted(
+    sorted_sequence: Tensor,
+    input: Tensor | Number,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
+    """Where each value would go in the sorted last axis: before its equals, or `right` after."""
+    if side not in (None, "left", "right") or (right and side == "left"):
+        raise ValueError(f"side is 'left' or 'right' and must agree with right, not {side!r}")
+    rows, values = sorted_sequence.detach(), _beside(input, sorted_sequence).detach()
+    if rows.ndim == 0 or (rows.ndim > 1 and rows.shape[:-1] != values.shape[:-1]):
+        reason = "the sequence must be 1-d, or match the values on all axes but the last"
+        raise ShapeError(reason).naming("searchsorted", rows, values)
+    rows = rows if sorter is None else rows.gather(-1, sorter)
+    queries = values.flatten() if rows.ndim == 1 else values
+    found = _bisect(rows, queries, right=right or side == "right").view(values.shape)
+    return found.int() if out_int32 else found
+
+
+@composite
+def _bisect(rows: Tensor, queries: Tensor, *, right: bool) -> Tensor:
+    """Count the elements before each query, one bit at a time."""
+    size, count = rows.shape[-1], zeros_like(queries, dtype=dtypes.int64)
+    for bit in reversed(range(size.bit_length())):
+        tried = count + 2**bit
+        last = rows.gather(-1, tried.clamp(max=size) - 1)
+        is_before = (last <= queries if right else last < queries) | queries.isnan()
+        count = where(is_before & (tried <= size), tried, count)
+    return count
+
+
+def bucketize(
+    input: Tensor | Number, boundaries: Tensor, *, out_int32: bool = False, right: bool = False
+) -> Tensor:
+    """Which interval between sorted boundaries each value falls in."""
+    if boundaries.ndim != 1:
+        raise ShapeError("the boundaries must be 1-d").naming("bucketize", boundaries)
+    return searchsorted(boundaries, input, out_int32=out_int32, right=right)
+
+
+def isin(
+    elements: Any, test_elements: Any, *, assume_unique: bool = False, invert: bool = False
+) -> Tensor:
+    """Which elements are among `test_elements`. `assume_unique` is a speed hint."""
+    elements = _beside(elements, test_elements)
+    known = _beside(test_elements, elements).flatten().sort().values
+    first, past = (searchsorted(known, elements, right=right) for right in (False, True))
+    return first == past if invert else first != past
+
+
+def _as_rows(x: Tensor, dim: int | None) -> tuple[Tensor, int, Tensor]:
+    """`x` and the axis that is searched, and its slices along that axis as rows."""
+    x, axis = (x.flatten(), 0) if dim is None else (atleast_1d(x), as_axis(dim, x.ndim))
+    slices = x.detach().movedim(axis, 0)
+    return x, axis, slices.reshape(len(slices), math.prod(slices.shape[1:]))
+
+
+def _runs(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Of the runs of equal rows: where each starts, which each row is in, and their lengths."""
+    is_first = (rows != rows.roll(1, 0)).any(1).bool() | (
+        arange(len(rows), device=rows.device) == 0
+    )
+    (starts,) = where(is_first)
+    return starts, is_first.cumsum(0) - 1, starts.diff(append=starts.new_full((1,), len(rows)))
+
+
+def _wanted(values: Tensor, *extras: tuple[bool, Tensor]) -> Any:
+    results = (values, *(extra for is_wanted, extra in extras if is_wanted))
+    return results if len(results) > 1 else values
+
+
+@numpy_keywords
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    """The distinct values, or slices along `dim`, always sorted; then whatever else is asked."""
+    x, axis, rows = _as_rows(input, dim)
+    order = arange(len(rows), device=x.device)
+    for column in reversed(rows.unbind(1)):
+        order = order[column[order].argsort()]
+    starts, runs, counts = _runs(rows[order])
+    inverse = runs.scatter(0, order, runs).view(input.shape if dim is None else runs.shape)
+    values = x.index_select(axis, order[starts])
+    return _wanted(values, (return_inverse, inverse), (return_counts, counts))
+
+
+@numpy_keywords
+def unique_consecutive(
+    input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Any:
+    """The first of each run of equal values, or slices along `dim`; then whatever else is asked."""
+    x, axis, rows = _as_rows(input, dim)
+    starts, runs, counts = _runs(rows)
+    inverse = runs.view(input.shape if dim is None else runs.shape)
+    return _wanted(x.index_select(axis, starts), (return_inverse, inverse), (return_counts, counts))
+
+
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """How often each integer from 0 up occurs, or the sum of its weights."""
+    if dtypes.kind(input.dtype) is not dtypes.Kind.INT:
+        raise DtypeError("it counts integers; cast with .long()").naming("bincount", input)
+    if input.ndim != 1 or (weights is not None and weights.shape != input.shape):
+        raise ShapeError("it takes vectors of one length").naming("bincount", input, weights)
+    lowest, highest = map(int, input.aminmax()) if len(input) else (0, -1)
+    if min(lowest, minlength) < 0:
+        raise ValueError(f"bincount takes no negative number, such as {min(lowest, minlength)}")
+    if weights is None:
+        weights = ones_like(input, dtype=dtypes.int64)
+    elif weights.dtype != dtypes.float32:
+        weights = weights.double()
+    return weights.new_zeros(max(highest + 1, minlength)).index_add(0, input.long(), weights)
+
+
+def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    """The counts in equal bins from `min` to `max`; if those are equal, over the data's range."""
+    x = input.detach().flatten().to(dtypes.wide(input.dtype))
+    if min == max and len(x):
+        min, max = map(float, x.aminmax())
+    min, max = (min - 1, max + 1) if min == max else (min, max)
+    if bins < 1 or not -math.inf < min < max < math.inf:
+        raise ValueError(f"histc can't divide the range from {min} to {max} into {bins} bins")
+    is_inside = (x >= min) & (x <= max)
+    chosen = where(is_inside, (x - min) * bins / (max - min), 0).long().clamp(0, bins - 1)
+    return chosen.new_zeros(bins).index_add(0, chosen, is_inside.long()).to(input.dtype)

@@ -1,0 +1,29 @@
+"""Ops that find positions, which NumPy or CuPy must do whole. Values follow by a gather."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from singe._engine.opaque import Opaque
+
+
+@dataclass(frozen=True)
+class Argsort(Opaque):
+    """The stable ascending order along the last axis, with NaN last."""
+
+    def run(self, xp: ModuleType, x: Any) -> Any:
+        if x.size == 0:
+            return xp.zeros(x.shape, np.int64)
+        return xp.argsort(xp.ascontiguousarray(x), axis=-1, kind="stable").astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Argwhere(Opaque):
+    """The index of each true element, a row each."""
+
+    def run(self, xp: ModuleType, x: Any) -> Any:
+        return xp.argwhere(x).astype(np.int64)

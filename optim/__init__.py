@@ -1,8 +1,14 @@
 """Optimizers, with PyTorch's names, arguments and numbers."""
 
 from singe.optim import lr_scheduler
+from singe.optim._adagrad import Adagrad
 from singe.optim._adam import Adam, AdamW
+from singe.optim._lbfgs import LBFGS
+from singe.optim._muon import Muon
 from singe.optim._optimizer import Optimizer
+from singe.optim._rmsprop import RMSprop
 from singe.optim._sgd import SGD
 
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "lr_scheduler"]
+__all__ = [
+    "LBFGS", "SGD", "Adagrad", "Adam", "AdamW", "Muon", "Optimizer", "RMSprop", "lr_scheduler",
+]  # fmt: skip

@@ -1,15 +1,15 @@
 """Adam and AdamW."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from singe import Tensor
-from singe.optim._elementwise import ElementwiseOptimizer, Update
 from singe.optim._optimizer import Group, Params, check_range
+from singe.optim._rules import RuleOptimizer, Update
 
 
-class Adam(ElementwiseOptimizer):
+class Adam(RuleOptimizer):
     """Kingma and Ba's Adam. Weight decay is added to the gradient, unless it is decoupled."""
 
     def __init__(
@@ -41,19 +41,19 @@ class Adam(ElementwiseOptimizer):
         return {"exp_avg": 0, "exp_avg_sq": 0} | ({"max_exp_avg_sq": 0} if group["amsgrad"] else {})
 
     def _update(self, group: Group, step: int) -> Update:
-        lr, (beta1, beta2), decay = float(group["lr"]), group["betas"], group["weight_decay"]
+        lr, beta1, beta2, decay = map(float, (group["lr"], *group["betas"], group["weight_decay"]))
         is_decoupled = group["decoupled_weight_decay"]
         numbers = (
             lr / (1 - beta1**step),
             1 / math.sqrt(1 - beta2**step),
             1.0 - beta1,
+            beta2,
             1.0 - beta2,
             float(group["eps"]),
-            1.0 - lr * decay if is_decoupled else float(decay),
+            1.0 - lr * decay if is_decoupled else decay,
         )
-        return Update(
-            _adam, numbers, {"decay_of": (decay and ("param" if is_decoupled else "grad")) or None}
-        )
+        decay_of = "param" if is_decoupled else "grad"
+        return Update(_adam, numbers, {"decay_of": decay_of if decay else None})
 
 
 class AdamW(Adam):
@@ -73,17 +73,22 @@ class AdamW(Adam):
             params, lr, betas, eps, weight_decay, amsgrad, decoupled_weight_decay=True, **options
         )
 
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        for group in self.param_groups:  # the state may be Adam's
+            group["decoupled_weight_decay"] = True
+
 
 def _adam(
     param: Tensor, grad: Tensor, mean: Tensor, square: Tensor, *rest: Any, decay_of: str | None
 ) -> Sequence[Tensor]:
-    *peak, step_size, root_correction, mean_rate, square_rate, eps, decay = rest
+    *peak, step_size, root_correction, mean_rate, beta2, square_rate, eps, decay = rest
     if decay_of == "param":
         param = param * decay
     elif decay_of == "grad":
         grad = grad + decay * param
     mean = mean + (grad - mean) * mean_rate
-    square = square + (grad * grad - square) * square_rate
+    square = square * beta2 + grad * square_rate * grad
     peak = [each.maximum(square) for each in peak]  # AMSGrad's, if it is on
     deviation = (peak[0] if peak else square).sqrt() * root_correction + eps
     return param - step_size * (mean / deviation), mean, square, *peak

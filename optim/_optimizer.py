@@ -7,11 +7,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 import singe
 from singe import Tensor
 
 Group = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
+
+_NUMERIC = (int, float, tuple)
 
 
 class Optimizer:
@@ -41,9 +45,11 @@ class Optimizer:
         taken = {param for group in self.param_groups for param in group["params"]}
         if not taken.isdisjoint(params):
             raise ValueError("a parameter is in two groups; put each in one")
-        self.param_groups.append(
-            {**self.defaults, **param_group, "params": list(dict.fromkeys(params))}
-        )
+        group = {**self.defaults, **param_group, "params": list(dict.fromkeys(params))}
+        if names := {item[1]: item[0] for item in items if isinstance(item, tuple)}:
+            group["param_names"] = [names.get(param) for param in group["params"]]
+        self._check_group(group)
+        self.param_groups.append(group)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters from their gradients. Returns the loss that `closure` gives."""
@@ -70,13 +76,7 @@ class Optimizer:
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take options and state from `state_dict`, ours or PyTorch's; all of them, or none."""
         saved_groups = state_dict["param_groups"]
-        sizes = [
-            [len(group["params"]) for group in each] for each in (saved_groups, self.param_groups)
-        ]
-        if sizes[0] != sizes[1]:
-            raise ValueError(
-                f"the saved groups hold {sizes[0]} parameters, but these hold {sizes[1]}"
-            )
+        self._check_saved(saved_groups)
         params = {
             number: param
             for saved, group in zip(saved_groups, self.param_groups)
@@ -88,9 +88,31 @@ class Optimizer:
             }
             for number, saved in state_dict["state"].items()
         }
+        for param, held in state.items():
+            self._check_state(param, held)
         self.state = defaultdict(dict, state)
         for saved, group in zip(saved_groups, self.param_groups):
             group.update(copy.deepcopy(saved), params=group["params"])
+
+    def _check_saved(self, saved_groups: list[Group]) -> None:
+        theirs, ours = (
+            [len(g["params"]) for g in each] for each in (saved_groups, self.param_groups)
+        )
+        if theirs != ours:
+            raise ValueError(f"the saved groups hold {theirs} parameters, but these hold {ours}")
+        # Older versions of PyTorch lack some of today's switches, but none of the numbers.
+        needed = {name for name, value in self.defaults.items() if type(value) in _NUMERIC}
+        if missing := sorted({name for saved in saved_groups for name in needed - set(saved)}):
+            raise ValueError(
+                f"the saved groups have no {' or '.join(missing)}, so they are not from "
+                f"{type(self).__name__}; load them into the kind of optimizer that saved them"
+            )
+
+    def _check_group(self, group: Group) -> None:
+        """Raise if this optimizer can't work with a new group."""
+
+    def _check_state(self, param: Tensor, state: dict[str, Any]) -> None:
+        """Raise if `state` can't be that of `param`."""
 
     def __repr__(self) -> str:
         options = [{k: v for k, v in group.items() if k != "params"} for group in self.param_groups]
@@ -98,14 +120,15 @@ class Optimizer:
 
 
 def _fitted(name: str, value: Any, param: Tensor) -> Any:
-    """A copy of saved state, on the parameter's device and in its dtype. Steps count on the host."""
+    """A copy of saved state, on the parameter's device and in its dtype. A step is an int."""
     if isinstance(value, list):
         return [_fitted(name, item, param) for item in value]
-    if not isinstance(value, Tensor):
+    if not isinstance(value, Tensor | np.ndarray):
         return copy.deepcopy(value)
     if name == "step":
         return int(value)
-    return singe.tensor(value, param.dtype if value.is_floating_point() else None, param.device)
+    tensor = singe.tensor(value, device=param.device)
+    return tensor.to(param) if tensor.is_floating_point() and param.is_floating_point() else tensor
 
 
 def check_range(low: float, high: float, **options: Any) -> None:

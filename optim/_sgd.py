@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from singe import Tensor
-from singe.optim._elementwise import ElementwiseOptimizer, Update
 from singe.optim._optimizer import Group, Params, check_range
+from singe.optim._rules import RuleOptimizer, Update
 
 
-class SGD(ElementwiseOptimizer):
+class SGD(RuleOptimizer):
     """Gradient descent, with optional momentum and weight decay."""
+
+    _counts_steps = False
 
     def __init__(
         self,
@@ -40,12 +42,12 @@ class SGD(ElementwiseOptimizer):
         return {"momentum_buffer": 0} if group["momentum"] else {}
 
     def _update(self, group: Group, step: int) -> Update:
-        numbers = (float(group["lr"]), float(group["weight_decay"]))
+        numbers: tuple[float, ...] = (float(group["lr"]), float(group["weight_decay"]))
         flags = {"decays": bool(group["weight_decay"])}
         if not group["momentum"]:
             return Update(_descend, numbers, flags)
         intake = 1.0 if step == 1 else 1.0 - group["dampening"]
-        numbers += (float(group["momentum"]), intake)  # type: ignore[assignment]
+        numbers += (float(group["momentum"]), intake)
         return Update(_descend_with_momentum, numbers, {**flags, "nesterov": group["nesterov"]})
 
 

@@ -1,4 +1,4 @@
-"""Schedules that scale the rate by a known factor. They step by its ratios, and so can be chained."""
+"""Schedules that scale the rate by a known factor. They step by its ratios, so they chain."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Optimizers that treat each element on its own, and so update a whole group in one kernel."""
+"""Optimizers that apply one pure rule to each parameter, and so update a whole group at once."""
 
 from __future__ import annotations
 
@@ -26,7 +26,11 @@ class Update(NamedTuple):
     flags: dict[str, Any]
 
 
-class ElementwiseOptimizer(Optimizer):
+class RuleOptimizer(Optimizer):
+    """A subclass names its state and gives its rule. This class does the rest."""
+
+    _counts_steps = True  # if not, `_update` only learns whether a step is the first
+
     def _initial_state(self, group: Group) -> dict[str, float]:
         """The tensors that the rule keeps for each parameter, and the value that fills each."""
         raise NotImplementedError
@@ -44,26 +48,32 @@ class ElementwiseOptimizer(Optimizer):
                     if param._grad is not None:
                         step = self._advance(param, initial)
                         alike.setdefault((param._value.spec.device, step), []).append(param)
+                maximize = group.get("maximize", False)
                 for (_, step), params in alike.items():
-                    self._apply(self._update(group, step), params, list(initial), group["maximize"])
+                    self._apply(self._update(group, step), params, list(initial), maximize)
         return loss
 
     def _advance(self, param: Tensor, initial: dict[str, float]) -> int:
-        state = self.state[param]
-        step = state["step"] = state.get("step", 1 if state else 0) + 1
+        """Make the parameter's state ready for its next step, and give that step's number."""
+        state, step = self.state[param], 2
         for name, value in initial.items():
-            if state.get(name) is None:
-                with switched(
-                    tapes=None
-                ):  # made now, so that the first step needs no plan of its own
-                    state[name] = singe.full_like(param, value)
-            elif state[name]._value.spec is not param._value.spec:
-                if state[name].shape != param.shape:
-                    raise ValueError(
-                        f"the optimizer's {name} is {state[name]._spec}, for {param._spec}"
-                    )
-                state[name] = state[name].to(param)
+            held = state.get(name)
+            if held is None:
+                state[name], step = _filled(param, value), 1
+            elif held._value.spec is not param._value.spec:  # the model was moved or cast
+                self._check_state(param, state)
+                state[name] = held.to(param)
+        if self._counts_steps:
+            step = state["step"] = state.get("step", 0) + 1
         return step
+
+    def _check_state(self, param: Tensor, state: dict[str, Any]) -> None:
+        for name, held in state.items():
+            if isinstance(held, Tensor) and held.shape != param.shape:
+                raise ValueError(
+                    f"the optimizer's {name} has the shape {held.shape}, but its parameter has "
+                    f"{param.shape}; is this state another model's, or in another order?"
+                )
 
     def _apply(
         self, update: Update, params: list[Tensor], names: list[str], maximize: bool
@@ -95,7 +105,16 @@ def _update_all(
     results = []
     for start in range(first, len(operands), width):
         dtype = operands[start].dtype
-        param, grad, *state = (each.to(wide(dtype)) for each in operands[start : start + width])
+        param, grad, *state = map(_as_wide_reals, operands[start : start + width])
         updated = rule(param, -grad if maximize else grad, *state, *operands[:first], **dict(flags))
-        results += [each.to(dtype) for each in updated]
+        results += [singe.view_as_complex(x) if dtype.kind == "c" else x.to(dtype) for x in updated]
     return tuple(results)
+
+
+def _as_wide_reals(tensor: Tensor) -> Tensor:
+    return singe.view_as_real(tensor) if tensor.is_complex() else tensor.to(wide(tensor.dtype))
+
+
+def _filled(param: Tensor, value: float) -> Tensor:
+    with switched(tapes=None):  # made now, so that the first step needs no plan of its own
+        return singe.full_like(param, complex(value, value) if param.is_complex() else value)

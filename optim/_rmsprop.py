@@ -1,0 +1,72 @@
+"""RMSprop."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from singe import Tensor
+from singe.optim._optimizer import Group, Params, check_range
+from singe.optim._rules import RuleOptimizer, Update
+
+
+class RMSprop(RuleOptimizer):
+    """Divides each step by the gradient's running root mean square; if centered, its deviation."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+        capturable: bool = False,
+        foreach: bool | None = None,
+        maximize: bool = False,
+    ) -> None:
+        options = {
+            "lr": lr,
+            "momentum": momentum,
+            "alpha": alpha,
+            "eps": eps,
+            "weight_decay": weight_decay,
+        }
+        check_range(0, math.inf, **options)
+        super().__init__(params, {**options, "centered": centered, "maximize": maximize})
+
+    def _initial_state(self, group: Group) -> dict[str, float]:
+        optional = {"grad_avg": group["centered"], "momentum_buffer": group["momentum"]}
+        return {"square_avg": 0} | {name: 0 for name, is_on in optional.items() if is_on}
+
+    def _update(self, group: Group, step: int) -> Update:
+        numbers = [
+            float(group[name]) for name in ("lr", "eps", "weight_decay", "momentum", "alpha")
+        ]
+        flags = {
+            "decays": bool(group["weight_decay"]),
+            "centered": group["centered"],
+            "has_momentum": bool(group["momentum"]),
+        }
+        return Update(_rmsprop, (*numbers, 1 - numbers[-1]), flags)
+
+
+def _rmsprop(
+    param: Tensor,
+    grad: Tensor,
+    square: Tensor,
+    *rest: Any,
+    decays: bool,
+    centered: bool,
+    has_momentum: bool,
+) -> Sequence[Tensor]:
+    *optional, lr, eps, decay, momentum, alpha, rate = rest
+    grad = grad + decay * param if decays else grad
+    variance = square = square * alpha + grad * rate * grad
+    if centered:
+        mean = optional[0] = optional[0] + (grad - optional[0]) * rate
+        variance = square - mean * mean
+    direction = grad / (variance.sqrt() + eps)
+    if has_momentum:
+        direction = optional[-1] = momentum * optional[-1] + direction
+    return param - lr * direction, square, *optional

@@ -32,6 +32,7 @@ from singe._ops.conversion import *
 from singe._ops.creation import *
 from singe._ops.cumulative import *
 from singe._ops.einsum import *
+from singe._ops.grad_mode import *
 from singe._ops.gradients import *
 from singe._ops.grids import *
 from singe._ops.indexing import *

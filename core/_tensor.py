@@ -157,8 +157,10 @@ class Tensor(Handle, ElementwiseMethods, StructuralMethods, ReducingMethods, Bur
     detach = gradients.detach
     detach_ = gradients.detach_
     register_hook = gradients.register_hook
+    register_post_accumulate_grad_hook = gradients.register_post_accumulate_grad_hook
     requires_grad_ = gradients.requires_grad_
     retain_grad = gradients.retain_grad
+    retains_grad = property(gradients.retains_grad)
 
     # Python's protocols
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import singe
@@ -13,9 +13,10 @@ from singe._engine.aliasing import overwrite
 from singe._engine.autocast import autocast
 from singe._engine.composite import composite
 from singe._engine.device import Device
-from singe._engine.modes import switched
+from singe._engine.dtypes import HALVES, Dtype
+from singe._engine.modes import modes, switched
 
-__all__ = ["GradScaler", "autocast"]
+__all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
 
 _LARGEST_SCALE = 2.0**127  # a float32's largest power of two
 
@@ -146,3 +147,41 @@ def _unscaled(factor: Any, *grads: Tensor) -> tuple[Tensor, ...]:
     """Whether all elements are finite, then each gradient times `factor`."""
     finite = functools.reduce(singe.bitwise_and, (grad.isfinite().all() for grad in grads))
     return finite, *(grad * factor for grad in grads)
+
+
+def custom_fwd(
+    fwd: Callable[..., Any] | None = None, *, device_type: str, cast_inputs: Dtype | None = None
+) -> Any:
+    """Decorates a Function's `forward`, to go with `custom_bwd`.
+
+    With `cast_inputs`, autocast on `device_type` casts the float arguments to it, and then is off.
+    """
+    if fwd is None:
+        return functools.partial(custom_fwd, device_type=device_type, cast_inputs=cast_inputs)
+
+    def cast(x: Any) -> Any:
+        is_float = isinstance(x, Tensor) and x.dtype in (singe.float32, *HALVES)
+        return x.to(cast_inputs) if is_float and x.device.type == device_type else x
+
+    @functools.wraps(fwd)
+    def forward(ctx: Any, *args: Any) -> Any:
+        casts = cast_inputs is not None and device_type in (modes.autocast or {})
+        with autocast(device_type, enabled=False) if casts else switched():
+            ctx._autocast = modes.autocast
+            return fwd(ctx, *(map(cast, args) if casts else args))
+
+    return forward
+
+
+def custom_bwd(bwd: Callable[..., Any] | None = None, *, device_type: str) -> Any:
+    """Decorates a Function's `backward`, so that it runs with the autocast that `forward` had."""
+    if bwd is None:
+        return functools.partial(custom_bwd, device_type=device_type)
+
+    @functools.wraps(bwd)
+    def backward(ctx: Any, *grads: Any) -> Any:
+        dtype = (ctx._autocast or {}).get(device_type)
+        with autocast(device_type, dtype, enabled=dtype is not None):
+            return bwd(ctx, *grads)
+
+    return backward

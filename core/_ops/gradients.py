@@ -1,4 +1,4 @@
-"""What tensors offer of autodiff: backward, detach, hooks and the switches around them."""
+"""What tensors offer of autodiff: backward, detach and hooks."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from singe._engine.dispatch import wrap
 from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.handle import Handle
 from singe._engine.history import Edge, Hook, Leaf
-from singe._engine.modes import modes, switched
+from singe._engine.modes import switched
 from singe._ops.creation import ones_like
 
 if TYPE_CHECKING:
@@ -21,52 +21,7 @@ if TYPE_CHECKING:
     Tensors = Tensor | Sequence[Tensor]
     Grads = Tensor | Sequence[Tensor | None] | None
 
-__all__ = [
-    "detach",
-    "enable_grad",
-    "inference_mode",
-    "is_grad_enabled",
-    "no_grad",
-    "set_grad_enabled",
-]
-
-
-def no_grad(function: Callable[..., Any] | None = None) -> Any:
-    """A block, or a decorated function, that records nothing for autodiff."""
-    return switched(grad=False)(function) if function else switched(grad=False)
-
-
-def enable_grad(function: Callable[..., Any] | None = None) -> Any:
-    """A block, or a decorated function, that records for autodiff even inside `no_grad`."""
-    return switched(grad=True)(function) if function else switched(grad=True)
-
-
-def inference_mode(mode: Any = True) -> Any:
-    """The same as `no_grad`, unless `mode` is false."""
-    return no_grad(mode) if callable(mode) else switched(grad=False) if mode else switched()
-
-
-class set_grad_enabled:
-    """Switches recording now; as a block or a decorator, only for its duration."""
-
-    def __init__(self, mode: bool) -> None:
-        self._mode, self._before = mode, modes.grad
-        modes.grad = mode
-
-    def __enter__(self) -> None:
-        modes.grad = self._mode
-
-    def __exit__(self, *exception: object) -> None:
-        modes.grad = self._before
-
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        self.__exit__()
-        return switched(grad=self._mode)(function)
-
-
-def is_grad_enabled() -> bool:
-    """Whether ops record for autodiff on this thread."""
-    return modes.grad
+__all__ = ["detach"]
 
 
 def edge_of(tensor: Tensor) -> Edge | None:
@@ -135,14 +90,35 @@ class RemovableHandle:
 
 def register_hook(self: Tensor, hook: Hook) -> RemovableHandle:
     """Call `hook(grad)` in backward. A tensor that it returns replaces the gradient."""
+
+    def checked(grad: Tensor) -> Tensor:
+        own = wrap(grad._current(), grad._edge)  # other tensors may have the same gradient
+        result = own if (returned := hook(own)) is None else returned
+        if (found := getattr(result, "_spec", type(result).__name__)) is not grad._spec:
+            raise ShapeError(f"a hook turned a gradient of {grad._spec} into {found}")
+        return result
+
     origin, position = _tracked(self, "register a hook on")
     origin.hooks = origin.hooks or {}
-    return RemovableHandle(origin.hooks.setdefault(position, {}), hook)
+    return RemovableHandle(origin.hooks.setdefault(position, {}), checked)
+
+
+def register_post_accumulate_grad_hook(
+    self: Tensor, hook: Callable[[Tensor], None]
+) -> RemovableHandle:
+    """Call `hook(self)` whenever backward has added to this leaf's `.grad`."""
+    if not isinstance(_tracked(self, "register a hook on")[0], Leaf):
+        raise RuntimeError("only a leaf collects a gradient; use register_hook")
+    return RemovableHandle(vars(self).setdefault("_accumulate_hooks", {}), hook)
+
+
+_retainers: weakref.WeakKeyDictionary[RemovableHandle, weakref.ref[Tensor]]
+_retainers = weakref.WeakKeyDictionary()
 
 
 def retain_grad(self: Tensor) -> None:
     """Fill `.grad` in backward, though this is no leaf."""
-    if isinstance(_tracked(self, "retain the gradient of")[0], Leaf) or "_retains" in vars(self):
+    if isinstance(_tracked(self, "retain the gradient of")[0], Leaf):
         return
     reference = weakref.ref(self)
 
@@ -150,7 +126,26 @@ def retain_grad(self: Tensor) -> None:
         if (tensor := reference()) is not None:
             autodiff.accumulate(tensor, grad)
 
-    vars(self)["_retains"] = register_hook(self, keep)
+    if retains_grad(self):
+        vars(self)["_retainer"].remove()
+    handle = vars(self)["_retainer"] = register_hook(self, keep)
+    _retainers[handle] = reference
+
+
+def retains_grad(self: Tensor) -> bool:
+    """Whether `retain_grad` was called on this tensor, which is no leaf."""
+    return "_retainer" in vars(self)
+
+
+def _gradients(
+    seeds: autodiff.Seeds, targets: Any, retain_graph: bool | None, create_graph: bool
+) -> dict[Edge, Tensor]:
+    # A retained gradient is that of the tensor's latest write, and comes after all its hooks.
+    for reference in list(_retainers.values()):
+        if (tensor := reference()) is not None and tensor.requires_grad:
+            retain_grad(tensor)
+    retains = create_graph if retain_graph is None else retain_graph
+    return autodiff.gradients(seeds, targets, retain_graph=retains, create_graph=create_graph)
 
 
 def _tracked(tensor: Tensor, action: str) -> Edge:
@@ -169,10 +164,11 @@ def _listed(items: Any) -> list[Any]:
 
 def _seeds(outputs: Tensors, grads: Grads) -> autodiff.Seeds:
     tensors = _listed(outputs)
+    given = [None] * len(tensors) if grads is None else _listed(grads)
+    if len(given) != len(tensors):
+        raise ShapeError(f"there are {len(tensors)} outputs, but {len(given)} gradients for them")
     seeds = []
-    for output, grad in zip(
-        tensors, [None] * len(tensors) if grads is None else _listed(grads), strict=True
-    ):
+    for output, grad in zip(tensors, given):
         edge = _tracked(output, "differentiate")
         if grad is None and output.numel() != 1:
             reason = "it needs one element or a gradient; reduce it first, as with .sum()"
@@ -193,16 +189,18 @@ def backward(
 ) -> None:
     """Add the gradients of `tensors` to the `.grad` of the leaves, or of `inputs` alone."""
     chosen = inputs is not None and {_tracked(x, "differentiate by"): x for x in _listed(inputs)}
-    found = autodiff.gradients(
-        _seeds(tensors, grad_tensors),
-        chosen or None,
-        retain_graph=create_graph if retain_graph is None else retain_graph,
-        create_graph=create_graph,
-    )
+    if chosen == {}:
+        raise RuntimeError("inputs is empty; leave it out to differentiate by every leaf")
+    found = _gradients(_seeds(tensors, grad_tensors), chosen or None, retain_graph, create_graph)
     for edge, grad in found.items():
         tensor = chosen[edge] if chosen else edge[0].tensor()  # type: ignore[attr-defined]
-        if tensor is not None and tensor._edge is not None:
-            autodiff.accumulate(tensor, grad)
+        if tensor is None or tensor._edge is None or (chosen and retains_grad(tensor)):
+            continue
+        autodiff.accumulate(tensor, grad)
+        if hooks := vars(tensor).get("_accumulate_hooks"):
+            with switched(grad=create_graph):
+                for hook in list(hooks.values()):
+                    hook(tensor)
 
 
 def grad(
@@ -218,12 +216,7 @@ def grad(
     """The gradients of `outputs` by each of `inputs`. No `.grad` changes."""
     sources = _listed(inputs)
     edges = [_tracked(each, "differentiate by") for each in sources]
-    found = autodiff.gradients(
-        _seeds(outputs, grad_outputs),
-        edges,
-        retain_graph=create_graph if retain_graph is None else retain_graph,
-        create_graph=create_graph,
-    )
+    found = _gradients(_seeds(outputs, grad_outputs), edges, retain_graph, create_graph)
     results: list[Tensor | None] = []
     for position, (edge, source) in enumerate(zip(edges, sources)):
         if edge in found:

@@ -1,5 +1,0 @@
-"""Gradients as values."""
-
-from singe._ops.gradients import backward, grad
-
-__all__ = ["backward", "grad"]

@@ -1,0 +1,7 @@
+"""Gradients as values, and ops with gradients of your own."""
+
+from singe._ops.gradients import backward, grad
+from singe.autograd._gradcheck import gradcheck
+from singe.autograd.function import Function
+
+__all__ = ["Function", "backward", "grad", "gradcheck"]

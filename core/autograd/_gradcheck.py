@@ -1,0 +1,80 @@
+"""Checking a gradient against finite differences."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import singe
+from singe import Tensor
+from singe._ops.gradients import grad
+from singe._primitives.base import Array
+
+
+def gradcheck(
+    func: Callable[..., Any],
+    inputs: Tensor | Sequence[Any],
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+) -> bool:
+    """Whether autodiff and central differences agree on every derivative of `func(*inputs)`.
+
+    The inputs that require grad must be float64, and small: each element takes two calls.
+    """
+    args = [inputs] if isinstance(inputs, Tensor) else list(inputs)
+    places = [n for n, each in enumerate(args) if isinstance(each, Tensor) and each.requires_grad]
+    if not places or any(args[place].dtype != singe.float64 for place in places):
+        raise ValueError("gradcheck needs float64 inputs that require grad; cast with .double()")
+    flat = functools.partial(_flat_result, func)
+    for place in places:
+        derived, measured = _derived(flat, args, place), _measured(flat, args, place, eps)
+        for row, column in np.argwhere(~np.isclose(derived, measured, rtol, atol)):
+            if not raise_exception:
+                return False
+            raise RuntimeError(
+                f"the derivative of result element {row} by element {column} of input {place} is "
+                f"{derived[row, column]:.6g} by autodiff, but {measured[row, column]:.6g} by "
+                "finite differences"
+            )
+    return True
+
+
+def _flat_result(func: Callable[..., Any], *args: Any) -> Tensor:
+    output = func(*args)
+    results = output if isinstance(output, tuple | list) else [output]
+    tensors = [each for each in results if isinstance(each, Tensor)]
+    if any(each.is_complex() for each in tensors):
+        raise ValueError("gradcheck takes real results; split them with singe.view_as_real")
+    return singe.cat([each.flatten().double() for each in tensors if each.is_floating_point()])
+
+
+def _derived(function: Callable[..., Tensor], args: list[Any], place: int) -> Array:
+    result, source = function(*args), args[place]
+    jacobian = np.zeros((len(result), source.numel()))
+    for row, element in enumerate(result if result.requires_grad else ()):
+        (found,) = grad(element, source, retain_graph=True, materialize_grads=True)
+        jacobian[row] = found.numpy().ravel()
+    return jacobian
+
+
+def _measured(function: Callable[..., Tensor], args: list[Any], place: int, eps: float) -> Array:
+    source = args[place]
+    original = source.detach().clone()
+
+    def nudged(column: int, amount: float) -> Array:
+        array = original.numpy()
+        array.flat[column] += amount
+        source.data.copy_(array)  # in place, since `function` may hold the tensor itself
+        return function(*args).numpy()
+
+    try:
+        columns = [(nudged(n, eps) - nudged(n, -eps)) / (2 * eps) for n in range(source.numel())]
+    finally:
+        source.data.copy_(original)
+    return np.transpose(columns)

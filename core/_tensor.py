@@ -17,16 +17,15 @@ from singe._engine.history import Leaf, Step
 from singe._engine.value import Size, Value
 from singe._methods.burn import BurnMethods
 from singe._methods.elementwise import ElementwiseMethods
+from singe._methods.numerical import NumericalMethods
 from singe._methods.reducing import ReducingMethods
 from singe._methods.structural import StructuralMethods
 from singe._ops import (
-    complex_numbers,
     conversion,
     creation,
     gradients,
     information,
     legacy,
-    signal,
 )
 from singe._ops.arguments import as_axis
 from singe._primitives.base import Array
@@ -43,7 +42,9 @@ def _restored(cls: type[Tensor], data: Any, device: Device, requires_grad: bool)
     return tensor.requires_grad_(requires_grad)
 
 
-class Tensor(Handle, ElementwiseMethods, StructuralMethods, ReducingMethods, BurnMethods):
+class Tensor(
+    Handle, ElementwiseMethods, StructuralMethods, ReducingMethods, NumericalMethods, BurnMethods
+):
     """An n-dimensional array on a device, with PyTorch's methods. Make one with `singe.tensor`.
 
     `Tensor(data)` and `Tensor(2, 3)` give float32, as in PyTorch.
@@ -233,6 +234,7 @@ class Tensor(Handle, ElementwiseMethods, StructuralMethods, ReducingMethods, Bur
     bfloat16 = _cast_to(dtypes.bfloat16)
     bool = _cast_to(dtypes.bool_)
     byte = _cast_to(dtypes.uint8)
+    cfloat = _cast_to(dtypes.complex64)
     char = _cast_to(dtypes.int8)
     double = _cast_to(dtypes.float64)
     float = _cast_to(dtypes.float32)
@@ -245,20 +247,3 @@ class Tensor(Handle, ElementwiseMethods, StructuralMethods, ReducingMethods, Bur
     new_full = creation.new_full
     new_ones = creation.new_ones
     new_tensor = creation.new_tensor
-
-    # Complex numbers and signals
-
-    H = property(lambda self: self.t().conj())
-    mH = property(complex_numbers.adjoint)
-    imag = complex_numbers.part_property(complex_numbers.imag)
-    real = complex_numbers.part_property(complex_numbers.real)
-    adjoint = complex_numbers.adjoint
-    angle = complex_numbers.angle
-    cfloat = _cast_to(dtypes.complex64)
-    conj = complex_numbers.conj
-    conj_physical = complex_numbers.conj_physical
-    isreal = complex_numbers.isreal
-    resolve_conj = complex_numbers.resolve_conj
-    sgn = complex_numbers.sgn
-    istft = signal.istft
-    stft = signal.stft

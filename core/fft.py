@@ -100,7 +100,7 @@ def _steps(x: Tensor, s: Sizes, dim: Dims) -> list[tuple[int | None, int]]:
     if not dims or len(as_axes(dims, x.ndim)) != len(dims if s is None else s):
         raise ValueError(f"s {s} and dim {tuple(dims)} must name the same axes, at least one")
     lengths = [None] * len(dims) if s is None else s
-    return [(x.shape[axis] if n == -1 else n, axis) for n, axis in zip(lengths, dims)]
+    return [(None if n == -1 else n, axis) for n, axis in zip(lengths, dims)]
 
 
 def fftn(input: Tensor, s: Sizes = None, dim: Dims = None, norm: str | None = None) -> Tensor:

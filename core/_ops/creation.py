@@ -15,6 +15,7 @@ from singe._engine.dtypes import Dtype
 from singe._engine.handle import Handle
 from singe._engine.value import Number, Spec, Value
 from singe._ops.arguments import as_shape
+from singe._ops.exchange import from_cuda_array
 from singe._primitives.base import Array
 from singe._primitives.sources import Arange, Full
 
@@ -53,6 +54,8 @@ def tensor(
     pin_memory: bool = False,
 ) -> Tensor:
     """A copy of an array, a tensor, a number or nested lists. Python floats become float32."""
+    if not isinstance(data, Handle) and hasattr(data, "__cuda_array_interface__"):
+        data = from_cuda_array(data)
     if isinstance(data, Handle):
         copy = wrap(data._current()).to(device=device, dtype=dtype)
         return copy.requires_grad_(requires_grad)

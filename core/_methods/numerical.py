@@ -1,0 +1,58 @@
+"""The methods for complex numbers, signals, special functions, matrices and other libraries."""
+
+from singe._ops import complex_numbers, exchange, matrices, signal, special
+from singe._ops.writes import in_place
+
+
+class NumericalMethods:
+    __slots__ = ()
+
+    # Complex numbers and signals
+
+    H = property(lambda self: self.t().conj())
+    mH = property(complex_numbers.adjoint)
+    imag = complex_numbers.part_property(complex_numbers.imag)
+    real = complex_numbers.part_property(complex_numbers.real)
+    adjoint = complex_numbers.adjoint
+    angle = complex_numbers.angle
+    conj = complex_numbers.conj
+    conj_physical = complex_numbers.conj_physical
+    isreal = complex_numbers.isreal
+    resolve_conj = complex_numbers.resolve_conj
+    sgn = complex_numbers.sgn
+    istft = signal.istft
+    stft = signal.stft
+
+    # Special functions
+
+    digamma = special.digamma
+    erfc = special.erfc
+    erfinv = special.erfinv
+    erfinv_ = in_place(special.erfinv)
+    i0 = special.i0
+    igamma = special.igamma
+    igammac = special.igammac
+    lgamma = special.lgamma
+    logit = special.logit
+    mvlgamma = special.mvlgamma
+    sinc = special.sinc
+    xlogy = special.xlogy
+
+    # Matrices
+
+    cholesky_inverse = matrices.cholesky_inverse
+    cholesky_solve = matrices.cholesky_solve
+    det = matrices.det
+    inverse = matrices.inverse
+    logdet = matrices.logdet
+    matrix_exp = matrices.matrix_exp
+    matrix_power = matrices.matrix_power
+    pinverse = matrices.pinverse
+    slogdet = matrices.slogdet
+    svd = matrices.svd
+
+    # Other libraries
+
+    __cuda_array_interface__ = property(exchange.cuda_array_interface)
+    __dlpack__ = exchange.to_dlpack
+    __dlpack_device__ = exchange.dlpack_device

@@ -1,0 +1,69 @@
+"""Special functions: those that C has, which fuse, and those that SciPy and CuPy compute whole."""
+
+from __future__ import annotations
+
+import importlib
+import math
+from collections.abc import Callable
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from singe._engine import dtypes
+from singe._engine.errors import DtypeError, OperandError
+from singe._engine.handle import Handle
+from singe._engine.opaque import Opaque
+from singe._engine.value import common_dtype
+from singe._ops.creation import as_tensor
+from singe._primitives.base import broadcast_shapes
+from singe._primitives.elementwise import _math, _special
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+ERFC = _math("erfc", _special("erfc"), lambda g, a: g * (-2 / math.sqrt(math.pi)) * (-a * a).exp())
+LGAMMA = _math("lgamma", _special("gammaln"), lambda g, a: g * a.digamma(), cost=32)
+
+
+class SpecialFunction(Opaque):
+    """A function of scipy.special or, on a GPU, of cupyx.scipy.special, computed in float64.
+
+    Each derivative takes the operands. None stands for one that has no closed form, which is taken
+    by central differences.
+    """
+
+    saves_all = True
+
+    def __init__(self, name: str, *derivatives: Callable[..., Tensor] | None) -> None:
+        self._name, self._derivatives = name, derivatives
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def of(self, *operands: Any) -> Tensor:
+        """The result for tensors and numbers, which broadcast. Integers give float32."""
+        specs = tuple(each._spec for each in operands if isinstance(each, Handle))
+        try:
+            dtype = common_dtype(specs) if specs else dtypes.float32
+            if dtype == dtypes.complex64:
+                raise DtypeError("it takes real numbers")
+            device = max(specs, key=lambda spec: len(spec.shape)).device if specs else None
+            wide = [as_tensor(each, dtypes.float64, device) for each in operands]
+            broadcast_shapes(*(each.shape for each in wide))
+        except OperandError as error:
+            raise error.naming(self.name, *specs) from None
+        return self(*wide)[0].to(dtype if dtypes.is_float(dtype) else dtypes.float32)
+
+    def run(self, xp: ModuleType, *arrays: Any) -> Any:
+        library = importlib.import_module("scipy.special" if xp is np else "cupyx.scipy.special")
+        return getattr(library, self.name)(*arrays)
+
+    def gradient(self, position: int, grad: Tensor, out: Tensor, *inputs: Tensor) -> Tensor:
+        if derivative := self._derivatives[position]:
+            return grad * derivative(*inputs)
+        before, (varied, *after) = inputs[:position], inputs[position:]
+        step = varied.detach() * 1e-5
+        above, below = (self.of(*before, varied + each, *after) for each in (step, -step))
+        return grad * (above - below) / (2 * step)

@@ -1,0 +1,50 @@
+"""Diagonals and bands of the last two axes."""
+
+from __future__ import annotations
+
+import singe
+from singe import Tensor
+from singe._engine.errors import ShapeError
+from singe._primitives.fourier import resized
+from singe.linalg._checks import check_stack
+
+__all__ = ["band_part", "diag_part", "diagonal", "set_diag"]
+
+
+def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """`singe.diagonal`, on the last two axes by default."""
+    return singe.diagonal(A, offset, dim1, dim2)
+
+
+def diag_part(x: Tensor) -> Tensor:
+    """The main diagonal of each matrix, as a copy."""
+    check_stack("diag_part", x)
+    return diagonal(x).clone()
+
+
+def set_diag(x: Tensor, diagonal: Tensor) -> Tensor:
+    """A copy of `x` in which each matrix has another main diagonal."""
+    check_stack("set_diag", x)
+    diagonal = singe.as_tensor(diagonal, x.dtype, x.device)
+    if diagonal.shape != (expected := (*x.shape[:-2], min(x.shape[-2:]))):
+        reason = f"the diagonal must have the shape {expected}"
+        raise ShapeError(reason).naming("set_diag", x, diagonal)
+    rows = resized(diagonal, x.ndim - 2, x.shape[-2]).unsqueeze(-1)
+    return singe.where(_offsets(x) == 0, rows, x)
+
+
+def band_part(x: Tensor, lower: int, upper: int) -> Tensor:
+    """Zeros outside `lower` diagonals below the main one and `upper` above. Negative means all."""
+    check_stack("band_part", x)
+    rows, columns = x.shape[-2:]
+    offsets = _offsets(x)
+    inside = (offsets >= -(rows if lower < 0 else lower)) & (
+        offsets <= (columns if upper < 0 else upper)
+    )
+    return x.masked_fill(~inside, 0)
+
+
+def _offsets(x: Tensor) -> Tensor:
+    """Which diagonal each element of a matrix is on."""
+    rows, columns = (singe.arange(size, device=x.device) for size in x.shape[-2:])
+    return columns - rows.unsqueeze(1)

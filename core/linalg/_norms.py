@@ -1,0 +1,96 @@
+"""Norms of vectors and matrices."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import singe
+from singe import Tensor
+from singe._engine.dtypes import Dtype
+from singe._engine.errors import ShapeError
+from singe._ops.arguments import Dims, as_axes, as_axis
+from singe._ops.reductions import floats, without_axes
+from singe._primitives.solvers import inverse_of_regular
+from singe.linalg._checks import check_matrices, check_stack
+from singe.linalg._factor import svdvals
+from singe.linalg._solve import slogdet
+
+__all__ = ["cond", "matrix_norm", "norm", "vector_norm"]
+
+Order = float | str
+
+
+def vector_norm(
+    x: Tensor,
+    ord: float = 2,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: Dtype | None = None,
+) -> Tensor:
+    """sum(|x| ** ord) ** (1 / ord) over some axes, by default all. Order 0 counts what is not 0."""
+    if isinstance(ord, str):
+        raise ValueError(f"a vector's ord is a number, not {ord!r}")
+    return singe.norm(x, ord, dim, keepdim, dtype=dtype)
+
+
+def matrix_norm(
+    A: Tensor,
+    ord: Order = "fro",
+    dim: Sequence[int] = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: Dtype | None = None,
+) -> Tensor:
+    """The norm "fro", "nuc" (the sum of singular values), 1, 2 or inf.
+
+    The last three are the largest column sum, singular value and row sum; negated, the smallest.
+    """
+    check_stack("matrix_norm", A)
+    x, axes = floats("matrix_norm", A, dtype), as_axes(dim, A.ndim)
+    if len(dim) != 2:
+        raise ValueError(f"a matrix norm takes two axes, not dim={dim}")
+    if ord == "fro":
+        return vector_norm(x, 2, axes, keepdim)
+    if ord not in ("nuc", 1, -1, 2, -2, math.inf, -math.inf):
+        raise ValueError(f"a matrix's ord is 'fro', 'nuc', ±1, ±2 or ±inf, not {ord!r}")
+    matrices = x.movedim(tuple(as_axis(each, x.ndim) for each in dim), (-2, -1))
+    if ord in ("nuc", 2, -2):
+        sizes = svdvals(matrices)
+    else:
+        sizes = matrices.abs().sum(-2 if ord in (1, -1) else -1)
+    if isinstance(ord, str):
+        norms = sizes.sum(-1)
+    else:
+        norms = sizes.amax(-1) if ord > 0 else sizes.amin(-1)
+    kept = norms.view([1 if axis in axes else size for axis, size in enumerate(x.shape)])
+    return without_axes(kept, () if keepdim else axes)
+
+
+def norm(
+    A: Tensor,
+    ord: Order | None = None,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: Dtype | None = None,
+) -> Tensor:
+    """`matrix_norm` over two axes, and `vector_norm` over one. With no `ord`, the 2-norm of all."""
+    dims = tuple(range(A.ndim) if dim is None else dim if isinstance(dim, Sequence) else [dim])
+    if ord is None or len(dims) == 1:
+        return vector_norm(A, 2 if ord is None else ord, dims, keepdim, dtype=dtype)  # type: ignore[arg-type]
+    if len(dims) != 2:
+        raise ShapeError("with an ord it takes one or two axes; pass dim").naming("norm", A)
+    return matrix_norm(A, ord, dims, keepdim, dtype=dtype)
+
+
+def cond(A: Tensor, p: Order | None = None) -> Tensor:
+    """The condition number in a matrix norm, by default 2. It is infinite for a singular matrix."""
+    check_matrices("cond", A, square=p not in (None, 2, -2))
+    if p is None or p in (2, -2):
+        values = svdvals(A)
+        return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+    is_singular = slogdet(A.detach()).sign == 0
+    norms = matrix_norm(A, p) * matrix_norm(inverse_of_regular(A, is_singular), p)
+    return norms.masked_fill(is_singular, math.inf)

@@ -14,6 +14,7 @@ from singe.record import RecordError
 # `run(args)`. `run` may return an exit status.
 COMMANDS = [
     "info",
+    "transcribe",
     "inspect",
     "convert",
 ]

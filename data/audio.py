@@ -73,7 +73,7 @@ def log_mel_spectrogram(
 
 @functools.cache
 def _mel_filters(n_mels: int) -> np.ndarray:
-    """Triangles of unit area, evenly spaced on Slaney's scale: linear to 1 kHz, then logarithmic."""
+    """Triangles of unit area, spaced on Slaney's scale: linear to 1 kHz, then logarithmic."""
     knee, log_step = 15, np.log(6.4) / 27  # 1 kHz in mels; the growth in each mel above it
     highest = knee + np.log(SAMPLE_RATE / 2 / 1000) / log_step
     mels = np.linspace(0, highest, whole_number("n_mels", n_mels, 1) + 2)[:, None]

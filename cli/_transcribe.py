@@ -1,0 +1,85 @@
+"""Transcribe speech with Whisper, as text, subtitles or JSON.
+
+It reads wav, flac, mp3, ogg and m4a, of any length. Transcripts go to standard output, or with
+--output-dir to a file each. A file that can't be read is reported, and the others are still done.
+"""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import singe
+from singe.cli._text import printable
+
+if TYPE_CHECKING:
+    from singe.models.whisper import Transcript, Whisper
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", type=Path, metavar="FILE", help="audio files")
+    add(
+        "--model",
+        default="openai/whisper-base",
+        metavar="NAME_OR_PATH",
+        help="a Hub name, a size such as small.en, a folder or a .pt (default: %(default)s)",
+    )
+    add("--format", choices=["txt", "srt", "vtt", "json"], default="txt", help="(default: txt)")
+    add("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    add("--output-dir", type=Path, metavar="DIR", help="write DIR/NAME.FORMAT for each file")
+    add("--language", help="a code or an English name (default: detected)")
+    add("--task", choices=["transcribe", "translate"], default="transcribe", help="into English")
+    add("--beam-size", type=int, metavar="N", help="search with N beams (default: greedy)")
+    add("--prompt", help="text that suggests spellings and style")
+    add("--tokenizer", metavar="PATH", help="a tokenizer.json, to use a .pt with no network")
+
+
+def run(args: argparse.Namespace) -> int:
+    from singe.data.audio import load_audio
+
+    if args.output_dir:
+        _check_names(args.files)
+        args.output_dir.mkdir(parents=True, exist_ok=True)
+
+    @functools.cache  # so that a bad file is reported before any download
+    def whisper() -> Whisper:
+        options = {"device": args.device, "tokenizer": args.tokenizer}
+        return singe.models.Whisper.from_pretrained(args.model, **options)
+
+    status = 0
+    for file in args.files:
+        try:
+            samples = load_audio(file)
+        except (OSError, ValueError) as error:
+            print(f"singe transcribe: {printable(str(error))}", file=sys.stderr)
+            status = 1
+            continue
+        model = whisper()
+        singe.manual_seed(0)  # a window that has to be sampled comes out the same each time
+        options = {"task": args.task, "beam_size": args.beam_size, "initial_prompt": args.prompt}
+        _write(model.transcribe(samples, args.language, **options), file, args)
+    return status
+
+
+def _check_names(files: list[Path]) -> None:
+    stem, count = Counter(file.stem.casefold() for file in files).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"{count} files are named {stem} and would share one output; rename them")
+
+
+def _write(transcript: Transcript, file: Path, args: argparse.Namespace) -> None:
+    if args.output_dir:
+        target = args.output_dir / f"{file.stem}.{args.format}"
+        transcript.save(target)
+        print(printable(f"wrote {target}"))
+        return
+    if len(args.files) > 1 and args.format != "json":  # JSON is a line for each file
+        print(printable(f"==> {file} <=="))
+    sys.stdout.flush()
+    sys.stdout.buffer.write(transcript.format(args.format).encode())  # UTF-8 in any locale
+    sys.stdout.flush()

@@ -1,0 +1,138 @@
+"""From windows of log-mel frames to their language and tokens."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import weakref
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import singe
+from singe import Tensor, nn
+from singe.models.whisper._beams import BeamSearch
+from singe.models.whisper._languages import language_code
+from singe.models.whisper._options import DecodingOptions, DecodingResult
+from singe.models.whisper._search import Layout, Sampling, Search
+
+if TYPE_CHECKING:
+    from singe.models.whisper._model import Whisper
+
+Prompt = str | Sequence[int] | None
+
+_CAPACITY_STEP = 128  # caches come in few sizes, since each has plans of its own
+# Each model's last search. Using its tensors again keeps their addresses, which GPU graphs hold.
+_idle: weakref.WeakKeyDictionary[nn.Module, tuple[Hashable, Search]] = weakref.WeakKeyDictionary()
+
+
+@contextlib.contextmanager
+def inference(model: nn.Module) -> Iterator[None]:
+    """Evaluation mode without gradients. Every submodule gets its own mode back."""
+    training = [module for module in model.modules() if module.training]
+    try:
+        for module in training:
+            module.training = False
+        with singe.no_grad():
+            yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+@singe.jit
+def encode(model: Whisper, mel: Tensor) -> Tensor:
+    """The encoder's features for (batch, n_mels, frames)."""
+    return model.encoder(mel.to(model.device))
+
+
+def language_chances(model: Whisper, audio: Tensor) -> list[dict[str, float]]:
+    """The probability of each language, for each clip's features."""
+    if not model.is_multilingual:
+        return [{"en": 1.0} for _ in range(len(audio))]
+    codes = model.tokenizer.all_language_codes
+    return [dict(zip(codes, row)) for row in _language_softmax(model, audio).tolist()]
+
+
+@singe.jit
+def _language_softmax(model: Whisper, audio: Tensor) -> Tensor:
+    tokenizer = model.tokenizer
+    sot = singe.full((len(audio), 1), tokenizer.sot, device=audio.device)
+    return model.decoder(sot, audio)[:, 0, tokenizer.sot + 1 : tokenizer.translate].softmax(1)
+
+
+def with_detected(model: Whisper, audio: Tensor, languages: Sequence[str | None]) -> list[str]:
+    """The code of each clip's language: the one given, or else the likeliest."""
+    chances = language_chances(model, audio) if None in languages else []
+    return [
+        max(chances[clip], key=chances[clip].__getitem__) if given is None else language_code(given)
+        for clip, given in enumerate(languages)
+    ]
+
+
+def decode(
+    model: Whisper,
+    audio: Tensor,
+    languages: Sequence[str],
+    prompts: Sequence[Prompt],
+    options: DecodingOptions,
+) -> list[DecodingResult]:
+    """The text of each clip's features. Each has its own language and prompt."""
+    steps = options.sample_len or model.dims.n_text_ctx // 2
+    starts = [_start(model, *clip, steps, options) for clip in zip(languages, prompts)]
+    needed = max(map(len, starts)) + steps
+    layout = Layout(
+        audio._spec,
+        group=options.beam_size or options.best_of or 1,
+        capacity=min(math.ceil(needed / _CAPACITY_STEP) * _CAPACITY_STEP, model.dims.n_text_ctx),
+        has_timestamps=not options.without_timestamps,
+        is_random=options.temperature > 0,
+    )
+    with _search(model, BeamSearch if options.beam_size else Sampling, layout) as search:
+        texts = search.run(audio, starts, steps, options)
+        no_speech = search.no_speech_prob.tolist()
+    if not all(math.isfinite(text.logprob) for text in texts):
+        raise ValueError("Whisper's logits are not finite; check its input, or use float32")
+    return [
+        DecodingResult(
+            tokens,
+            language,
+            logprob / (len(tokens) + 1),
+            quiet,
+            options.temperature,
+            model.tokenizer,
+        )
+        for (tokens, logprob), language, quiet in zip(texts, languages, no_speech)
+    ]
+
+
+def _start(
+    model: Whisper, language: str, prompt: Prompt, steps: int, options: DecodingOptions
+) -> list[int]:
+    """What the decoder reads before it writes: as much of the prompt as fits, then the task."""
+    tokenizer, n_ctx = model.tokenizer, model.dims.n_text_ctx
+    task = tokenizer.start(language, options.task, not options.without_timestamps)
+    if len(task) + steps > n_ctx:
+        raise ValueError(f"sample_len can be at most {n_ctx - len(task)} here, not {steps}")
+    room = min(n_ctx // 2, n_ctx - steps - len(task)) - 1
+    earlier = prompt_tokens(model, prompt)[-room:] if room > 0 else []
+    return [tokenizer.sot_prev, *earlier, *task] if earlier else list(task)
+
+
+def prompt_tokens(model: Whisper, prompt: Prompt) -> list[int]:
+    """A prompt as tokens. Like a transcript, its text starts with a space."""
+    if isinstance(prompt, str):
+        return model.tokenizer.encode(f" {prompt.strip()}") if prompt.strip() else []
+    return [] if prompt is None else [int(token) for token in prompt]
+
+
+@contextlib.contextmanager
+def _search(model: Whisper, kind: type[Search], layout: Layout) -> Iterator[Search]:
+    """The model's idle search if that fits, or a new one. No two threads get the same."""
+    decoder = model.decoder
+    wanted = (kind, layout, model.tokenizer, decoder.positional_embedding.dtype, *decoder.modules())
+    key, search = _idle.pop(model, (None, None))
+    if search is None or key != wanted:
+        del search  # before the new one takes its memory
+        search = kind(decoder, model.tokenizer, layout)
+    yield search
+    _idle[model] = wanted, search

@@ -1,0 +1,182 @@
+"""The Whisper model, and what users do with it."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+
+import singe
+from singe import Tensor, nn
+from singe._engine.dtypes import Dtype
+from singe.models.whisper import _decoding
+from singe.models.whisper._checkpoints import WEIGHTS_KEY, open_checkpoint
+from singe.models.whisper._network import AudioEncoder, ModelDimensions, TextDecoder
+from singe.models.whisper._options import DecodingOptions
+from singe.models.whisper._recording import Audio
+from singe.models.whisper._tokenizer import Tokenizer
+from singe.models.whisper._transcription import Thresholds, Transcriber, attempts
+from singe.record import PyTorchRecorder, RecordError
+
+Path = str | os.PathLike[str]
+
+
+class Whisper(nn.Module):
+    """OpenAI's speech recognizer (Radford et al., 2022), with the module tree of its checkpoints.
+
+    `Whisper(dims)` has random weights. `tokenizer` is a tokenizer.json, or a folder or Hub name
+    that has one; by default it is fetched from the Hub when text is first needed.
+    """
+
+    def __init__(self, dims: ModelDimensions, tokenizer: Path | None = None) -> None:
+        super().__init__()
+        self.dims, self._tokenizer_source = dims, tokenizer
+        self.encoder = AudioEncoder(
+            dims.n_mels, dims.n_audio_ctx, dims.n_audio_state, dims.n_audio_head, dims.n_audio_layer
+        )
+        self.decoder = TextDecoder(
+            dims.n_vocab, dims.n_text_ctx, dims.n_text_state, dims.n_text_head, dims.n_text_layer
+        )
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        source: Path,
+        *,
+        device: str = "cpu",
+        dtype: Dtype | None = None,
+        tokenizer: Path | None = None,
+    ) -> Self:
+        """Load a Hub name, a size such as "base.en", a folder or OpenAI's .pt, in eval mode.
+
+        `device` may be "auto", for a GPU if there is one. `dtype` is by default float16 on a GPU
+        and float32 on the CPU; to train, ask for float32.
+        """
+        if device == "auto":
+            device = "cuda" if singe.cuda.is_available() else "cpu"
+        if dtype is None:
+            dtype = singe.float16 if singe.zeros(0, device=device).is_cuda else singe.float32
+        dims, weights, own_tokenizer = open_checkpoint(source)
+        with weights:
+            state = {name: singe.tensor(weights.numpy(name), dtype, device) for name in weights}
+
+        @singe.jit  # the random weights are replaced before anything reads them, so none is drawn
+        def build() -> Self:
+            model = cls(dims, tokenizer or own_tokenizer)
+            try:
+                model.load_state_dict(state, assign=True)
+            except RuntimeError as error:
+                reasons = " ".join(str(error).partition("\n")[2].split())
+                raise RecordError(f"{source} doesn't fit Whisper: {reasons}") from None
+            return model
+
+        return build().eval()
+
+    def save(self, path: Path, precision: str | None = None) -> None:
+        """Write a .pt that `from_pretrained` and OpenAI's `whisper.load_model` open.
+
+        `precision` is as for a recorder: "half" gives the size of OpenAI's own files.
+        """
+        content = {"dims": asdict(self.dims), WEIGHTS_KEY: self.state_dict()}
+        PyTorchRecorder(precision).save(content, path)
+
+    @functools.cached_property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.dims.n_vocab, self._tokenizer_source)
+
+    @property
+    def device(self) -> singe.device:
+        return self.decoder.positional_embedding.device
+
+    @property
+    def is_multilingual(self) -> bool:
+        return self.tokenizer.is_multilingual
+
+    def forward(self, mel: Tensor, tokens: Tensor) -> Tensor:
+        """The logits after each of `tokens` (batch, length), for `mel` (batch, n_mels, 3000)."""
+        return self.decoder(tokens, self.encoder(mel))
+
+    def embed_audio(self, mel: Tensor) -> Tensor:
+        """The encoder's features, (batch, 1500, width)."""
+        return self.encoder(mel)
+
+    def logits(self, tokens: Tensor, audio_features: Tensor) -> Tensor:
+        """The decoder's logits, for features from `embed_audio`."""
+        return self.decoder(tokens, audio_features)
+
+    def detect_language(self, mel: Tensor) -> tuple[Tensor, Any]:
+        """The likeliest language's token, and a dict of the probability of each language code.
+
+        For a batch of windows, they are a vector of tokens and a list of dicts.
+        """
+        with _decoding.inference(self):
+            chances = _decoding.language_chances(self, _decoding.encode(self, _batched(mel)))
+        best = [self.tokenizer.to_language_token(max(c, key=c.__getitem__)) for c in chances]
+        tokens = singe.tensor(best, device=self.device)
+        return (tokens[0], chances[0]) if mel.ndim == 2 else (tokens, chances)
+
+    def decode(self, mel: Tensor, options: DecodingOptions | None = None, **changes: Any) -> Any:
+        """The DecodingResult of a window (n_mels, 3000), or a list of them for a batch.
+
+        Keywords set or change fields of the `options`.
+        """
+        options = replace(options or DecodingOptions(), **changes)
+        with _decoding.inference(self):
+            audio = _decoding.encode(self, _batched(mel))
+            languages = _decoding.with_detected(self, audio, [options.language] * len(audio))
+            prompts = [options.prompt] * len(audio)
+            results = _decoding.decode(self, audio, languages, prompts, options)
+        return results[0] if mel.ndim == 2 else results
+
+    def transcribe(
+        self,
+        audio: Audio | Sequence[Audio],
+        language: str | None = None,
+        *,
+        temperature: float | Sequence[float] = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0),
+        compression_ratio_threshold: float | None = 2.4,
+        logprob_threshold: float | None = -1.0,
+        no_speech_threshold: float | None = 0.6,
+        condition_on_previous_text: bool = True,
+        initial_prompt: str | None = None,
+        batch_size: int = 8,
+        progress: bool | None = None,
+        **options: Any,
+    ) -> Any:
+        """The Transcript of a recording of any length, or a list of them for a list.
+
+        Args:
+            audio: A path, a binary file, or float samples at 16 kHz; or a list of these.
+            language: A code or an English name. By default it is detected in the first speech.
+            temperature: Those to try in turn, until a window's text passes the next two tests.
+            compression_ratio_threshold: A text that compresses better than this is a loop.
+            logprob_threshold: A text whose mean log-probability is lower is unlikely.
+            no_speech_threshold: An unlikely text is dropped if the chance of no speech is higher.
+            condition_on_previous_text: Whether each window sees the text before it.
+            initial_prompt: Text to suggest spellings and style, as if it came before the audio.
+            batch_size: How many recordings of a list are decoded side by side.
+            progress: Whether to show a bar; by default, only in a terminal.
+            options: `task`, `beam_size` and the other fields of DecodingOptions.
+        """
+        if not (isinstance(batch_size, int) and batch_size >= 1):
+            raise ValueError(f"batch_size must be a positive whole number, not {batch_size!r}")
+        temperatures = np.ravel(temperature).tolist()
+        transcriber = Transcriber(
+            self,
+            attempts(temperatures, dict(language=language, prompt=initial_prompt, **options)),
+            Thresholds(compression_ratio_threshold, logprob_threshold, no_speech_threshold),
+            condition_on_previous_text,
+        )
+        is_list = isinstance(audio, list | tuple)
+        with _decoding.inference(self):
+            transcripts = transcriber.run(audio if is_list else [audio], batch_size, progress)
+        return transcripts if is_list else transcripts[0]
+
+
+def _batched(mel: Tensor) -> Tensor:
+    mel = singe.as_tensor(mel)
+    return mel.unsqueeze(0) if mel.ndim == 2 else mel

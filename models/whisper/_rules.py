@@ -1,0 +1,73 @@
+"""Which tokens may come next."""
+
+import math
+
+import numpy as np
+
+import singe
+from singe import Tensor
+from singe._engine.composite import composite
+from singe.models.whisper._options import DecodingOptions
+from singe.models.whisper._tokenizer import SECONDS_PER_TIMESTAMP, Tokenizer
+
+_SPACE = 220  # in both vocabularies
+
+
+def banned_tokens(tokenizer: Tokenizer, options: DecodingOptions) -> np.ndarray:
+    """Two masks over the vocabulary: what can't be the first token, and what can't be any."""
+    chosen = list(options.suppress_tokens or ())
+    if not all(-1 <= token < tokenizer.n_vocab for token in chosen):
+        raise ValueError(f"suppress_tokens must be -1, or from 0 to {tokenizer.n_vocab - 1}")
+    first, always = banned = np.zeros((2, tokenizer.n_vocab), bool)
+    always[[token for token in chosen if token != -1]] = True
+    if -1 in chosen:
+        always[list(tokenizer.non_speech_tokens)] = True
+    always[tokenizer.sot : tokenizer.timestamp_begin] = True
+    if options.suppress_blank:
+        first[[_SPACE, tokenizer.eot]] = True
+    if options.without_timestamps:
+        always[tokenizer.timestamp_begin :] = True
+    else:
+        first[: tokenizer.timestamp_begin] = True
+        if options.max_initial_timestamp is not None:
+            latest = round(options.max_initial_timestamp / SECONDS_PER_TIMESTAMP)
+            first[tokenizer.timestamp_begin + latest + 1 :] = True
+    first |= always
+    return banned
+
+
+@composite
+def allowed_logits(
+    logits: Tensor,
+    tokens: Tensor,
+    count: Tensor,
+    banned: Tensor,
+    *,
+    eot: int,
+    timestamp_begin: int | None,
+) -> Tensor:
+    """`logits` (rows, vocabulary), with -inf for what may not follow the first `count` `tokens`.
+
+    The rest of `tokens` is `eot`. With a `timestamp_begin`, the text must take the form
+    <start> words <end> <start> words <end>, with times that never go back.
+    """
+    logits = logits.masked_fill(singe.where(count == 0, banned[0], banned[1]), -math.inf)
+    if timestamp_begin is None:
+        return logits
+    ids = singe.arange(logits.shape[1], device=logits.device)
+    is_time = ids >= timestamp_begin
+    last_is_time, previous_is_time = (
+        tokens.gather(1, (count - back).clamp(min=0).expand(len(tokens), 1)) >= timestamp_begin
+        for back in (1, 2)
+    )
+    # A first timestamp is its own `previous` here, so it opens a segment.
+    has_opened, has_closed = last_is_time & previous_is_time, last_is_time & ~previous_is_time
+    latest = tokens.amax(1, keepdim=True)  # timestamps are the highest tokens
+    earliest = singe.where(has_closed, latest, latest + 1)
+    is_wrong = singe.where(is_time, has_opened | (ids < earliest), has_closed & (ids < eot))
+    logits = logits.masked_fill(is_wrong, -math.inf)
+
+    # The chance of a boundary is spread over many times, so they compete with words as one.
+    boundary = logits[:, timestamp_begin:].logsumexp(1, keepdim=True)
+    best_word = logits[:, :timestamp_begin].amax(1, keepdim=True)
+    return logits.masked_fill((boundary > best_word) & ~is_time, -math.inf)

@@ -1,0 +1,62 @@
+"""A small Whisper with random weights, and a tokenizer for it, made with no network."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import singe
+from singe.models.whisper import ModelDimensions, Whisper
+
+DIMS = ModelDimensions(
+    n_mels=80, n_audio_ctx=1500, n_audio_state=16, n_audio_head=1, n_audio_layer=1,
+    n_vocab=51865, n_text_ctx=32, n_text_state=16, n_text_head=2, n_text_layer=2,
+)  # fmt: skip
+
+
+def write_tokenizer(path, text_tokens=50257):
+    """Every byte is a token, in GPT-2's order. The other tokens read " w256", " w257", ..."""
+    tokenizers = pytest.importorskip("tokenizers")
+    pieces = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    pieces += [f"Ġw{number}" for number in range(len(pieces), text_tokens)]
+    model = tokenizers.models.BPE({piece: number for number, piece in enumerate(pieces)}, [])
+    tokenizer = tokenizers.Tokenizer(model)
+    tokenizer.add_special_tokens(["<|endoftext|>"])
+    tokenizer.save(str(path))
+    return path
+
+
+def small_whisper(tokenizer=None, **sizes):
+    """Its weights are large, so that each token depends clearly on the audio and on the text."""
+    model = Whisper(dataclasses.replace(DIMS, **sizes), tokenizer)
+    random = np.random.default_rng(0)
+    model.load_state_dict(
+        {
+            name: random.normal(name.endswith("ln.weight"), 0.5, tensor.shape).astype(np.float32)
+            for name, tensor in model.state_dict().items()
+        }
+    )
+    return model
+
+
+def script(model, tokens, no_speech=False):
+    """Hook the decoder to write `tokens`, all different, and then to end."""
+    tokenizer = model.tokenizer
+    follows = np.full(tokenizer.n_vocab, tokens[0])
+    follows[tokens] = [*tokens[1:], tokenizer.eot]
+    follows[tokenizer.sot] = tokenizer.no_speech if no_speech else tokenizer.sot + 3  # German
+    follows = singe.tensor(follows, device=model.device)
+
+    def hook(module, args, logits):
+        last = args[0][:, :1]  # for a prompt's pass, the start of the transcript
+        wanted = follows.index_select(0, last.flatten()).view(-1, 1, 1)
+        return logits + 100 * (singe.arange(logits.shape[2], device=logits.device) == wanted)
+
+    return model.decoder.register_forward_hook(hook)
+
+
+def babble(seconds, seed=0):
+    """Noise that swells and fades, at 16 kHz."""
+    time = np.arange(int(seconds * 16_000)) / 16_000
+    noise = np.random.default_rng(seed).standard_normal(len(time))
+    return (0.2 * noise * np.sin((5 + seed) * time)).astype(np.float32)

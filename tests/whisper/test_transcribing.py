@@ -1,0 +1,178 @@
+import itertools
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import singe
+from singe.models.whisper import Segment, Transcript
+from support.whisper import babble, script, small_whisper, write_tokenizer
+
+
+def at(seconds):
+    return 50364 + round(seconds * 50)
+
+
+def spans(transcript):
+    return [(segment.start, segment.end, segment.text) for segment in transcript.segments]
+
+
+def test_windows_resume_after_the_last_whole_segment(model, device):
+    script(model.to(device), [at(0), 300, at(12), at(13), 301, at(25), at(26), 302])
+    transcript = model.transcribe(babble(60))
+    assert spans(transcript) == [
+        (0, 12, " w300"),
+        (13, 25, " w301"),
+        (25, 37, " w300"),
+        (38, 50, " w301"),
+        (50, 60, " w300"),  # cut to the audio's end, past which nothing counts
+    ]
+    assert (transcript.text, transcript.language) == ("w300 w301 w300 w301 w300", "de")
+
+
+def test_an_early_stop_is_believed_only_in_the_last_window(model):
+    script(model, [at(1), 300, at(20)])
+    assert spans(model.transcribe(babble(45))) == [(1, 20, " w300"), (21, 40, " w300")]
+
+
+def test_without_timestamps_a_window_is_a_segment(model):
+    script(model, [300, 301])
+    transcript = model.transcribe(singe.tensor(babble(31)), without_timestamps=True)
+    assert spans(transcript) == [(0, 30, " w300 w301"), (30, 31, " w300 w301")]
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_each_window_is_prompted_with_the_text_before_it(model, keep):
+    words = [at(0), 300, at(30)]
+    prompts = []
+    model.decoder.register_forward_pre_hook(
+        lambda module, args: prompts.extend(args[0].tolist() if args[0].shape[1] > 1 else [])
+    )
+    script(model, words)
+    options = {"task": "translate", "initial_prompt": "Hi", "condition_on_previous_text": keep}
+    model.transcribe(babble(35), "fr", **options)
+    tokenizer = model.tokenizer
+    task = list(tokenizer.start("fr", "translate"))
+    first = [tokenizer.sot_prev, *tokenizer.encode(" Hi")]
+    expected = [first + task, first + words + task if keep else task]
+    assert [prompt[: prompt.index(tokenizer.eot)] for prompt in prompts] == expected
+
+
+def test_a_batch_gives_what_each_recording_gives_alone(model, device):
+    model.to(device)
+    recordings = [babble(40), np.zeros(100), babble(3, seed=1), babble(35, seed=2)]
+    options = {"temperature": 0, "logprob_threshold": None}
+    alone = [model.transcribe(each, **options) for each in recordings]
+    together = model.transcribe(recordings, batch_size=2, **options)
+    assert [*map(spans, together)] == [*map(spans, alone)]
+    assert [each.language for each in together] == [each.language for each in alone]
+    times = [time for start, end, _ in spans(alone[0]) for time in (start, end)]
+    assert len(times) > 2
+    assert all(0 <= first <= second <= 40 for first, second in itertools.pairwise(times))
+
+
+def test_fallback_stops_at_the_first_plausible_text(model):
+    script(model, [at(0), *range(1000, 1008), at(2)])
+
+    def temperature(**thresholds):
+        found = model.transcribe(babble(2), temperature=(0, 0.3, 0.7), **thresholds)
+        return found.segments[0].temperature
+
+    assert temperature() == 0
+    assert temperature(compression_ratio_threshold=1) == 0.7
+    assert temperature(logprob_threshold=1, beam_size=2, best_of=2) == 0.7
+
+
+def test_a_window_is_dropped_when_no_speech_is_expected_and_the_text_is_unsure(model):
+    script(model, [at(0), 300, at(2)], no_speech=True)
+    assert model.transcribe(babble(2), "en").text == "w300"
+    assert model.transcribe(babble(2), "en", logprob_threshold=1).text == ""
+
+
+HISS = np.random.default_rng(0).normal(0, 1e-3, 40 * 16_000)
+
+
+@pytest.mark.parametrize(
+    "samples", [np.zeros(0), np.zeros(70 * 16_000), np.full(16_000, 0.1), HISS]
+)
+def test_silence_gives_empty_text(model, samples):
+    script(model, [at(0), 300, at(2)])
+    assert model.transcribe(samples) == Transcript("", None, [])
+
+
+def test_faint_sound_after_silence_is_heard_at_its_time(model):
+    script(model, [at(0), 300, at(2)])
+    samples = np.concatenate([np.zeros(47 * 16_000), babble(2) / 500])
+    assert spans(model.transcribe(samples)) == [(47, 49, " w300")]
+
+
+def test_memory_does_not_grow_with_the_recording(model):
+    script(model, [at(0), 300, at(30)])
+
+    def peak(samples):
+        tracemalloc.start()
+        model.transcribe(samples, "en", condition_on_previous_text=False)
+        found = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return found
+
+    _, short, long = (peak(babble(seconds)) for seconds in (30, 60, 180))
+    assert long < short + 1e6  # the samples alone are 8 MB more
+
+
+def test_an_english_only_model(tmp_path):
+    model = small_whisper(write_tokenizer(tmp_path / "english.json", 50256), n_vocab=51864)
+    assert model.transcribe(babble(1), temperature=0).language == "en"
+    with pytest.raises(ValueError, match="only transcribes English"):
+        model.transcribe(np.zeros(0), task="translate")
+
+
+def test_the_bar_counts_seconds_of_audio(model, capsys):
+    model.transcribe(np.zeros(16_000 * 75))
+    assert capsys.readouterr() == ("", "")
+    model.transcribe(np.zeros(16_000 * 75), progress=True)
+    assert "75/75 s of audio" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("samples", "options", "message"),
+    [
+        (np.zeros((2, 100)), {}, "average channels"),
+        (np.zeros(100, np.int16), {}, "divide 16-bit samples"),
+        (np.array([0, np.nan]), {}, "NaN or infinite"),
+        (np.zeros(1), {"language": "klingon"}, "no language 'klingon'"),
+        (np.zeros(1), {"temperature": 0, "best_of": 2}, "best_of needs a temperature"),
+        (np.zeros(1), {"temperature": ()}, "at least one"),
+        (np.zeros(1), {"batch_size": 0}, "batch_size must be"),
+        (np.zeros(1), {"word_timestamps": True}, "word_timestamps"),
+    ],
+)
+def test_bad_input(model, samples, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        model.transcribe(samples, **options)
+
+
+def test_formats(tmp_path):
+    segments = [
+        Segment(0, 59.9996, " Grüße\n\nall", [1], 0, -0.1, 1, 0),
+        Segment(3661.5, 3662, " <b> & a --> b", [2], 0, -0.1, 1, 0),
+    ]
+    transcript = Transcript("whole", "de", segments)
+    expected = {
+        "txt": "Grüße all\n<b> & a --> b\n",
+        "SRT": "1\n00:00:00,000 --> 00:01:00,000\nGrüße all\n\n"
+        "2\n01:01:01,500 --> 01:01:02,000\n<b> & a -- > b\n\n",
+        "vtt": "WEBVTT\n\n00:00:00.000 --> 00:01:00.000\nGrüße all\n\n"
+        "01:01:01.500 --> 01:01:02.000\n&lt;b&gt; &amp; a --&gt; b\n\n",
+    }
+    for suffix, content in expected.items():
+        transcript.save(tmp_path / f"talk.{suffix}")
+        assert (tmp_path / f"talk.{suffix}").read_bytes().decode() == content
+    saved = json.loads(transcript.format("json"))
+    assert (
+        Transcript(**saved | {"segments": [Segment(**s) for s in saved["segments"]]}) == transcript
+    )
+    with pytest.raises(ValueError, match="one of txt, srt, vtt, json, not 'doc'"):
+        transcript.save(tmp_path / "talk.doc")
+    assert not (tmp_path / "talk.doc").exists()

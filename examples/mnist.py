@@ -18,6 +18,7 @@ import singe
 from singe import Tensor, nn, optim
 from singe.data import DataLoader, HuggingFaceDataset, InMemoryDataset
 from singe.nn import functional as F
+from singe.optim.lr_scheduler import OneCycleLR
 from singe.record import SafetensorsRecorder
 from singe.trainer import Accuracy, Learner, Output
 
@@ -111,8 +112,12 @@ def train(source: str | None, epochs: int, device: str, out: Path | None) -> Non
     test_loader = DataLoader(test_set, batch_size=250)
 
     folder = new_folder(out)
-    optimizer = optim.AdamW(model.parameters(), lr=1e-3)
-    learner = Learner(model, optimizer, step, metrics=[Accuracy()], directory=folder, device=device)
+    optimizer = optim.AdamW(model.parameters())
+    schedule = OneCycleLR(optimizer, max_lr=2e-3, total_steps=epochs * len(train_loader))
+    learner = Learner(
+        model, optimizer, step, scheduler=schedule, scheduler_interval="step",
+        metrics=[Accuracy()], directory=folder, device=device,
+    )  # fmt: skip
     history = learner.fit(train_loader, test_loader, epochs)
 
     SafetensorsRecorder().save(model.state_dict(), folder / "model.safetensors")

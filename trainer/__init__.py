@@ -5,16 +5,15 @@ from singe.trainer._early_stopping import EarlyStopping
 from singe.trainer._learner import Learner
 from singe.trainer._metrics.accuracy import Accuracy, TopKAccuracy
 from singe.trainer._metrics.base import Loss, Metric, Perplexity
+from singe.trainer._metrics.overlap import Dice, FScore, IoU, Precision, Recall
+from singe.trainer._metrics.ranking import AUROC
+from singe.trainer._metrics.regression import MAE, PSNR
+from singe.trainer._metrics.system import Memory, Speed
+from singe.trainer._metrics.text import CharErrorRate, WordErrorRate
 from singe.trainer._output import Output
 
 __all__ = [
-    "Accuracy",
-    "EarlyStopping",
-    "Learner",
-    "Loss",
-    "Metric",
-    "Output",
-    "Perplexity",
-    "TopKAccuracy",
-    "WeightAveraging",
-]
+    "AUROC", "MAE", "PSNR", "Accuracy", "CharErrorRate", "Dice", "EarlyStopping", "FScore", "IoU",
+    "Learner", "Loss", "Memory", "Metric", "Output", "Perplexity", "Precision", "Recall", "Speed",
+    "TopKAccuracy", "WeightAveraging", "WordErrorRate",
+]  # fmt: skip

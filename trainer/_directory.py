@@ -13,6 +13,8 @@ from typing import IO, Any
 from singe.record import RecordError
 from singe.trainer import _checkpoint
 
+METRICS_FILE = "metrics.jsonl"
+_START_AGAIN = "fit(..., overwrite=True) starts a new run there"
 _CHECKPOINT = re.compile(r"step-(\d+)-epoch-(\d+)\.safetensors")
 _locks: set[IO[bytes]] = set()
 
@@ -60,6 +62,10 @@ class RunDirectory:
             finally:
                 _locks.discard(file)
 
+    def holds_run(self) -> bool:
+        lines = self.path / METRICS_FILE
+        return bool(self.checkpoints() or (lines.is_file() and lines.stat().st_size))
+
     def checkpoints(self) -> list[Path]:
         """Newest first."""
         matches = filter(None, (_CHECKPOINT.fullmatch(each.name) for each in self.folder.glob("*")))
@@ -85,10 +91,9 @@ class RunDirectory:
                     warnings.warn(f"{fault}; falling back to {path.name}", stacklevel=2)
                 return path, state
         if not faults:
-            raise FileNotFoundError(f"{self.path} holds no checkpoint; call fit first")
+            raise FileNotFoundError(f"{self.folder} holds no checkpoint; {_START_AGAIN}")
         raise RecordError(
-            f"every checkpoint in {self.path} is damaged; to start again, pass resume=False and "
-            "overwrite=True\n" + "\n".join(faults)
+            "\n".join([f"every checkpoint in {self.path} is damaged; {_START_AGAIN}", *faults])
         )
 
     def go_on_from(self, path: Path, best: str | None) -> None:

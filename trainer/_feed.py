@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import singe
-from singe.data import Dataset
+from singe.data import DataLoader, Dataset
 
 
 def random_state() -> dict[str, Any]:
@@ -70,9 +70,8 @@ class Feed:
         return math.ceil(self.batches / self._group_size)
 
     def settings(self) -> dict[str, Any]:
-        if hasattr(self._loader, "settings"):
-            return self._loader.settings()
-        return {"steps": self.length()}
+        own = self._loader.settings() if isinstance(self._loader, DataLoader) else {}
+        return {**own, "steps": self.length(), "has state_dict": self._has_state}
 
     def groups(self, epoch: int | None) -> Generator[list[Any], None, None]:
         """The rest of the epoch. The last group may be short."""
@@ -109,7 +108,11 @@ class Feed:
             self._loader.load_state_dict(state["place"])
 
     def _open(self, epoch: int | None) -> Iterator[Any]:
-        if epoch is not None and hasattr(self._loader, "set_epoch"):
+        if epoch is not None and isinstance(self._loader, DataLoader):
+            # Its own place is not trusted: a callback may have drawn a batch from it.
+            place = {"epoch": epoch, "batches": self.batches}
+            self._loader.load_state_dict(self._loader.state_dict() | place)
+        elif epoch is not None and hasattr(self._loader, "set_epoch"):
             self._loader.set_epoch(epoch)
         if self._has_state:
             return iter(self._loader)

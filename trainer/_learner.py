@@ -11,6 +11,7 @@ from typing import Any, cast
 
 import singe
 from singe import nn, optim
+from singe.optim.lr_scheduler import ReduceLROnPlateau
 from singe.trainer import _checkpoint, _passes
 from singe.trainer._averaging import WeightAveraging
 from singe.trainer._directory import RunDirectory
@@ -22,7 +23,7 @@ from singe.trainer._output import StepFunction
 from singe.trainer._reports import tensorboard_writer
 from singe.trainer._run import Run
 from singe.trainer._settings import Settings
-from singe.trainer._step import PRECISIONS, EvaluationStep, TrainingStep
+from singe.trainer._step import PRECISIONS, EvaluationStep, TrainingStep, parameters_of
 
 
 class Learner:
@@ -102,8 +103,8 @@ class Learner:
 
         metrics = list(metrics or ())
         valid_metrics = metrics if valid_metrics is None else valid_metrics
-        # A metric given for both would mix their figures.
-        apart = [copy.deepcopy(m) if any(m is t for t in metrics) else m for m in valid_metrics]
+        shared = set(map(id, metrics))  # one object for both would mix their figures
+        apart = [_twin(each, model) if id(each) in shared else each for each in valid_metrics]
         self._training = TrainingStep(self, step, MetricSet(metrics))
         self._evaluation = EvaluationStep(self, valid_step or step, MetricSet(apart))
 
@@ -167,7 +168,7 @@ class Learner:
         return singe.device("cpu")
 
     def _follows_plateau(self) -> bool:
-        return any(each.__name__ == "ReduceLROnPlateau" for each in type(self.scheduler).__mro__)
+        return isinstance(self.scheduler, ReduceLROnPlateau)
 
     def _check_options(self) -> None:
         if self.precision not in PRECISIONS:
@@ -185,9 +186,8 @@ class Learner:
         for callback in self.callbacks:
             if not (hasattr(callback, "on_step_end") or hasattr(callback, "on_epoch_end")):
                 raise TypeError(f"{callback!r} has neither on_step_end nor on_epoch_end")
-        if set(self.model.parameters()).isdisjoint(
-            each for group in self.optimizer.param_groups for each in group["params"]
-        ) and any(each.requires_grad for each in self.model.parameters()):
+        trainable = {each for each in self.model.parameters() if each.requires_grad}
+        if trainable and trainable.isdisjoint(parameters_of(self.optimizer)):
             raise ValueError("the optimizer has none of the model's parameters; is it another's?")
 
     def _check_schedule(self) -> None:
@@ -206,6 +206,15 @@ class Learner:
                 "ReduceLROnPlateau follows 'valid/loss', so it needs mode='min' and "
                 "scheduler_interval='epoch'"
             )
+
+
+def _twin(metric: Any, model: nn.Module) -> Any:
+    """A copy with state of its own. Whatever it holds of the model is still the model's."""
+    parts = (*model.modules(), *model.parameters(), *model.buffers())
+    try:
+        return copy.deepcopy(metric, {id(part): part for part in parts})
+    except TypeError as error:
+        raise TypeError(f"{metric!r} can't be copied for validation; pass valid_metrics") from error
 
 
 def _check_count(name: str, value: Any, least: int = 1) -> None:

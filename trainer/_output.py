@@ -54,7 +54,7 @@ def completed(result: Any, batch: Any) -> Output:
             f"but its loss is a {type(loss).__name__}"
         )
     if weight is None:
-        weight = float(_batch_size([batch, output.target]) or 1)
+        weight = float(_batch_size(batch) or _batch_size(output.target) or 1)
     elif isinstance(weight, Tensor):
         weight = _scalar("weight", weight.detach(), "sum").to(loss.device, singe.float32)
     elif isinstance(weight, numbers.Real) and 0 <= float(weight) < np.inf:
@@ -86,8 +86,8 @@ def _batch_size(batch: Any) -> int | None:
     """The length of the first tensor that has one."""
     if isinstance(batch, Tensor):
         return batch.shape[0] if batch.shape else None
-    if isinstance(batch, Mapping | list | tuple):
-        for item in batch.values() if isinstance(batch, Mapping) else batch:
+    if isinstance(batch, (dict, list, tuple)):
+        for item in batch.values() if isinstance(batch, dict) else batch:
             if size := _batch_size(item):
                 return size
     return None

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from singe.record._atomic import atomic_write
+from singe.trainer._directory import METRICS_FILE
 
 History = Mapping[str, Sequence[float]]
 
@@ -26,7 +27,7 @@ class Reports:
     """They start again from the checkpoint's history, so a kill leaves no gap and no repeat."""
 
     def __init__(self, folder: Path, tensorboard: bool) -> None:
-        self._lines, self._picture = folder / "metrics.jsonl", folder / "curves.png"
+        self._lines, self._picture = folder / METRICS_FILE, folder / "curves.png"
         self._events = folder / "tensorboard"
         self._has_events = tensorboard
         self._writer: Any = None

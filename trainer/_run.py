@@ -90,7 +90,7 @@ class Run:
         learner, directory = self.learner, self.directory
         if learner.averaging is not None:
             learner.averaging._follow(learner.model)
-        if directory and directory.checkpoints():
+        if directory and directory.holds_run():
             if resume:
                 path, state = directory.newest()
                 self._resume(state)
@@ -161,9 +161,7 @@ class Run:
         watch = Watch(learner, title, self.train, step.metrics)
         groups = self.train.groups(learner.epoch)
         with watch.shown() as tick, contextlib.closing(groups):
-            while not self._must_pause() and (
-                group := next(groups, None)
-            ):
+            while not self._must_pause() and (group := next(groups, None)):
                 step(group)
                 learner.step += 1
                 tick()

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Settings = dict[str, str]  # a description of each setting, and its value as JSON
 _MOST_SHOWN = 8
+_PLAIN = (bool, int, float, str, tuple, type(None))
 
 
 def settings_of(learner: Learner, parts: Mapping[str, Any]) -> Settings:
@@ -25,41 +26,51 @@ def settings_of(learner: Learner, parts: Mapping[str, Any]) -> Settings:
     ]
     nested = {
         **parts,
-        "model": dict(_model_settings(learner.model)),
-        "optimizer": {"class": type(optimizer).__name__, "group": dict(enumerate(groups))},
-        "scheduler": scheduler and {"class": type(scheduler).__name__, **scheduler.state_dict()},
+        "optimizer": f"{type(optimizer).__name__} with {len(groups)} groups",
+        "optimizer group": groups,
+        "scheduler": scheduler and type(scheduler).__name__,
+        "schedule": scheduler.state_dict() if scheduler else {},
         "scheduler_interval": learner.scheduler_interval,
         "accumulate": learner.accumulate,
         "precision": learner.precision,
         "clip_norm": learner.clip_norm,
         "averaging": learner.averaging and repr(learner.averaging),
     }
-    return dict(_flattened(nested, ""))
+    return dict(_flattened(dict(_model_settings(learner.model)) | nested, ""))
 
 
 def differences(now: Settings, saved: Settings, *also_fine: Settings) -> str:
-    """A line for each setting that has neither its saved value nor that of one in `also_fine`."""
+    """A line for each setting that has neither its saved value nor that of one in `also_fine`.
+
+    Only the model's parts must be on both sides, as a later release may add an option anywhere.
+    """
     lines = [
         f"  {name}: was {saved.get(name, 'absent'):.200}, is now {now.get(name, 'absent'):.200}"
         for name in {**saved, **now}
-        if all(now.get(name) != each.get(name) for each in (saved, *also_fine))
+        if (name.startswith("model") or (name in now and name in saved))
+        and all(now.get(name) != each.get(name) for each in (saved, *also_fine))
     ]
     if len(lines) > _MOST_SHOWN:
         lines[_MOST_SHOWN:] = [f"  and {len(lines) - _MOST_SHOWN} more"]
     return "\n".join(lines)
 
 
-def _model_settings(model: nn.Module) -> Iterator[tuple[str, str]]:
+def _model_settings(model: nn.Module) -> Iterator[tuple[str, Any]]:
     for name, tensor in model.state_dict(keep_vars=True).items():
         is_frozen = isinstance(tensor, nn.Parameter) and not tensor.requires_grad
-        yield name, f"{tensor.dtype} {tuple(tensor.shape)}{' frozen' * is_frozen}"
+        yield f"model {name}", f"{tensor.dtype} {tuple(tensor.shape)}{' frozen' * is_frozen}"
     for name, module in model.named_modules():
         # The attributes of a user's own module may be anything, such as a count of its calls.
         if type(module).__module__.startswith("singe.nn"):
-            yield f"layer {name}".strip(), f"{type(module).__name__}({module.extra_repr()})"
+            yield f"model layer {name}", type(module).__name__
+            for key, value in vars(module).items():
+                if key[0] != "_" and key != "training" and isinstance(value, _PLAIN):
+                    yield f"layer {name} {key}", value
 
 
 def _flattened(value: Any, name: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, list) and value and isinstance(value[0], Mapping):
+        value = dict(enumerate(value))
     if isinstance(value, Mapping):
         for key, item in value.items():
             yield from _flattened(item, f"{name} {key}".strip())

@@ -13,6 +13,7 @@ import singe
 from singe import Tensor
 from singe.trainer._checkpoint import can_hold
 from singe.trainer._feed import random_state, set_random_state
+from singe.trainer._step import parameters_of
 
 if TYPE_CHECKING:
     from singe.trainer._learner import Learner
@@ -30,6 +31,8 @@ def capture(learner: Learner) -> dict[str, Any]:
             )
     return state | {
         "outside": _outside_parameters(learner),
+        "trained": [name for name, each in learner.model.named_parameters() if each.requires_grad],
+        "frozen": [name for name, each in learner.model.named_modules() if each._is_frozen],
         "random": random_state(),
         "epoch": learner.epoch,
         "step": learner.step,
@@ -44,6 +47,11 @@ def restore(learner: Learner, state: Mapping[str, Any]) -> None:
     with singe.no_grad():
         for parameter, saved in zip(_outside_parameters(learner), state["outside"], strict=True):
             parameter.copy_(saved)
+    trained, frozen = set(state["trained"]), set(state["frozen"])  # a callback may change them
+    for name, parameter in learner.model.named_parameters():
+        parameter.requires_grad_(name in trained)
+    for name, module in learner.model.named_modules():
+        module._is_frozen = name in frozen
     set_random_state(state["random"])
     learner.epoch, learner.step, learner.history = state["epoch"], state["step"], state["history"]
 
@@ -65,8 +73,7 @@ def _parts(learner: Learner) -> Iterator[tuple[str, Any]]:
 def _outside_parameters(learner: Learner) -> list[Tensor]:
     """What the optimizer trains beside the model, such as a loss's temperature."""
     inside = set(learner.model.parameters())
-    groups = learner.optimizer.param_groups
-    return [each for group in groups for each in group["params"] if each not in inside]
+    return [each for each in parameters_of(learner.optimizer) if each not in inside]
 
 
 class _Attributes:

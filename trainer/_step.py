@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import singe
-from singe import Tensor
+from singe import Tensor, nn, optim
 from singe._engine.composite import composite
 from singe.trainer._metrics.base import MetricSet
-from singe.trainer._output import Output, StepFunction, completed, detached, on_device
+from singe.trainer._output import Output, StepFunction, completed, on_device
 
 if TYPE_CHECKING:
     from singe.trainer._learner import Learner
@@ -65,7 +65,7 @@ class TrainingStep(Step):
         (loss if scaler is None else scaler.scale(loss)).backward()
         with singe.no_grad():
             # Metrics come first, as the update changes a prediction that is a view of a parameter.
-            self.metrics.update(detached(output))
+            self.metrics.update(output)
             if is_last:
                 self._update(is_accumulating)
 
@@ -80,12 +80,12 @@ class TrainingStep(Step):
         learner = self._learner
         optimizer, scaler = learner.optimizer, learner.scaler
         if is_accumulated:
-            _rescale_gradients(self._trained(), self._unit / _nonzero(self._total))
+            _rescale_gradients(parameters_of(optimizer), self._unit / _nonzero(self._total))
             del self._unit, self._total
         if learner.clip_norm is not None:
             if scaler is not None:
                 scaler.unscale_(optimizer)
-            singe.nn.utils.clip_grad_norm_(self._trained(), learner.clip_norm)
+            nn.utils.clip_grad_norm_(parameters_of(optimizer), learner.clip_norm)
         if scaler is None:
             optimizer.step()
         else:
@@ -99,16 +99,14 @@ class TrainingStep(Step):
 
     def prepare(self) -> None:
         """Start an epoch: in train mode, and with no gradients."""
-        model, owned = self._learner.model, set(self._owned())
+        model, owned = self._learner.model, set(parameters_of(self._learner.optimizer))
         self._unowned = [parameter for parameter in model.parameters() if parameter not in owned]
         self._learner.optimizer.zero_grad()
         model.train().zero_grad()
 
-    def _owned(self) -> list[Tensor]:
-        return [each for group in self._learner.optimizer.param_groups for each in group["params"]]
 
-    def _trained(self) -> list[Tensor]:
-        return [parameter for parameter in self._owned() if parameter.grad is not None]
+def parameters_of(optimizer: optim.Optimizer) -> list[Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
 def _nonzero(weight: Any) -> Any:
@@ -116,7 +114,7 @@ def _nonzero(weight: Any) -> Any:
 
 
 def _rescale_gradients(parameters: list[Tensor], factor: Any) -> None:
-    if parameters:
+    if parameters := [parameter for parameter in parameters if parameter.grad is not None]:
         scaled: Any = _scaled(factor, *(parameter.grad for parameter in parameters))
         for parameter, grad in zip(parameters, scaled if len(parameters) > 1 else [scaled]):
             parameter.grad = grad

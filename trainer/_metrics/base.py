@@ -12,7 +12,7 @@ import singe
 from singe import Tensor
 from singe._engine.aliasing import overwrite
 from singe._engine.composite import composite
-from singe.trainer._output import Output
+from singe.trainer._output import Output, detached
 
 _PROTOCOL = ("name", "higher_is_better", "reset", "update", "compute")
 
@@ -78,12 +78,11 @@ class SummedMetric(Metric):
             # Copied from the host, off the tape, so that the first step needs no plan of its own.
             device = operands[0].device
             self._sums = [singe.tensor(np.zeros(each), singe.float64, device) for each in shapes]
-        with singe.no_grad():
-            sums = _added(
-                *self._sums, *operands, count=len(shapes), terms=terms, options=(*options.items(),)
-            )
-            for old, new in zip(self._sums, sums):
-                overwrite(old, new)
+        sums = _added(
+            *self._sums, *operands, count=len(shapes), terms=terms, options=(*options.items(),)
+        )
+        for old, new in zip(self._sums, sums):
+            overwrite(old, new)
 
     def _pair(self, output: Output) -> tuple[Tensor, Tensor]:
         if not (isinstance(output.prediction, Tensor) and isinstance(output.target, Tensor)):
@@ -92,6 +91,12 @@ class SummedMetric(Metric):
                 "make the step return Output(loss, prediction, target)"
             )
         return output.prediction, output.target
+
+    def _mismatch(self, prediction: Tensor, target: Tensor, fix: str) -> ValueError:
+        return ValueError(
+            f"{type(self).__name__} can't compare a prediction of shape {tuple(prediction.shape)} "
+            f"with a target of shape {tuple(target.shape)}: {fix}"
+        )
 
 
 @composite
@@ -146,12 +151,14 @@ class MetricSet:
                     f"two metrics are named {metric.name!r}; set another `name` on one"
                 )
             self.by_name[metric.name] = metric
+        self._may_keep = not all(isinstance(each, SummedMetric) for each in self.by_name.values())
 
     def reset(self) -> None:
         for metric in self.by_name.values():
             metric.reset()
 
     def update(self, output: Output) -> None:
+        output = detached(output) if self._may_keep else output
         for metric in self.by_name.values():
             metric.update(output)
 

@@ -25,7 +25,7 @@ class Reading(NamedTuple):
         else:
             predicted = prediction if self.cut is None else prediction > self.cut
         target = target.reshape(predicted.shape)
-        true = (target > 0.5 if target.is_floating_point() else target).long()
+        true = (target.round() if target.is_floating_point() else target).long()
         return predicted.long(), true, self.counted(target)
 
     def counted(self, target: Tensor) -> Tensor:
@@ -42,12 +42,11 @@ class LabelMetric(SummedMetric):
         ignore_index: The target that doesn't count.
         threshold: The probability above which a score with no axis of classes means yes.
         from_logits: Whether such scores are logits, and not yet probabilities.
-        multilabel: Whether prediction and target are (samples, labels), each a yes or no.
+        multilabel: Whether prediction and target are (samples, labels, ...), each a yes or no.
         name: The metric's name in the history.
     """
 
     higher_is_better = True
-    _is_per_element = False  # whether equal shapes can only mean a yes or no for each element
 
     def __init__(
         self,
@@ -62,6 +61,7 @@ class LabelMetric(SummedMetric):
         if not 0 < threshold < 1:
             raise ValueError(f"threshold is a probability between 0 and 1, not {threshold}")
         self.dim, self.ignore_index, self.multilabel = dim, ignore_index, multilabel
+        self.from_logits = from_logits
         self._cut = math.log(threshold / (1 - threshold)) if from_logits else threshold
         self.name = name or self.name
 
@@ -75,7 +75,7 @@ class LabelMetric(SummedMetric):
         scores, labels = prediction.shape, target.shape
         if scores == labels:
             is_table = len(scores) == 2 and scores[1] > 1 and prediction.is_floating_point()
-            if is_table and not (self.multilabel or self._is_per_element):
+            if is_table and not self.multilabel:
                 fix = "for one class a sample, give target.argmax(1); else pass multilabel=True"
                 raise self._mismatch(prediction, target, fix)
             return None
@@ -92,8 +92,6 @@ class LabelMetric(SummedMetric):
             raise self._mismatch(prediction, target, f"{fix}; name it with dim=, or reshape")
         return fits[0] if scores[fits[0]] > 1 else None
 
-    def _mismatch(self, prediction: Tensor, target: Tensor, fix: str) -> ValueError:
-        return ValueError(
-            f"{type(self).__name__} can't compare a prediction of shape {tuple(prediction.shape)} "
-            f"with a target of shape {tuple(target.shape)}: {fix}"
-        )
+    def _columns(self, prediction: Tensor) -> int:
+        """How many separate yes-or-no questions there are."""
+        return prediction.shape[1] if self.multilabel and prediction.ndim > 1 else 1

@@ -1,0 +1,98 @@
+"""The area under the ROC curve."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import singe
+from singe import Tensor
+from singe._engine.composite import composite
+from singe._engine.dtypes import wide
+from singe.trainer._metrics.labels import LabelMetric, Reading
+from singe.trainer._output import Output
+
+
+class AUROC(LabelMetric):
+    """How likely a member of a class is to outscore a non-member, averaged over the classes.
+
+    It is exact, so it keeps every score until the epoch ends. The options are those of `Accuracy`.
+    """
+
+    name = "auroc"
+    is_live = False
+    _batches: list[Any]  # scores and labels
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.reset()
+
+    def reset(self) -> None:
+        self._batches = []
+
+    def update(self, output: Output) -> None:
+        prediction, target, reading = self._read(output)
+        if not prediction.is_floating_point():
+            raise self._mismatch(prediction, target, "it needs scores, not labels")
+        with singe.no_grad():
+            columns, from_logits = self._columns(prediction), self.from_logits
+            self._batches.append(
+                _table(prediction, target, reading=reading, columns=columns, softmax=from_logits)
+            )
+
+    def compute(self) -> float:
+        if not self._batches:
+            return math.nan
+        scores, labels = self._on_host()
+        if np.isnan(scores).any():
+            return math.nan
+        is_one_of_many = labels.shape != scores.shape
+        areas = []
+        for column in range(scores.shape[1]):
+            own = labels[:, 0 if is_one_of_many else column]
+            is_member = own == (column if is_one_of_many else 1)
+            members, others = scores[is_member, column], scores[~is_member & (own >= 0), column]
+            if len(members) and len(others):
+                areas.append(_area(members, others))
+        return float(np.mean(areas)) if areas else math.nan
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"batches": [self._on_host()] if self._batches else []}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._batches = list(state["batches"])
+
+    def _on_host(self) -> list[np.ndarray]:
+        columns = zip(*self._batches)
+        self._batches = [[np.concatenate([np.asarray(part) for part in each]) for each in columns]]
+        return self._batches[0]
+
+
+@composite
+def _table(
+    scores: Tensor, target: Tensor, *, reading: Reading, columns: int, softmax: bool
+) -> tuple[Tensor, Tensor]:
+    """A row of scores for each sample, and its labels, which are negative if they don't count."""
+    _, true, counted = reading.labels(scores, target)
+    labels, scores = singe.where(counted, true, -1), scores.to(wide(scores.dtype))
+    if reading.axis is not None:
+        scores = scores.log_softmax(reading.axis) if softmax else scores
+        return _rows(scores, reading.axis), labels.reshape(-1, 1)
+    if columns > 1:
+        return _rows(scores, 1), _rows(labels, 1)
+    return scores.reshape(-1, 1), labels.reshape(-1, 1)
+
+
+def _rows(tensor: Tensor, axis: int) -> Tensor:
+    others = (each for each in range(tensor.ndim) if each != axis)
+    return tensor.permute(*others, axis).reshape(-1, tensor.shape[axis])
+
+
+def _area(members: np.ndarray, others: np.ndarray) -> float:
+    """The fraction of pairs that are in order. A tie counts half."""
+    others = np.sort(others)
+    below, up_to = others.searchsorted(members, "left"), others.searchsorted(members, "right")
+    return float((below + up_to).sum() / (2 * len(members) * len(others)))

@@ -13,5 +13,6 @@ from singe.nn._layers.norm import *
 from singe.nn._layers.padding import *
 from singe.nn._layers.pooling import *
 from singe.nn._layers.resizing import *
+from singe.nn._lora import *
 from singe.nn._module import *
 from singe.nn._parameter import *

@@ -1,0 +1,92 @@
+"""Continuing a text token by token, with shapes that never change, so that one plan serves."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+import singe
+from singe import Tensor, nn
+
+_CAPACITY_STEP = 64  # texts of about one length share a plan
+
+
+class Cache:
+    """Each attention layer's keys and values so far, in room for `capacity` tokens."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity, self._length = capacity, 0
+        self._layers: dict[nn.Module, list[Tensor]] = {}
+
+    def advance(self, offsets: Tensor) -> Tensor:
+        """The positions of the next tokens, from 0, 1, 2, ..."""
+        self._positions = offsets + self._length
+        self._length += len(offsets)
+        return self._positions
+
+    def extend(self, layer: nn.Module, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Add (batch, heads, new, width). Returns all keys and values, and which each token sees."""
+        if layer not in self._layers:
+            shape = (*key.shape[:2], self._capacity, key.shape[3])
+            self._layers[layer] = [key.new_zeros(shape), value.new_zeros(shape)]
+        keys, values = self._layers[layer]
+        keys.index_copy_(2, self._positions, key)
+        values.index_copy_(2, self._positions, value)
+        places = singe.arange(self._capacity, device=key.device)
+        return keys, values, places <= self._positions.unsqueeze(1)
+
+
+def generate(
+    model: nn.Module,
+    prompts: Tensor,
+    count: int,
+    limit: int,
+    temperature: float,
+    top_k: int | None,
+    end: int | None,
+) -> Tensor:
+    """Up to `count` more tokens from `model(tokens, cache)`, whose texts hold at most `limit`."""
+    if not isinstance(prompts, Tensor) or prompts.ndim != 2 or prompts.numel() == 0:
+        raise ValueError("generate takes a tensor of token ids, (batch, length), that is not empty")
+    length = prompts.shape[1]
+    if not 0 <= count <= limit - length:
+        raise ValueError(
+            f"the model reads {limit} tokens and the prompt has {length}, "
+            f"so there is no room for max_new_tokens={count}"
+        )
+    if not temperature >= 0 or (top_k is not None and top_k < 1):
+        raise ValueError(f"temperature must be >= 0 and top_k >= 1, not {temperature} and {top_k}")
+    cache = Cache(math.ceil((length + count) / _CAPACITY_STEP) * _CAPACITY_STEP)
+
+    def follow(tokens: Tensor, is_prompt: bool) -> Tensor:
+        chosen = _chosen(model(tokens, cache)[:, -1].float(), temperature, top_k).to(tokens.dtype)
+        return chosen if is_prompt or end is None else singe.where(tokens == end, end, chosen)
+
+    parts, follow_fast = [prompts], singe.jit(follow)
+    with singe.no_grad(), _evaluating(model):
+        for number in range(count):
+            parts.append(follow_fast(parts[-1], False) if number else follow(prompts, True))
+            if end is not None and (parts[-1] == end).all():
+                break
+    return singe.cat(parts, dim=1)
+
+
+def _chosen(logits: Tensor, temperature: float, top_k: int | None) -> Tensor:
+    if temperature > 0:
+        if top_k is not None and top_k < logits.shape[1]:
+            logits = logits.masked_fill(logits < logits.topk(top_k).values[:, -1:], -math.inf)
+        # The largest logit after Gumbel noise is a draw from their softmax.
+        logits = logits - temperature * (-singe.rand_like(logits).log()).log()
+    return logits.argmax(1, keepdim=True)
+
+
+@contextlib.contextmanager
+def _evaluating(model: nn.Module) -> Iterator[None]:
+    before = [(module, module.training) for module in model.modules()]
+    model.eval()
+    try:
+        yield
+    finally:
+        for module, was_training in before:
+            module.training = was_training

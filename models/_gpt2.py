@@ -1,0 +1,165 @@
+"""GPT-2 (Radford et al., 2019), with the module names of its checkpoints on the Hub."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+import singe
+from singe import Tensor, nn
+from singe.models._generation import Cache, generate
+from singe.models._hub import Source, read_json, read_weights
+from singe.nn import functional as F
+
+# Settings of a config.json that this model has only one way.
+_FIXED = {
+    "model_type": "gpt2",
+    "activation_function": "gelu_new",
+    "scale_attn_weights": True,
+    "scale_attn_by_inverse_layer_idx": False,
+    "tie_word_embeddings": True,
+}
+
+
+@dataclass(frozen=True)
+class GPT2Config:
+    """The sizes and dropout rates, under the Hub's names. The defaults are the smallest GPT-2's."""
+
+    vocab_size: int = 50257
+    n_positions: int = 1024
+    n_embd: int = 768
+    n_layer: int = 12
+    n_head: int = 12
+    layer_norm_epsilon: float = 1e-5
+    embd_pdrop: float = 0.1
+    attn_pdrop: float = 0.1
+    resid_pdrop: float = 0.1
+
+    def __post_init__(self) -> None:
+        if self.n_embd % self.n_head:
+            raise ValueError(f"n_embd, {self.n_embd}, must be a multiple of n_head, {self.n_head}")
+
+
+def _linear(n_in: int, n_out: int, additions: int = 1) -> nn.Linear:
+    """A layer that is one of many `additions` to the residual stream starts smaller."""
+    layer = nn.Linear(n_in, n_out)
+    nn.init.normal_(layer.weight, std=0.02 / math.sqrt(additions))
+    layer.bias.data.zero_()  # type: ignore[union-attr]
+    return layer
+
+
+class Attention(nn.Module):
+    def __init__(self, config: GPT2Config) -> None:
+        super().__init__()
+        self.n_head, self.dropout = config.n_head, config.attn_pdrop
+        self.c_attn = _linear(config.n_embd, 3 * config.n_embd)
+        self.c_proj = _linear(config.n_embd, config.n_embd, 2 * config.n_layer)
+
+    def forward(self, x: Tensor, cache: Cache | None = None) -> Tensor:
+        heads = self.c_attn(x).unflatten(2, (3, self.n_head, -1))
+        query, key, value = heads.permute(2, 0, 3, 1, 4).unbind()
+        mask, dropout = None, self.dropout if self.training else 0.0
+        if cache is not None:
+            key, value, mask = cache.extend(self, key, value)
+        mixed = F.scaled_dot_product_attention(query, key, value, mask, dropout, mask is None)
+        return self.c_proj(mixed.transpose(1, 2).flatten(2))
+
+
+class MLP(nn.Module):
+    def __init__(self, config: GPT2Config) -> None:
+        super().__init__()
+        self.c_fc = _linear(config.n_embd, 4 * config.n_embd)
+        self.c_proj = _linear(4 * config.n_embd, config.n_embd, 2 * config.n_layer)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.c_proj(F.gelu(self.c_fc(x), approximate="tanh"))
+
+
+class Block(nn.Module):
+    def __init__(self, config: GPT2Config) -> None:
+        super().__init__()
+        self.ln_1 = nn.LayerNorm(config.n_embd, config.layer_norm_epsilon)
+        self.attn = Attention(config)
+        self.ln_2 = nn.LayerNorm(config.n_embd, config.layer_norm_epsilon)
+        self.mlp = MLP(config)
+        self.drop = nn.Dropout(config.resid_pdrop)
+
+    def forward(self, x: Tensor, cache: Cache | None = None) -> Tensor:
+        x = x + self.drop(self.attn(self.ln_1(x), cache))
+        return x + self.drop(self.mlp(self.ln_2(x)))
+
+
+class GPT2(nn.Module):
+    """The next token's logits (batch, length, vocab_size) after each token of (batch, length)."""
+
+    def __init__(self, config: GPT2Config | None = None) -> None:
+        super().__init__()
+        self.config = config = config or GPT2Config()
+        self.wte = nn.Embedding(config.vocab_size, config.n_embd)
+        self.wpe = nn.Embedding(config.n_positions, config.n_embd)
+        self.drop = nn.Dropout(config.embd_pdrop)
+        self.h = nn.ModuleList(Block(config) for _ in range(config.n_layer))
+        self.ln_f = nn.LayerNorm(config.n_embd, config.layer_norm_epsilon)
+        nn.init.normal_(self.wte.weight, std=0.02)
+        nn.init.normal_(self.wpe.weight, std=0.02)
+
+    def forward(self, tokens: Tensor, cache: Cache | None = None) -> Tensor:
+        """With a `cache`, the tokens continue its text, and only the last one's logits return."""
+        if tokens.ndim != 2 or tokens.shape[1] > self.config.n_positions:
+            raise ValueError(
+                f"GPT2 takes tokens as (batch, length) with a length of at most "
+                f"{self.config.n_positions}, not {tuple(tokens.shape)}"
+            )
+        positions = singe.arange(tokens.shape[1], device=tokens.device)
+        positions = positions if cache is None else cache.advance(positions)
+        x = self.drop(self.wte(tokens) + self.wpe(positions))
+        for block in self.h:
+            x = block(x, cache)
+        return F.linear(self.ln_f(x if cache is None else x[:, -1:]), self.wte.weight)
+
+    def generate(
+        self,
+        tokens: Tensor,
+        max_new_tokens: int = 20,
+        *,
+        temperature: float = 0.0,
+        top_k: int | None = None,
+        eos_token_id: int | None = None,
+    ) -> Tensor:
+        """The prompts (batch, length), continued in eval mode.
+
+        At temperature 0 each token is the likeliest; otherwise it is drawn, from the `top_k`
+        likeliest if given. A row that gives `eos_token_id` repeats it until all rows have.
+        """
+        limit = self.config.n_positions
+        return generate(self, tokens, max_new_tokens, limit, temperature, top_k, eos_token_id)
+
+    @classmethod
+    def from_pretrained(cls, source: Source, **changes: Any) -> Self:
+        """Load a folder or a Hub name, such as "openai-community/gpt2", in float32 and eval mode.
+
+        Keywords change fields of its GPT2Config, such as the dropout rates.
+        """
+        saved = read_json(source)
+        for name, value in _FIXED.items():
+            if saved.get(name, value) != value:
+                raise ValueError(f"{source} has {name}={saved[name]!r}, but GPT2 needs {value!r}")
+        known = {each.name: saved[each.name] for each in fields(GPT2Config) if each.name in saved}
+        state = {}
+        # The files may hold the causal masks and the tied head. Their matrices are (in, out).
+        unused = r"\.attn\.(masked_)?bias$|^lm_head\.weight$"
+        with read_weights(source, key_remap=[(r"^transformer\.", "")], exclude=unused) as record:
+            for name in record:
+                array = record.numpy(name).T if ".c_" in name else record.numpy(name)
+                state[name] = singe.tensor(np.ascontiguousarray(array), singe.float32)
+
+        @singe.jit  # so that the random weights, which nothing reads, are never drawn
+        def build() -> Self:
+            model = cls(GPT2Config(**known | changes))
+            model.load_state_dict(state, assign=True)
+            return model
+
+        return build().eval()

@@ -33,8 +33,8 @@ from singe._ops.creation import *
 from singe._ops.cumulative import *
 from singe._ops.distances import *
 from singe._ops.einsum import *
-from singe._ops.grad_mode import *
 from singe._ops.exchange import *
+from singe._ops.grad_mode import *
 from singe._ops.gradients import *
 from singe._ops.grids import *
 from singe._ops.indexing import *
@@ -44,6 +44,7 @@ from singe._ops.logic import *
 from singe._ops.matrices import *
 from singe._ops.parts import *
 from singe._ops.pointwise import *
+from singe._ops.printing import *
 from singe._ops.products import *
 from singe._ops.random import *
 from singe._ops.ranking import *

@@ -26,6 +26,7 @@ from singe._ops import (
     gradients,
     information,
     legacy,
+    printing,
 )
 from singe._ops.arguments import as_axis
 from singe._primitives.base import Array
@@ -171,7 +172,7 @@ class Tensor(
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Tensor]:
-        return (self[row] for row in range(len(self)))
+        return iter(self.unbind() if len(self) else ())
 
     def __reversed__(self) -> Tensor:
         return self.flip(0)
@@ -187,6 +188,9 @@ class Tensor(
 
     def __float__(self) -> builtins.float:
         return builtins.float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
     def __index__(self) -> builtins.int:
         if self.numel() != 1 or self.is_floating_point():
@@ -210,7 +214,7 @@ class Tensor(
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
 
-    __repr__ = conversion.describe
+    __repr__ = printing.describe
 
     # Conversion
 

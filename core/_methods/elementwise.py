@@ -67,6 +67,8 @@ class ElementwiseMethods:
     frac_ = in_place(frac)
     heaviside = pointwise.heaviside
     heaviside_ = in_place(heaviside)
+    ldexp = pointwise.ldexp
+    ldexp_ = in_place(ldexp)
     lerp = pointwise.lerp
     lerp_ = in_place(lerp)
     masked_fill = pointwise.masked_fill

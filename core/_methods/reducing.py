@@ -34,6 +34,8 @@ class ReducingMethods:
     nanmean = statistics.nanmean
     nansum = statistics.nansum
     norm = statistics.norm
+    renorm = statistics.renorm
+    renorm_ = in_place(renorm)
     trace = statistics.trace
 
     # Scans

@@ -60,6 +60,8 @@ class StructuralMethods:
     unsqueeze = shapes.unsqueeze
     unsqueeze_ = reshaping(unsqueeze)
     chunk = parts.chunk
+    hsplit = parts.hsplit
+    vsplit = parts.vsplit
     tensor_split = parts.tensor_split
     unbind = parts.unbind
 

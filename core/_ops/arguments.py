@@ -31,6 +31,8 @@ def numpy_keywords(function: Function) -> Function:
 
 def as_axis(dim: int, rank: int) -> int:
     """`dim` counted from 0. A 0-d tensor takes 0 and -1, as in PyTorch."""
+    if not hasattr(dim, "__index__"):
+        raise TypeError(f"dim must be an integer, not {dim!r}")
     limit = rank or 1
     if not -limit <= dim < limit:
         raise IndexError(f"dim {dim} is out of range for {rank} axes: use {-limit} to {limit - 1}")

@@ -138,19 +138,3 @@ def item(input: Tensor) -> Any:
     for _ in input.shape:
         (values,) = values
     return values
-
-
-def describe(input: Tensor) -> str:
-    """The values, then whatever they don't show."""
-    array = numpy(input)
-    array = array.astype(np.float32) if array.dtype.kind == "V" else array
-    parts = [np.array2string(array, precision=4, separator=", ", prefix="tensor(")]
-    if array.size == 0 and array.ndim != 1:
-        parts.append(f"size={input.shape}")
-    if input.device is not CPU:
-        parts.append(f"device={str(input.device)!r}")
-    if input.dtype not in dtypes.DEFAULTS.values():
-        parts.append(f"dtype={input.dtype}")
-    if input.requires_grad:
-        parts.append("requires_grad=True")
-    return f"tensor({', '.join(parts)})"

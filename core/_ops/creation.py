@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from singe import Tensor
 
 __all__ = [
-    "arange", "as_tensor", "empty", "empty_like", "from_numpy", "full", "full_like", "ones",
-    "ones_like", "tensor", "zeros", "zeros_like",
+    "arange", "as_tensor", "empty", "empty_like", "from_numpy", "frombuffer", "full", "full_like",
+    "ones", "ones_like", "tensor", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -38,6 +38,14 @@ def spec_for(shape: Sequence[int], dtype: Any, device: str | None, default: Dtyp
     place = CPU if device is None else Device(device)
     dtype = default if dtype is None else dtypes.as_dtype(dtype)
     return Spec(shape, dtype, place._backend.device)
+
+
+def check_fits(value: Number, dtype: Dtype) -> None:
+    """Refuse a number that an integer dtype would wrap. As in PyTorch, uint8 takes -1 for 255."""
+    if dtypes.kind(dtype) is dtypes.Kind.INT:
+        low, high = dtypes.limits(dtype)
+        if not (low or -high) <= value <= high:
+            raise OverflowError(f"{value} doesn't fit in {dtype}; use a wider dtype")
 
 
 def like(input: Tensor, options: dict[str, Any]) -> dict[str, Any]:
@@ -87,6 +95,11 @@ def from_numpy(ndarray: Array) -> Tensor:
     return tensor(ndarray)
 
 
+def frombuffer(buffer: Any, *, dtype: Dtype, count: int = -1, offset: int = 0) -> Tensor:
+    """A copy of `count` elements of a bytes-like object, from the byte at `offset`."""
+    return tensor(np.frombuffer(buffer, dtypes.as_dtype(dtype), count, offset))
+
+
 def full(
     size: Sequence[int],
     fill_value: Number | Tensor,
@@ -102,10 +115,7 @@ def full(
     value = fill_value.item() if hasattr(fill_value, "item") else fill_value
     default = dtypes.DEFAULTS[dtypes.kind(np.dtype(type(value)))]
     spec = spec_for(as_shape([size]), dtype, device, default)
-    if dtypes.kind(spec.dtype) is dtypes.Kind.INT:
-        low, high = dtypes.limits(spec.dtype)
-        if not (low or -high) <= value <= high:
-            raise OverflowError(f"{value} doesn't fit in {spec.dtype}; use a wider dtype")
+    check_fits(value, spec.dtype)
     return apply(Full(spec), value).requires_grad_(requires_grad)
 
 

@@ -1,4 +1,4 @@
-"""Running sums, products and extremes, and differences."""
+"""Running sums, products and extremes, differences and integrals."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     Merge = Callable[[Tensor, Tensor], Tensor]
 
-__all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
+__all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp", "trapezoid", "trapz"]
 
 
 @numpy_keywords
@@ -87,3 +87,14 @@ def diff(
         earlier, later = (x.narrow(axis, start, x.shape[axis] - 1) for start in (0, 1))
         x = later ^ earlier if x.dtype == dtypes.bool_ else later - earlier
     return x
+
+
+@numpy_keywords
+def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1, dim: int = -1) -> Tensor:
+    """The integral of `y` along `dim`, sampled at the points `x`, or `dx` apart."""
+    values = y.movedim(existing_axis("trapezoid", y, dim), -1)
+    widths = dx if x is None else diff(x if x.ndim == 1 else x.movedim(dim, -1))
+    return ((values[..., 1:] + values[..., :-1]) * widths).sum(-1) / 2
+
+
+trapz = trapezoid

@@ -6,22 +6,27 @@ import functools
 import itertools
 import operator
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from singe._engine import dtypes
-from singe._engine.dispatch import apply
+from singe._engine.dispatch import apply, apply_all
 from singe._engine.errors import ShapeError
 from singe._engine.handle import Handle
+from singe._engine.op import Op
+from singe._engine.value import Shape, Spec
 from singe._ops.arguments import as_axis, as_shape, existing_axis, numpy_keywords
-from singe._ops.shape import atleast_1d, atleast_2d, atleast_3d, narrow, select, unsqueeze
+from singe._ops.shape import atleast_1d, atleast_2d, atleast_3d, narrow, unsqueeze
 from singe._primitives.assembly import Cat
+from singe._primitives.base import replaced
+from singe._primitives.views import Slice
 
 if TYPE_CHECKING:
     from singe import Tensor
 
 __all__ = [
-    "cat", "chunk", "column_stack", "concat", "concatenate", "dstack", "hstack", "row_stack",
-    "split", "stack", "tensor_split", "unbind", "vstack",
+    "cat", "chunk", "column_stack", "concat", "concatenate", "dstack", "hsplit", "hstack",
+    "row_stack", "split", "stack", "tensor_split", "unbind", "vsplit", "vstack",
 ]  # fmt: skip
 
 
@@ -74,6 +79,25 @@ def column_stack(tensors: Sequence[Tensor]) -> Tensor:
     return cat([each if each.ndim > 1 else each.view(each.numel(), 1) for each in tensors], 1)
 
 
+@dataclass(frozen=True)
+class Split(Op):
+    """All the parts as one op, whose gradients are joined once rather than padded and added."""
+
+    axis: int
+    sizes: Shape
+    is_composite = True
+
+    def infer(self, x: Spec) -> tuple[Spec, ...]:
+        return tuple(x.like(replaced(x.shape, self.axis, size)) for size in self.sizes)
+
+    def decompose(self, x: Tensor) -> list[Tensor]:
+        bounds = itertools.pairwise(itertools.accumulate(self.sizes, initial=0))
+        return [apply(Slice.along(x.shape, self.axis, range(*pair)), x) for pair in bounds]
+
+    def gradients(self, needed: Any, grads: Any, outputs: Any, inputs: Any) -> list[Tensor]:
+        return [apply(Cat(self.axis), *grads)]
+
+
 def split(
     tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
 ) -> tuple[Tensor, ...]:
@@ -90,7 +114,11 @@ def split(
         reason = f"{split_size_or_sections} doesn't divide up dim {dim}, of size {length}"
         raise ShapeError(reason).naming("split", tensor)
     starts = itertools.accumulate(sizes, initial=0)
-    return tuple(narrow(tensor, axis, start, size) for start, size in zip(starts, sizes))
+    views = tuple(narrow(tensor, axis, start, size) for start, size in zip(starts, sizes))
+    if len(views) > 1 and views[0].requires_grad:
+        for view, part in zip(views, apply_all(Split(axis, sizes), [tensor])):
+            view._value, view._edge = part._value, part._edge
+    return views
 
 
 @numpy_keywords
@@ -121,7 +149,24 @@ def tensor_split(input: Tensor, indices_or_sections: Any, dim: int = 0) -> tuple
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Every slice along an axis, without that axis."""
     axis = existing_axis("unbind", input, dim)
-    return tuple(select(input, axis, index) for index in range(input.shape[axis]))
+    return tuple(part.squeeze(axis) for part in split(input, [1] * input.shape[axis], axis))
+
+
+def hsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
+    """Undoes `hstack`: so many equal parts, or the parts between the listed indices."""
+    return _split_evenly("hsplit", input, indices_or_sections, 1 if input.ndim > 1 else 0)
+
+
+def vsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
+    """Undoes `vstack`: so many equal parts, or the parts between the listed indices."""
+    return _split_evenly("vsplit", input, indices_or_sections, 0)
+
+
+def _split_evenly(name: str, x: Tensor, cuts: Any, axis: int) -> tuple[Tensor, ...]:
+    parts = tensor_split(x, cuts, axis)
+    if isinstance(cuts, int) and x.shape[axis] % cuts:
+        raise ShapeError(f"dim {axis} doesn't divide into {cuts} equal parts").naming(name, x)
+    return parts
 
 
 concat = concatenate = cat

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, overload
 
+import numpy as np
+
 from singe._engine import dtypes
 from singe._engine.autocast import widened
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply
-from singe._engine.errors import DtypeError
+from singe._engine.errors import DtypeError, OperandError, ShapeError
 from singe._engine.handle import Handle
+from singe._engine.modes import modes
 from singe._engine.value import Number
 from singe._ops import complex_numbers
 from singe._ops.information import finfo, result_type
@@ -24,7 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "abs", "absolute", "add", "addcdiv", "addcmul", "ceil", "clamp", "clamp_max", "clamp_min",
     "clip", "copysign", "div", "divide", "fix", "floor", "floor_divide", "fmax", "fmin", "fmod",
-    "frac", "heaviside", "lerp", "masked_fill", "maximum", "minimum", "mul", "multiply",
+    "frac", "heaviside", "ldexp", "lerp", "masked_fill", "maximum", "minimum", "mul", "multiply",
     "nan_to_num", "neg", "negative", "positive", "pow", "reciprocal", "relu", "remainder", "round",
     "rsub", "sign", "square", "sub", "subtract", "true_divide", "trunc", "where",
 ]  # fmt: skip
@@ -39,22 +42,37 @@ def unary(op: ops.Elementwise, doc: str, *, widens: bool = False) -> Callable[[T
             return on_complex(input)
         return apply(op, widened(input) if widens and input.is_cuda else input)
 
-    function.__name__, function.__qualname__, function.__doc__ = op.name, op.name, doc
-    return function
+    return _named(function, op, doc)
 
 
 def binary(op: ops.Elementwise, doc: str) -> Callable[[Operand, Operand], Tensor]:
     def function(input: Operand, other: Operand) -> Tensor:
         return apply(op, input, other)
 
-    function.__name__, function.__qualname__, function.__doc__ = op.name, op.name, doc
-    return function
+    return _named(function, op, doc)
 
 
 def _rounding(op: ops.Elementwise, doc: str) -> Callable[[Tensor], Tensor]:
     def function(input: Tensor) -> Tensor:
         return apply(op, input) if dtypes.is_differentiable(input.dtype) else input.clone()
 
+    return _named(function, op, doc)
+
+
+def _dividing(op: ops.Elementwise, doc: str) -> Callable[[Operand, Operand], Tensor]:
+    """Integers have no infinity, so a zero divisor raises wherever seeing it stalls no GPU."""
+
+    def function(input: Any, other: Any) -> Tensor:
+        result = apply(op, input, other)
+        is_on_host = not isinstance(other, Handle) or (modes.graph is None and not other.is_cuda)
+        if is_on_host and not result.is_floating_point() and not np.all(np.asarray(other)):
+            raise OperandError("integer division by zero").naming(op.name, input, other)
+        return result
+
+    return _named(function, op, doc)
+
+
+def _named(function: Callable[..., Tensor], op: ops.Elementwise, doc: str) -> Callable[..., Tensor]:
     function.__name__, function.__qualname__, function.__doc__ = op.name, op.name, doc
     return function
 
@@ -69,8 +87,9 @@ trunc = fix = _rounding(ops.TRUNC, "Rounded toward zero.")
 
 mul = multiply = binary(ops.MUL, "The product.")
 true_divide = binary(ops.DIV, "The exact quotient.")
-floor_divide = binary(ops.FLOOR_DIVIDE, "The quotient, rounded down.")
-remainder = binary(ops.REMAINDER, "The remainder, with the sign of the divisor.")
+floor_divide = _dividing(ops.FLOOR_DIVIDE, "The quotient, rounded down.")
+remainder = _dividing(ops.REMAINDER, "The remainder, with the sign of the divisor.")
+fmod = _dividing(ops.FMOD, "The remainder, with the sign of the dividend.")
 copysign = binary(ops.COPYSIGN, "The size of `input` with the sign of `other`.")
 maximum = binary(ops.MAXIMUM, "The larger of two; NaN wins.")
 minimum = binary(ops.MINIMUM, "The smaller of two; NaN wins.")
@@ -110,11 +129,9 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
     return floored + ((floored < 0) & (remainder(input, other) != 0))
 
 
-def fmod(input: Tensor, other: Operand) -> Tensor:
-    """The remainder, with the sign of `input`."""
-    if dtypes.is_float(result_type(input, other)):
-        return apply(ops.FMOD, input, other)
-    return input - div(input, other, rounding_mode="trunc") * other
+def ldexp(input: Tensor, other: Tensor) -> Tensor:
+    """input * 2 ** other."""
+    return input * other.to(result_type(input, 1.0)).exp2()
 
 
 def reciprocal(input: Tensor) -> Tensor:
@@ -199,7 +216,10 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
         reason = "the mask must be bool; compare it, or cast with .bool()"
         raise DtypeError(reason).naming("masked_fill", input, mask)
     filler = value.to(input.dtype) if isinstance(value, Handle) else input.new_full((), value)
-    return where(mask, filler, input)
+    try:
+        return where(mask, filler, input)
+    except ShapeError:
+        raise ShapeError("the mask must broadcast").naming("masked_fill", input, mask) from None
 
 
 def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:

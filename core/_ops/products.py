@@ -37,7 +37,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
 
 @composite
 def _matmul(a: Tensor, b: Tensor) -> Tensor:
-    _check(a, b)
+    _check("matmul", a, b)
     if b.ndim == 1:
         return _matmul.body(a, b.unsqueeze(1)).squeeze(-1)
     if b.ndim == 2:  # one large product rather than a batch
@@ -48,7 +48,7 @@ def _matmul(a: Tensor, b: Tensor) -> Tensor:
     return product.squeeze(-2) if a.ndim == 1 else product
 
 
-def _check(a: Tensor, b: Tensor) -> None:
+def _check(name: str, a: Tensor, b: Tensor) -> None:
     """Refuse here, so that the error shows the user's shapes and not the reshaped ones."""
     error: OperandError | None = None
     if a.ndim == 0 or b.ndim == 0:
@@ -57,8 +57,10 @@ def _check(a: Tensor, b: Tensor) -> None:
         error = ShapeError(f"the inner sizes differ, {a.shape[-1]} and {inner}")
     elif a.dtype != b.dtype:
         error = DtypeError("they must have one dtype; cast with .to(dtype)")
+    elif any(m != n and 1 not in (m, n) for m, n in zip(a.shape[-3::-1], b.shape[-3::-1])):
+        error = ShapeError("the leading axes don't broadcast together")
     if error:
-        raise error.naming("matmul", a, b)
+        raise error.naming(name, a, b)
 
 
 def _ranked(name: str, ranks: tuple[int, int], a: Tensor, b: Tensor) -> Tensor:
@@ -66,6 +68,7 @@ def _ranked(name: str, ranks: tuple[int, int], a: Tensor, b: Tensor) -> Tensor:
     if (a.ndim, b.ndim) != ranks or a.shape[:-2] != b.shape[:-2]:
         reason = f"it takes {ranks[0]} and {ranks[1]} axes, and doesn't broadcast; use matmul"
         raise ShapeError(reason).naming(name, a, b)
+    _check(name, *narrowed(a, b))
     return matmul(a, b)
 
 
@@ -151,7 +154,7 @@ def addbmm(
 
 
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
-    """Sums of products over the last `dims` axes of `a` and the first of `b`, or two listed sets."""
+    """Sums of products over the last `dims` axes of `a` and the first of `b`, or two lists."""
     if isinstance(dims, int) and dims < 0:
         raise ValueError(f"tensordot's dims must be 0 or more, not {dims}")
     listed = (range(-dims, 0), range(dims)) if isinstance(dims, int) else dims

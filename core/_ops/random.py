@@ -16,7 +16,7 @@ from singe._engine.dtypes import Dtype
 from singe._engine.errors import DtypeError
 from singe._engine.value import Spec
 from singe._ops.arguments import as_shape
-from singe._ops.creation import adopt, like, spec_for
+from singe._ops.creation import adopt, check_fits, like, spec_for
 from singe._primitives.sources import Uniform
 
 if TYPE_CHECKING:
@@ -159,13 +159,19 @@ def randint(
     if low >= high:
         raise ValueError(f"randint needs low < high, not {low} and {high}")
 
+    dtype = dtypes.int64 if dtype is None else dtypes.as_dtype(dtype)
+    check_fits(high - 1, dtype)
+    check_fits(low, dtype)
+
     def below(limit: int) -> Tensor:
         return (rand(size, dtype=dtypes.float64, **options) * limit).long()
 
     # A float64 holds 53 random bits, so a wide range takes two draws.
     span = high - low
+    if span >= 2**63:
+        raise OverflowError(f"randint's range, {low} to {high}, must span less than 2**63")
     values = below(span) if span <= 2**32 else (below(2**31) * 2**32 + below(2**32)) % span
-    return (values + low).to(dtypes.int64 if dtype is None else dtype).requires_grad_(requires_grad)
+    return (values + low).to(dtype).requires_grad_(requires_grad)
 
 
 def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Any) -> Tensor:
@@ -183,5 +189,6 @@ def randperm(
 ) -> Tensor:
     """The integers below `n` in random order."""
     spec = spec_for([n], dtype, device, dtypes.int64)
+    check_fits(n - 1, spec.dtype)
     keys = rand(n, generator=generator, dtype=dtypes.float64).numpy()
     return adopt(keys.argsort(kind="stable").astype(spec.dtype), spec.device)

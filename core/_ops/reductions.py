@@ -10,7 +10,7 @@ from singe._engine.autocast import widened
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply
 from singe._engine.dtypes import Dtype
-from singe._engine.errors import DtypeError
+from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.handle import Handle
 from singe._ops.arguments import Dims, as_axes, as_axis, numpy_keywords
 from singe._ops.creation import arange
@@ -78,7 +78,7 @@ def prod(
     input: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype | None = None
 ) -> Tensor:
     """The product. Integers and bools multiply in int64."""
-    return reduced(PROD, accumulating(input, dtype), dim, keepdim)
+    return reduced(PROD, accumulating(widened(input), dtype), dim, keepdim)
 
 
 @numpy_keywords
@@ -174,6 +174,14 @@ def _(grad: Tensor, x: Tensor, *, combiner: Combiner, axis: int) -> tuple[Tensor
     return (where(positions(x, axis) == indices, grad, 0),)
 
 
+def nonempty_axis(name: str, x: Tensor, dim: int) -> int:
+    """`as_axis`, for an op that picks one of the elements along it."""
+    axis = as_axis(dim, x.ndim)
+    if x.ndim and x.shape[axis] == 0:
+        raise ShapeError("it has no value over an empty axis").naming(name, x)
+    return axis
+
+
 def _extreme_along(combiner: Combiner, x: Tensor, dim: int, keepdim: bool) -> ValuesAndIndices:
     axis = as_axis(dim, x.ndim)
     results = _extreme(x if x.ndim else x.view(1), combiner=combiner, axis=axis)
@@ -182,10 +190,11 @@ def _extreme_along(combiner: Combiner, x: Tensor, dim: int, keepdim: bool) -> Va
 
 
 def _place_of(combiner: Combiner, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
-    if dim is not None:
-        return _extreme_along(combiner, x.detach(), dim, keepdim).indices
-    place = _extreme_along(combiner, x.detach().flatten(), 0, False).indices
-    return place.view([1] * x.ndim) if keepdim else place
+    if dim is None:
+        place = _place_of(combiner, x.flatten(), 0, False)
+        return place.view([1] * x.ndim) if keepdim else place
+    axis = nonempty_axis(f"arg{combiner.name}", x, dim)
+    return _extreme_along(combiner, x.detach(), axis, keepdim).indices
 
 
 @numpy_keywords
@@ -201,19 +210,19 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
 
 
 @numpy_keywords
-def max(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
+def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
     """The largest value; along a `dim`, (values, indices); with another tensor, `maximum`."""
-    if isinstance(dim, Handle):
-        return maximum(input, dim)  # type: ignore[arg-type]
-    return amax(input) if dim is None else _extreme_along(MAX, input, dim, keepdim)
+    if other is not None or isinstance(dim, Handle):
+        return maximum(input, dim if other is None else other)
+    return amax(input, None, keepdim) if dim is None else _extreme_along(MAX, input, dim, keepdim)
 
 
 @numpy_keywords
-def min(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
+def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
     """The smallest value; along a `dim`, (values, indices); with another tensor, `minimum`."""
-    if isinstance(dim, Handle):
-        return minimum(input, dim)  # type: ignore[arg-type]
-    return amin(input) if dim is None else _extreme_along(MIN, input, dim, keepdim)
+    if other is not None or isinstance(dim, Handle):
+        return minimum(input, dim if other is None else other)
+    return amin(input, None, keepdim) if dim is None else _extreme_along(MIN, input, dim, keepdim)
 
 
 def _shift(x: Tensor, axes: tuple[int, ...]) -> Tensor:
@@ -241,7 +250,7 @@ def _logsumexp(x: Tensor, *, axes: tuple[int, ...]) -> Tensor:
 def softmax(input: Tensor, dim: int, dtype: Dtype | None = None) -> Tensor:
     """exp(x), scaled to sum to 1 along `dim`."""
     x = floats("softmax", input, dtype)
-    return _softmax(widened(x) if dtype is None and x.is_cuda else x, axes=as_axes(dim, x.ndim))
+    return _softmax(widened(x) if dtype is None and x.is_cuda else x, axes=as_axes([dim], x.ndim))
 
 
 @composite
@@ -261,7 +270,8 @@ def _(grad: Tensor, x: Tensor, *, axes: tuple[int, ...]) -> tuple[Tensor]:
 def log_softmax(input: Tensor, dim: int, dtype: Dtype | None = None) -> Tensor:
     """log(softmax(x)), without overflow."""
     x = floats("log_softmax", input, dtype)
-    return _log_softmax(widened(x) if dtype is None and x.is_cuda else x, axes=as_axes(dim, x.ndim))
+    x = widened(x) if dtype is None and x.is_cuda else x
+    return _log_softmax(x, axes=as_axes([dim], x.ndim))
 
 
 @composite

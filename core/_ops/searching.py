@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from singe._engine import dtypes
@@ -10,7 +11,7 @@ from singe._engine.composite import composite
 from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.handle import Handle
 from singe._engine.value import Number
-from singe._ops.arguments import as_axis, numpy_keywords
+from singe._ops.arguments import as_axis, as_shape, numpy_keywords
 from singe._ops.creation import arange, full, ones_like, zeros_like
 from singe._ops.information import result_type
 from singe._ops.pointwise import where
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "argwhere", "bincount", "bucketize", "histc", "isin", "nonzero", "searchsorted", "unique",
-    "unique_consecutive",
+    "unique_consecutive", "unravel_index",
 ]  # fmt: skip
 
 
@@ -35,6 +36,12 @@ def argwhere(input: Tensor) -> Tensor:
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """`argwhere`; or with `as_tuple`, an index vector for each axis."""
     return argwhere(atleast_1d(input)).unbind(1) if as_tuple else argwhere(input)
+
+
+def unravel_index(indices: Tensor, shape: Sequence[int]) -> tuple[Tensor, ...]:
+    """Positions in a flattened tensor of `shape`, as an index for each axis."""
+    sizes = as_shape([shape])
+    return tuple(indices // math.prod(sizes[a + 1 :]) % size for a, size in enumerate(sizes))
 
 
 def _beside(value: Tensor | Number, other: Tensor) -> Tensor:

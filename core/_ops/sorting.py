@@ -11,7 +11,7 @@ from singe._ops.arguments import as_axis, numpy_keywords
 from singe._ops.creation import as_tensor
 from singe._ops.parts import cat
 from singe._ops.pointwise import lerp, where
-from singe._ops.reductions import ValuesAndIndices, positions, without_axes
+from singe._ops.reductions import ValuesAndIndices, nonempty_axis, positions, without_axes
 from singe._ops.shape import atleast_1d
 from singe._primitives.sort import Argsort
 
@@ -114,13 +114,6 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Val
     return _picked(input, axis, atleast_1d(argsort(input, axis)).narrow(axis, k - 1, 1), keepdim)
 
 
-def _nonempty_axis(name: str, x: Tensor, dim: int) -> int:
-    axis = as_axis(dim, x.ndim)
-    if x.ndim and x.shape[axis] == 0:
-        raise ShapeError("it has no value over an empty axis").naming(name, x)
-    return axis
-
-
 def _median(name: str, input: Tensor, dim: int | None, keepdim: bool, skips_nan: bool) -> Any:
     if dim is None:
         if input.numel() == 0 and input.is_floating_point():
@@ -128,7 +121,7 @@ def _median(name: str, input: Tensor, dim: int | None, keepdim: bool, skips_nan:
         middle = _median(name, input.detach().flatten(), 0, False, skips_nan).values
         ties = (input == middle) | (input.isnan() & middle.isnan())
         return where(ties, input, dtypes.limits(input.dtype)[0]).amax()  # ties share the gradient
-    axis, x = _nonempty_axis(name, input, dim), atleast_1d(input)
+    axis, x = nonempty_axis(name, input, dim), atleast_1d(input)
     count = (~x.isnan()).sum(axis, keepdim=True)
     rank = (count - 1).clamp(min=0) // 2
     if not skips_nan:
@@ -151,7 +144,7 @@ def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> A
 @numpy_keywords
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
     """The commonest value along `dim`, or the smallest of those, and its last index."""
-    axis = _nonempty_axis("mode", input, dim)
+    axis = nonempty_axis("mode", input, dim)
     values, order = sort(atleast_1d(input).detach(), axis)
     places = positions(values, axis)
     run_starts = where(values != values.roll(1, axis), places, 0).cummax(axis).values
@@ -170,7 +163,7 @@ def _quantile(
     if q.ndim > 1 or not ((q >= 0) & (q <= 1)).all():
         raise ValueError(f"q is a number or a vector of numbers from 0 to 1, not {q}")
     x = input.flatten() if dim is None else atleast_1d(input)
-    axis = _nonempty_axis("quantile", x, dim or 0)
+    axis = nonempty_axis("quantile", x, dim or 0)
     values = sort(x.movedim(axis, -1)).values
     last = (~values.isnan()).sum(-1, keepdim=True) - 1
     ranks = q.to(x.device).flatten() * last.clamp(min=0).to(x.dtype)

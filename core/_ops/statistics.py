@@ -11,7 +11,7 @@ from singe._engine.autocast import widened
 from singe._engine.composite import composite
 from singe._engine.dtypes import Dtype
 from singe._engine.errors import ShapeError
-from singe._ops.arguments import Dims, as_axes, numpy_keywords
+from singe._ops.arguments import Dims, as_axes, as_axis, numpy_keywords
 from singe._ops.pointwise import where
 from singe._ops.reductions import floats, root, var, without_axes
 from singe._ops.shape import atleast_2d
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "aminmax", "cdist", "corrcoef", "count_nonzero", "cov", "dist", "nanmean", "nansum", "norm",
-    "std_mean", "trace", "var_mean",
+    "renorm", "std_mean", "trace", "var_mean",
 ]  # fmt: skip
 
 # With more rows than this, Euclidean distances come from a matrix product, as in PyTorch.
@@ -90,7 +90,7 @@ def trace(input: Tensor) -> Tensor:
     """The sum of a matrix's diagonal."""
     if input.ndim != 2:
         raise ShapeError("it takes a matrix").naming("trace", input)
-    return input.diagonal().sum()
+    return widened(input).diagonal().sum()
 
 
 def cov(input: Tensor, *, correction: float = 1) -> Tensor:
@@ -138,7 +138,7 @@ def _norm(input: Tensor, *, p: float, axes: tuple[int, ...]) -> Tensor:
     elif p == 1:
         result = x.abs().sum(axes, keepdim=True)
     elif p == 0:
-        result = (x != 0).sum(axes, keepdim=True)
+        result = where(x == 0, x.sign(), 1).sum(axes, keepdim=True)  # a count with a gradient, of 0
     elif math.isinf(p):
         result = x.abs().amax(axes, keepdim=True) if p > 0 else x.abs().amin(axes, keepdim=True)
     else:
@@ -149,6 +149,15 @@ def _norm(input: Tensor, *, p: float, axes: tuple[int, ...]) -> Tensor:
 def _power(x: Tensor, exponent: float) -> Tensor:
     """x ** exponent, with no gradient at 0, where it could be infinite."""
     return where(x == 0, 0 if exponent > 0 else math.inf, where(x == 0, 1, x) ** exponent)
+
+
+def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
+    """Each slice along `dim` whose p-norm is above `maxnorm`, scaled down to it."""
+    if input.ndim < 2:
+        raise ShapeError("it needs at least 2 axes").naming("renorm", input)
+    others = [axis for axis in range(input.ndim) if axis != as_axis(dim, input.ndim)]
+    norms = norm(input, p, others, keepdim=True)
+    return input * where(norms > maxnorm, maxnorm / (norms + 1e-7), 1)
 
 
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:

@@ -11,11 +11,11 @@ from singe._engine.errors import DtypeError, OperandError, ShapeError
 from singe._engine.handle import Handle
 from singe._engine.modes import modes
 from singe._engine.op import checked
-from singe._ops.creation import as_tensor, full_like
+from singe._ops.creation import as_tensor, full_like, like
 from singe._ops.information import finfo
 from singe._ops.pointwise import where
-from singe._ops.random import Generator, rand_like, randint_like, randn_like
-from singe._ops.sampling import bernoulli
+from singe._ops.random import Generator, rand_like, randint_like
+from singe._ops.sampling import bernoulli, normal
 from singe._primitives.views import Expand
 
 if TYPE_CHECKING:
@@ -105,6 +105,8 @@ def uniform_(
     self: Tensor, a: float = 0, b: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with uniform numbers in [a, b)."""
+    if a > b:
+        raise ValueError(f"uniform_ needs a <= b, not {a} and {b}")
     noise = rand_like(self, dtype=dtypes.wide(self.dtype), generator=generator)
     return copy_(self, noise * (b - a) + a)
 
@@ -113,8 +115,8 @@ def normal_(
     self: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with normal numbers."""
-    noise = randn_like(self, dtype=dtypes.wide(self.dtype), generator=generator)
-    return copy_(self, noise * std + mean)
+    options = like(self, {"dtype": dtypes.wide(self.dtype), "generator": generator})
+    return copy_(self, normal(mean, std, self.shape, **options))
 
 
 def bernoulli_(

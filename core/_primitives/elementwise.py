@@ -200,6 +200,10 @@ REMAINDER = Elementwise(
     "remainder", np.remainder, "floor_remainder({a}, {b})",
     lambda g: g, lambda g, a, b: -g * (a // b), kinds=REAL, cost=8,
 )  # fmt: skip
+FMOD = Elementwise(
+    "fmod", np.fmod, "truncated_remainder({a}, {b})",
+    lambda g: g, lambda g, a, b: -g * (a / b).trunc(), kinds=REAL, cost=8,
+)  # fmt: skip
 POW = Elementwise(
     "pow", _power, "power({a}, {b})", _pow_base_gradient, _pow_exponent_gradient,
     kinds=REAL, cost=16,
@@ -266,7 +270,6 @@ ASINH = _math("asinh", np.arcsinh, lambda g, a: g * (a * a + 1).rsqrt(), cost=16
 ACOSH = _math("acosh", np.arccosh, lambda g, a: g * (a * a - 1).rsqrt(), cost=16)
 ATANH = _math("atanh", np.arctanh, lambda g, a: g / (1 - a * a), cost=16)
 HYPOT = _math("hypot", np.hypot, lambda g, a, out: g * a / out, lambda g, b, out: g * b / out)
-FMOD = _math("fmod", np.fmod, lambda g: g, lambda g, a, b: -g * (a / b).trunc())
 COPYSIGN = _math("copysign", np.copysign, lambda g, a, out: g * a.sign() * out.sign(), None, cost=1)
 FLOOR = _math("floor", np.floor, None, cost=1)
 CEIL = _math("ceil", np.ceil, None, cost=1)

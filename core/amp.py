@@ -18,7 +18,7 @@ from singe._engine.modes import modes, switched
 
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
 
-_LARGEST_SCALE = 2.0**127  # a float32's largest power of two
+_SCALE_LIMIT = 2.0**126  # within it, a scale and its inverse both fit in float32
 
 
 class GradScaler:
@@ -104,11 +104,12 @@ class GradScaler:
         elif not self._finite:
             raise RuntimeError("update() comes after step(optimizer)")
         elif not all(map(all, self._finite.values())):
-            self._scale, self._good_steps = self._scale * self._backoff_factor, 0
+            self._scale = max(self._scale * self._backoff_factor, 1 / _SCALE_LIMIT)
+            self._good_steps = 0
         else:
             self._good_steps += 1
             if self._good_steps >= self._growth_interval:
-                self._scale = min(self._scale * self._growth_factor, _LARGEST_SCALE)
+                self._scale = min(self._scale * self._growth_factor, _SCALE_LIMIT)
                 self._good_steps = 0
         self._finite, self._stepped = {}, set()
 

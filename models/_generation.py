@@ -26,7 +26,7 @@ class Cache:
         return self._positions
 
     def extend(self, layer: nn.Module, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Add (batch, heads, new, width). Returns all keys and values, and which each token sees."""
+        """Add (batch, heads, new, width). Gives all keys and values, and which each token sees."""
         if layer not in self._layers:
             shape = (*key.shape[:2], self._capacity, key.shape[3])
             self._layers[layer] = [key.new_zeros(shape), value.new_zeros(shape)]

@@ -47,7 +47,7 @@ def _linear(n_in: int, n_out: int, additions: int = 1) -> nn.Linear:
     """A layer that is one of many `additions` to the residual stream starts smaller."""
     layer = nn.Linear(n_in, n_out)
     nn.init.normal_(layer.weight, std=0.02 / math.sqrt(additions))
-    layer.bias.data.zero_()  # type: ignore[union-attr]
+    nn.init.zeros_(layer.get_parameter("bias"))
     return layer
 
 
@@ -157,7 +157,7 @@ class GPT2(nn.Module):
                 state[name] = singe.tensor(np.ascontiguousarray(array), singe.float32)
 
         @singe.jit  # so that the random weights, which nothing reads, are never drawn
-        def build() -> Self:
+        def build() -> Any:
             model = cls(GPT2Config(**known | changes))
             model.load_state_dict(state, assign=True)
             return model

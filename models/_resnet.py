@@ -1,4 +1,4 @@
-"""ResNet (He et al., 2015), with torchvision's module tree and its stride in the 3x3 convolution."""
+"""ResNet (He et al., 2015), with torchvision's module tree and stride in the 3x3 convolution."""
 
 from __future__ import annotations
 
@@ -86,7 +86,8 @@ class ResNet(nn.Module):
             for number in range(count):
                 new = block(channels, planes, stride=2 if stage > 0 and number == 0 else 1)
                 if zero_init_residual:
-                    nn.init.zeros_((new.bn3 if isinstance(new, Bottleneck) else new.bn2).weight)
+                    last_norm = "bn3" if isinstance(new, Bottleneck) else "bn2"
+                    nn.init.zeros_(new.get_parameter(f"{last_norm}.weight"))
                 blocks.append(new)
                 channels = planes * block.expansion
             self.add_module(f"layer{stage + 1}", blocks)

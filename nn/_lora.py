@@ -83,7 +83,7 @@ def add_lora(
     "decoder.*.mlp.*" do. Make the optimizer afterwards.
     """
     linears = {name: layer for name, _, layer in _places(model) if isinstance(layer, Linear)}
-    chosen: dict[Module, None] = {}
+    chosen: dict[Linear, None] = {}
     for target in [targets] if isinstance(targets, str) else list(targets) or [""]:
         names = [name for name in linears if fnmatch.fnmatchcase(f".{name}", f"*.{target}")]
         if not names:

@@ -116,5 +116,6 @@ def _as_wide_reals(tensor: Tensor) -> Tensor:
 
 
 def _filled(param: Tensor, value: float) -> Tensor:
+    filler: Any = complex(value, value) if param.is_complex() else value
     with switched(tapes=None):  # made now, so that the first step needs no plan of its own
-        return singe.full_like(param, complex(value, value) if param.is_complex() else value)
+        return singe.full_like(param, filler)

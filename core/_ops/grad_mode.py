@@ -15,7 +15,7 @@ __all__ = ["enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_g
 class _grad_mode(switched):
     """On a generator function, it holds while the generator runs, and not between its items."""
 
-    def __call__(self, function: Callable[..., Any]) -> Any:  # type: ignore[override]
+    def __call__(self, function: Callable[..., Any]) -> Any:
         if not inspect.isgeneratorfunction(function):
             return super().__call__(function)
 

@@ -103,7 +103,7 @@ def test_a_block_can_start_as_its_shortcut():
 
 
 def test_bad_input_is_named(tmp_path):
-    with pytest.raises(ValueError, match="not 'DEFAULT'.*load_state_dict"):
+    with pytest.raises(ValueError, match=r"not 'DEFAULT'.*load_state_dict"):
         resnet18(weights="DEFAULT")
     with pytest.raises(FileNotFoundError, match=r"has no model\.safetensors"):
         resnet18(weights=tmp_path)

@@ -102,3 +102,13 @@ def test_a_disabled_scaler_just_steps():
     scaler.step(singe.optim.SGD(params, lr=1.0))
     scaler.update()
     assert (params[0].tolist(), scaler.state_dict()) == ([-1, -1], {})
+
+
+def test_the_scale_never_reaches_zero():
+    param, _ = holding(singe, [singe.ones(1)])
+    optimizer, scaler = singe.optim.SGD([param]), singe.amp.GradScaler("cpu", backoff_factor=1e-30)
+    for grad in [math.nan] * 12 + [0.0]:
+        param.grad.fill_(grad)
+        scaler.step(optimizer)
+        scaler.update()
+    assert param.item() == 0

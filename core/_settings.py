@@ -1,6 +1,6 @@
 """Process-wide choices between speed and exactness."""
 
-from singe._engine.modes import settings
+from singe._engine import modes
 
 __all__ = [
     "are_deterministic_algorithms_enabled",
@@ -16,21 +16,21 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
     It rules out atomic additions, cuDNN's nondeterministic engines, and choices made by timing.
     Every op has such a form, so `warn_only` has nothing to warn of.
     """
-    settings.deterministic = bool(mode)
+    modes.configure(deterministic=bool(mode))
 
 
 def are_deterministic_algorithms_enabled() -> bool:
     """The mode that `use_deterministic_algorithms` set."""
-    return settings.deterministic
+    return modes.settings.deterministic
 
 
 def set_float32_matmul_precision(precision: str) -> None:
     """ "high" or "medium" lets a GPU multiply float32 matrices in TF32; "highest" does not."""
     if precision not in ("highest", "high", "medium"):
         raise ValueError(f"the precision is 'highest', 'high' or 'medium', not {precision!r}")
-    settings.matmul_tf32 = precision != "highest"
+    modes.configure(matmul_tf32=precision != "highest")
 
 
 def get_float32_matmul_precision() -> str:
     """ "high" if products may use TF32, and otherwise "highest"."""
-    return "high" if settings.matmul_tf32 else "highest"
+    return "high" if modes.settings.matmul_tf32 else "highest"

@@ -3,15 +3,15 @@
 from types import SimpleNamespace as _Namespace
 from typing import Any as _Any
 
-from singe._engine.modes import settings as _settings
+from singe._engine import modes as _modes
 
 __all__ = ["cuda", "cudnn"]
 
 
 def _flag(setting: str) -> _Any:
     return property(
-        lambda self: getattr(_settings, setting),
-        lambda self, value: setattr(_settings, setting, bool(value)),
+        lambda self: getattr(_modes.settings, setting),
+        lambda self, value: _modes.configure(**{setting: bool(value)}),
     )
 
 

@@ -51,17 +51,17 @@ def synchronize(device: str | int | None = None) -> None:
 
 def memory_allocated(device: str | int | None = None) -> int:
     """The bytes that tensors and plans hold now."""
-    return int(_backend(device).driver.bytes_used())
+    return int(_backend(device).heap.used)
 
 
 def max_memory_allocated(device: str | int | None = None) -> int:
     """The peak of `memory_allocated`, since the start or `reset_peak_memory_stats`."""
-    return int(_backend(device).driver.peak_bytes)
+    return int(_backend(device).heap.peak)
 
 
 def reset_peak_memory_stats(device: str | int | None = None) -> None:
     """Start measuring the peak again."""
-    _backend(device).driver.peak_bytes = memory_allocated(device)
+    _backend(device).heap.peak = memory_allocated(device)
 
 
 def memory_reserved(device: str | int | None = None) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -109,6 +109,11 @@ class Index:
         if any(variable in dividend.atoms() for dividend in nested):
             return None
         return self.terms.get(variable, 0)
+
+    def renamed(self, names: Mapping[Atom, Variable | None]) -> Index:
+        """With some of its own terms' atoms replaced, or for None, dropped."""
+        terms = ((names.get(atom, atom), factor) for atom, factor in self.terms.items())
+        return Index(((atom, factor) for atom, factor in terms if atom), self.constant)
 
     def is_multiple_of(self, number: int) -> bool:
         return math.gcd(self.constant, *self.terms.values()) % number == 0

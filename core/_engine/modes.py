@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import threading
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 if TYPE_CHECKING:
     from singe._engine.device import Device
@@ -44,8 +43,7 @@ class switched(contextlib.ContextDecorator):
         modes.__dict__.update(self._before.pop())
 
 
-@dataclasses.dataclass
-class Settings:
+class Settings(NamedTuple):
     """Choices that change what a plan computes, and so are part of its key."""
 
     deterministic: bool = False
@@ -54,3 +52,8 @@ class Settings:
 
 
 settings = Settings()
+
+
+def configure(**changes: bool) -> None:
+    global settings
+    settings = settings._replace(**changes)

@@ -46,3 +46,12 @@ def is_dense(shape: Shape, layout: Layout) -> bool:
 def layout_of(shape: Shape, byte_strides: Sequence[int], itemsize: int) -> Layout:
     """The layout of a NumPy or CuPy array, from its first element."""
     return Layout(tuple([s // itemsize if n > 1 else 0 for n, s in zip(shape, byte_strides)]))
+
+
+def extent(shape: Shape, layout: Layout) -> range:
+    """The positions in memory from a tensor's lowest element to its highest."""
+    if 0 in shape:
+        return range(0)
+    reaches = [(size - 1) * stride for size, stride in zip(shape, layout.strides)]
+    low = layout.offset + sum(reach for reach in reaches if reach < 0)
+    return range(low, low + sum(map(abs, reaches)) + 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from singe._engine.op import Call
-from singe._primitives.assembly import Paste
+from singe._primitives.assembly import Cat, Paste
 from singe._primitives.elementwise import MUL, POW, WHERE, Cast
 from singe._primitives.indexed import Scatter
 from singe._primitives.reduce import Reduce
@@ -14,6 +14,8 @@ from singe._primitives.views import Expand, Permute, Reshape, Slice
 
 if TYPE_CHECKING:
     from singe._jit.graph import Graph, Node
+
+_MOST_PARTS = 16
 
 
 def simplified(graph: Graph, call: Call, inputs: tuple[Node, ...]) -> Node | None:
@@ -41,6 +43,11 @@ def simplified(graph: Graph, call: Call, inputs: tuple[Node, ...]) -> Node | Non
             return inputs[1]
         case Paste() | Scatter(), _ if inputs[-1].spec.numel == 0:
             return x
+        case Cat(), _ if (
+            len(inputs) > _MOST_PARTS
+        ):  # nested, since a kernel's parameters are limited
+            runs = (inputs[n : n + _MOST_PARTS] for n in range(0, len(inputs), _MOST_PARTS))
+            return graph.add(op, *(graph.add(op, *run) for run in runs))
         case Reduce(combiner), _ if x.spec.numel == 0:
             return graph.add(Full(out), graph.constant(combiner.identity(out.dtype)))
     if op is POW and inputs[1].literal == 2 and x.spec is out:

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from singe._engine.modes import settings
+from singe._engine import modes
 from singe._engine.value import Value
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class Program(NamedTuple):
     layouts: tuple[Layout, ...]  # of the inputs
     held: tuple[int, ...]  # the results that someone still holds
     writes: tuple[int | None, ...]  # for each of those, the input that it replaces
-    settings: tuple[bool, ...]
+    settings: modes.Settings
     recompute: bool
 
 
@@ -91,7 +91,7 @@ class Tape:
             backend.layouts(self.inputs),
             tuple([value.slot for value in held]),
             tuple([replaces.get(value.slot) for value in held]),
-            (settings.deterministic, settings.matmul_tf32, settings.conv_tf32),
+            modes.settings,
             self.recompute,
         )
         results: Sequence[Any] = ()

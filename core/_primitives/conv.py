@@ -93,6 +93,24 @@ class Convolution(Op):
             raise DtypeError("they must have one float dtype; cast with .to(dtype)")
         return a.like(self.shape)
 
+    def compute(self, call: Call, a: Array, b: Array, out: Array | None = None) -> Array:
+        """`out`, if given, has its channels last in memory."""
+        dtype = dtypes.wide(a.dtype)
+        if out is not None and out.dtype == dtype:
+            result = out
+        else:
+            result = _channels_last_empty(self.shape, dtype)
+        if result.size and a.size and b.size:
+            self._fill(result, a, b)
+        else:
+            result[...] = 0
+        if out is not None and out is not result:
+            out[...] = result
+        return result
+
+    def _fill(self, out: Array, a: Array, b: Array) -> None:
+        raise NotImplementedError
+
     def saves(self, position: int) -> Sequence[int]:
         return (1 - position,)
 
@@ -145,9 +163,8 @@ def _channels_last(array: Array) -> Array:
     return np.moveaxis(array, 1, -1).astype(dtypes.wide(array.dtype), copy=False)
 
 
-def _channels_last_zeros(shape: Shape, like: Array) -> Array:
-    zeros = np.zeros((shape[0], *shape[2:], shape[1]), dtypes.wide(like.dtype))
-    return np.moveaxis(zeros, -1, 1)
+def _channels_last_empty(shape: Shape, dtype: dtypes.Dtype) -> Array:
+    return np.moveaxis(np.empty((shape[0], *shape[2:], shape[1]), dtype), -1, 1)
 
 
 class Conv(Convolution):
@@ -157,11 +174,10 @@ class Conv(Convolution):
     def shape(self) -> Shape:
         return self.geometry.result
 
-    def compute(self, call: Call, image: Array, weight: Array) -> Array:
-        result, rows = _channels_last_zeros(self.shape, image), self._filter_rows(weight)
+    def _fill(self, result: Array, image: Array, weight: Array) -> None:
+        rows = self._filter_rows(weight)
         for chunk in self._chunks():
             np.matmul(self._patches(image[chunk]), rows.mT, out=self._result_rows(result[chunk]))
-        return result
 
     def decompose(self, image: Tensor, weight: Tensor) -> Tensor:
         return (self._grouped(weight, 0) @ self._patch_tensor(image)).reshape(self.shape)
@@ -184,19 +200,19 @@ class ConvImage(Convolution):
     def shape(self) -> Shape:
         return self.geometry.image
 
-    def compute(self, call: Call, result: Array, weight: Array) -> Array:
-        g = self.geometry
-        padded, rows = _channels_last_zeros(g.padded, result), self._filter_rows(weight)
+    def _fill(self, image: Array, result: Array, weight: Array) -> None:
+        g, rows = self.geometry, self._filter_rows(weight)
         for chunk in self._chunks():
-            target = _channels_last(padded[chunk])
-            target = target.reshape(*target.shape[:-1], g.groups, g.filter[1])
+            count = len(image[chunk])
+            target = np.zeros((count, *g.padded[2:], g.groups, g.filter[1]), image.dtype)
             patches = self._result_rows(result[chunk]) @ rows
-            patches = patches.reshape(g.groups, len(target), *g.result[2:], -1, g.filter[1])
+            patches = patches.reshape(g.groups, count, *g.result[2:], -1, g.filter[1])
             for number, tap in enumerate(np.ndindex(g.filter[2:])):
                 moves = zip(tap, g.dilation, g.result[2:], g.stride)
                 under = (slice(t * d, t * d + n * s, s) for t, d, n, s in moves)
                 target[:, *under] += np.moveaxis(patches[..., number, :], 0, -2)
-        return padded[g.interior.slices]
+            padded = np.moveaxis(target.reshape(*target.shape[:-2], -1), -1, 1)
+            image[chunk] = padded[:, *g.interior.slices[1:]]
 
     def decompose(self, result: Tensor, weight: Tensor) -> Tensor:
         g, rank = self.geometry, len(self.geometry.stride)
@@ -225,12 +241,11 @@ class ConvFilter(Convolution):
     def shape(self) -> Shape:
         return self.geometry.filter
 
-    def compute(self, call: Call, image: Array, result: Array) -> Array:
-        weight = _channels_last_zeros(self.shape, image)
+    def _fill(self, weight: Array, image: Array, result: Array) -> None:
         rows = self._filter_rows(weight)
+        rows[...] = 0
         for chunk in self._chunks():
             rows += self._result_rows(result[chunk]).mT @ self._patches(image[chunk])
-        return weight
 
     def decompose(self, image: Tensor, result: Tensor) -> Tensor:
         return (self._grouped(result, 1) @ self._patch_tensor(image).mT).sum(0).reshape(self.shape)

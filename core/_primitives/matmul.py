@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from singe._engine import dtypes
 from singe._engine.dispatch import apply
 from singe._engine.errors import DtypeError, ShapeError
@@ -29,9 +31,9 @@ class Matmul(Op):
             raise ShapeError(f"the inner sizes differ, {a.shape[-1]} and {b.shape[-2]}")
         return a.like((*broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]))
 
-    def compute(self, call: Call, a: Array, b: Array) -> Array:
-        dtype = dtypes.wide(a.dtype)
-        return a.astype(dtype, copy=False) @ b.astype(dtype, copy=False)
+    def compute(self, call: Call, a: Array, b: Array, out: Array | None = None) -> Array:
+        a, b = (each.astype(dtypes.wide(a.dtype), copy=False) for each in (a, b))
+        return np.matmul(a, b, out=out, casting="unsafe")
 
     def decompose(self, a: Tensor, b: Tensor) -> Tensor:
         dtype = dtypes.wide(a.dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import singe
+from singe._codegen.index import Indices
 from singe._engine import dtypes
 from singe._engine.dispatch import apply
 from singe._engine.dtypes import Dtype
@@ -17,9 +19,12 @@ from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.op import OUTPUT, Call, Op
 from singe._engine.value import Number, Spec
 from singe._primitives.base import Array
+from singe._primitives.views import broadcast_source
 
 if TYPE_CHECKING:
     from singe import Tensor
+    from singe._codegen.body import Body
+    from singe._jit.graph import Node
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +72,18 @@ class Reduce(Op):
             dtype = dtypes.float64  # NumPy sums pairwise only along the last axis
         initial = self.combiner.identity(dtype)
         return self.combiner.numpy.reduce(x, self.axes, dtype, keepdims=True, initial=initial)
+
+    def emit(self, body: Body, node: Node, at: Indices) -> str:
+        """A short reduction, unrolled into the kernel that reads it."""
+        (x,), start = node.inputs, broadcast_source(node.spec.shape, at)
+        ranges = (range(n) if axis in self.axes else [0] for axis, n in enumerate(x.spec.shape))
+        first, *terms = (
+            body.read(x, tuple(index + step for index, step in zip(start, steps)))
+            for steps in itertools.product(*ranges)
+        )
+        for term in terms:
+            first = body.rounded(dtypes.wide(x.spec.dtype), self.combiner.c.format(a=first, b=term))
+        return first
 
     def saves(self, position: int) -> Sequence[int]:
         return () if self.combiner is SUM else (0, OUTPUT)

@@ -1,9 +1,17 @@
-"""The CPU: NumPy for single ops and small plans, compiled C++ for the fused groups of large ones."""
+"""The CPU: NumPy for single ops and small plans, and compiled C++ for large plans."""
 
-from singe._backends.cpu.backend import CpuBackend as connect
+from singe._backends.cpu.backend import CpuBackend
+from singe._backends.cpu.compiler import find_compiler
 
-__all__ = ["connect"]
+connect = CpuBackend
 
 
 def describe() -> list[str]:
-    return ["cpu"]
+    from singe._backends.cpu.compiled import thread_count
+
+    kernels = (
+        f"compiled by {find_compiler()}"
+        if find_compiler()
+        else "on NumPy, for lack of a C++ compiler"
+    )
+    return [f"cpu: {thread_count()} threads; jit's kernels are {kernels}"]

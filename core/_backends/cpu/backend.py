@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from singe._backends.base import Backend, Plan
+from singe._backends.cpu.compiler import find_compiler
 from singe._backends.cpu.interpreter import InterpretedPlan, compute
 from singe._engine.dispatch import wrap
-from singe._engine.dtypes import Dtype
+from singe._engine.dtypes import KINDS, Dtype
 from singe._engine.handle import Handle
 from singe._engine.modes import switched
 from singe._engine.op import Call, Op
@@ -23,15 +24,39 @@ from singe._primitives.base import Array
 if TYPE_CHECKING:
     from singe._engine.opaque import Opaque
 
+COMPILE_FROM = 1 << 20  # elements computed; NumPy runs smaller plans faster than they compile
+_CACHE_LINE = 64
+
 
 def has_numpy_function(call: Call) -> bool:
     return type(call.op).compute is not Op.compute
 
 
+def _is_worth_compiling(graph: Graph) -> bool:
+    """It goes by sizes and never by timing, so that a resumed run rounds as an unbroken one does."""
+    if not all(node.spec.dtype in KINDS for node in graph.nodes):
+        return False
+    return (
+        sum(node.spec.numel for node in graph.nodes if node.op and not node.op.is_view)
+        >= COMPILE_FROM
+    )
+
+
 class CpuBackend(Backend):
+    _arena: Array = np.empty(0, np.uint8)
+
     def build(self, program: Program, specialize: bool) -> Plan:
         graph = Graph(program, has_numpy_function)
-        return InterpretedPlan(graph)
+        if find_compiler() is None or not _is_worth_compiling(graph):
+            return InterpretedPlan(graph)
+        from singe._backends.cpu.compiled import CompiledPlan
+
+        return CompiledPlan(graph, specialize, self._scratch)
+
+    def _scratch(self, nbytes: int) -> Array:
+        if self._arena.size < nbytes + _CACHE_LINE:
+            self._arena = np.empty(nbytes + _CACHE_LINE, np.uint8)
+        return self._arena[-self._arena.ctypes.data % _CACHE_LINE :]
 
     def run_now(self, call: Call, values: Sequence[Value]) -> Sequence[Value]:
         if has_numpy_function(call):

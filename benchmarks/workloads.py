@@ -1,0 +1,167 @@
+"""The five training workloads, each written once for `lib`, which is singe or torch.
+
+A step is forward, loss, backward and an AdamW update, on a batch that is already on the device.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Workload(NamedTuple):
+    model: Any
+    loss: Callable[[Any], Any]  # of the model, or of a compiled twin
+    is_bf16: bool
+
+
+def _classifying(lib: Any, model: Any, device: str, x: Any, y: Any, is_bf16: bool) -> Workload:
+    layout = lib.channels_last if x.ndim == 4 else lib.channels_last_3d
+    model, x = model.to(device, memory_format=layout), x.to(device, memory_format=layout)
+    y = y.to(device)
+    return Workload(model, lambda m: lib.nn.functional.cross_entropy(m(x), y), is_bf16)
+
+
+def mnist(lib: Any, device: str) -> Workload:
+    nn = lib.nn
+    model = nn.Sequential(
+        nn.Conv2d(1, 32, 3), nn.BatchNorm2d(32), nn.ReLU(),
+        nn.Conv2d(32, 64, 3), nn.BatchNorm2d(64), nn.ReLU(),
+        nn.MaxPool2d(2), nn.Dropout(0.25), nn.Flatten(),
+        nn.Linear(9216, 128), nn.ReLU(), nn.Linear(128, 10),
+    )  # fmt: skip
+    x, y = lib.randn(128, 1, 28, 28, device=device), lib.randint(10, (128,), device=device)
+    return _classifying(lib, model, device, x, y, is_bf16=False)
+
+
+def unet3d(lib: Any, device: str) -> Workload:
+    nn, F = lib.nn, lib.nn.functional
+
+    def block(n_in: int, n_out: int) -> Any:
+        return nn.Sequential(
+            nn.Conv3d(n_in, n_out, 3, padding=1, bias=False), nn.BatchNorm3d(n_out), nn.ReLU(),
+            nn.Conv3d(n_out, n_out, 3, padding=1, bias=False), nn.BatchNorm3d(n_out), nn.ReLU(),
+        )  # fmt: skip
+
+    class UNet(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.down1, self.down2, self.bottom = block(1, 32), block(32, 64), block(64, 128)
+            self.widen = nn.ConvTranspose3d(128, 64, 2, stride=2)
+            self.up2, self.up1, self.head = block(128, 64), block(96, 32), nn.Conv3d(32, 4, 1)
+
+        def forward(self, x: Any) -> Any:
+            fine = self.down1(x)
+            middle = self.down2(F.max_pool3d(fine, 2))
+            coarse = self.bottom(F.max_pool3d(middle, 2))
+            middle = self.up2(lib.cat([self.widen(coarse), middle], 1))
+            enlarged = F.interpolate(middle, scale_factor=2, mode="nearest")
+            return self.head(self.up1(lib.cat([enlarged, fine], 1)))
+
+    x, y = (
+        lib.randn(2, 1, 96, 96, 96, device=device),
+        lib.randint(4, (2, 96, 96, 96), device=device),
+    )
+    return _classifying(lib, UNet(), device, x, y, is_bf16=True)
+
+
+def resnet50(lib: Any, device: str) -> Workload:
+    if lib.__name__ == "torch":
+        from torchvision import models
+    else:
+        models = lib.models
+    x, y = lib.randn(128, 3, 224, 224, device=device), lib.randint(1000, (128,), device=device)
+    return _classifying(lib, models.resnet50(), device, x, y, is_bf16=True)
+
+
+def gpt2_model(
+    lib: Any, vocabulary: int, width: int = 768, heads: int = 12, depth: int = 12
+) -> Any:
+    nn, F = lib.nn, lib.nn.functional
+
+    class Block(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+            self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+            self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+
+        def forward(self, x: Any) -> Any:
+            q, k, v = self.qkv(self.norm1(x)).unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4)
+            mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+            x = x + self.out(mixed.transpose(1, 2).flatten(2))
+            return x + self.down(F.gelu(self.up(self.norm2(x)), approximate="tanh"))
+
+    class Gpt2(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.tokens, self.positions = nn.Embedding(vocabulary, width), nn.Embedding(1024, width)
+            self.blocks = nn.Sequential(*(Block() for _ in range(depth)))
+            self.norm = nn.LayerNorm(width)
+            for table in (self.tokens, self.positions):
+                nn.init.normal_(table.weight, std=0.02)
+
+        def forward(self, ids: Any) -> Any:
+            x = self.tokens(ids) + self.positions.weight[: ids.shape[1]]
+            return F.linear(self.norm(self.blocks(x)), self.tokens.weight)
+
+    return Gpt2()
+
+
+def next_token_loss(lib: Any, logits: Any, targets: Any) -> Any:
+    return lib.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+
+
+def gpt2(lib: Any, device: str, vocabulary: int = 50304) -> Workload:
+    x, y = (lib.randint(50257, (8, 1024), device=device) for _ in range(2))
+    model = gpt2_model(lib, vocabulary).to(device)
+    return Workload(model, lambda m: next_token_loss(lib, m(x), y), is_bf16=True)
+
+
+def gpt2_unpadded(lib: Any, device: str) -> Workload:
+    return gpt2(lib, device, vocabulary=50257)
+
+
+def whisper_base(lib: Any, device: str) -> Any:
+    """With random weights: singe's own model, or transformers'."""
+    if lib.__name__ == "torch":
+        from transformers import WhisperConfig, WhisperForConditionalGeneration
+
+        sizes = {"layers": 6, "attention_heads": 8, "ffn_dim": 2048}
+        options = {f"{side}_{k}": v for side in ("encoder", "decoder") for k, v in sizes.items()}
+        return WhisperForConditionalGeneration(WhisperConfig(d_model=512, **options)).to(device)
+    from singe.models.whisper import ModelDimensions, Whisper
+
+    sizes = {"state": 512, "head": 8, "layer": 6}
+    options = {f"n_{side}_{k}": v for side in ("audio", "text") for k, v in sizes.items()}
+    dims = ModelDimensions(n_mels=80, n_vocab=51865, n_audio_ctx=1500, n_text_ctx=448, **options)
+    return Whisper(dims).to(device)
+
+
+def whisper_train(lib: Any, device: str) -> Workload:
+    mel = lib.randn(8, 80, 3000, device=device)
+    x, y = (lib.randint(50257, (8, 64), device=device) for _ in range(2))
+
+    def loss(model: Any) -> Any:
+        if lib.__name__ == "torch":
+            logits = model(input_features=mel, decoder_input_ids=x, use_cache=False).logits
+        else:
+            logits = model(mel, x)
+        return next_token_loss(lib, logits, y)
+
+    return Workload(whisper_base(lib, device), loss, is_bf16=True)
+
+
+TRAINING = {f.__name__: f for f in (mnist, unet3d, resnet50, gpt2, gpt2_unpadded, whisper_train)}
+
+
+def training_step(lib: Any, workload: Workload, device: str, **options: Any) -> Callable[[], None]:
+    """The plain step. `options` go to AdamW."""
+    optimizer = lib.optim.AdamW(workload.model.parameters(), 1e-4, fused=True, **options)
+
+    def step() -> None:
+        with lib.autocast(device, lib.bfloat16, enabled=workload.is_bf16, cache_enabled=False):
+            loss = workload.loss(workload.model)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step

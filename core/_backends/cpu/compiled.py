@@ -1,0 +1,186 @@
+"""Runs a schedule on the CPU: fused groups as threaded C++, and library calls on NumPy's BLAS."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+import math
+import os
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from singe._backends.base import Plan
+from singe._backends.cpu import compiler
+from singe._codegen.kernel import Kernel, Tiling, render
+from singe._codegen.lowering import Nest, lower
+from singe._codegen.signature import FAULT, prelude
+from singe._engine.strides import extent
+from singe._engine.value import Number
+from singe._jit import debug
+from singe._jit.arena import lifetimes, pack
+from singe._jit.demands import Demands
+from singe._jit.graph import Graph
+from singe._jit.schedule import Buffer, Place, Schedule, Step
+from singe._primitives.base import Array
+from singe._primitives.indexed import out_of_range
+
+_TERMS_A_SPLIT = 512  # that each lane adds in turn: few enough for float32 to stay accurate
+_BYTES_A_THREAD = 1 << 19  # below this, waking another thread costs more than it saves
+_functions: dict[str, Callable[..., None]] = {}  # by source
+
+
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or cores or 1)
+
+
+@functools.cache
+def _workers(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since threads don't survive a fork."""
+    return ThreadPoolExecutor(thread_count(), "singe")
+
+
+def tiling(nest: Nest) -> Tiling:
+    """It doesn't depend on the number of threads, so neither do results."""
+    inner, has_totals = nest.inner, bool(nest.phases[0].totals)
+    if inner is None:
+        return Tiling()
+    most = 32 if not nest.inner_is_kept else 128 if has_totals else 1024
+    lanes = (
+        most
+        if inner.size > most
+        else inner.size
+        if inner.size % 8 == 0
+        else _next_power(inner.size)
+    )
+    terms = math.prod(loop.size for loop in nest.reduced) // (1 if nest.inner_is_kept else lanes)
+    may_split = has_totals and len(nest.phases) == 1
+    return Tiling(lanes, splits=min(-(-terms // _TERMS_A_SPLIT), 4096) or 1 if may_split else 1)
+
+
+def _next_power(size: int) -> int:
+    return 1 << (size - 1).bit_length()
+
+
+class CompiledPlan(Plan):
+    """`scratch(nbytes)` gives memory for temporaries, which all plans share."""
+
+    def __init__(self, graph: Graph, specialize: bool, scratch: Callable[[int], Array]) -> None:
+        schedule = self.schedule = Schedule(graph, Demands(is_gpu=False), in_place=False)
+        if debug.level() >= 2:
+            debug.show(f"plan for the CPU:\n{schedule.describe()}")
+        self._scratch = scratch
+        self._work: list[tuple[Step, list[Kernel]]] = [
+            (step, [] if step.is_library_call else _kernels(step, schedule, specialize))
+            for step in schedule.steps
+        ]
+        _compile(kernel for _, kernels in self._work for kernel in kernels)
+        self._results = list(dict.fromkeys(place.buffer for place in schedule.outputs))
+        outside = {
+            FAULT,
+            *self._results,
+            *(p.buffer for p in (*schedule.inputs, *schedule.numbers)),
+        }
+        uses = (
+            [
+                *(p.buffer for p in (*step.reads, *step.writes)),
+                *(b for k in kernels for b in k.buffers),
+            ]
+            for step, kernels in self._work
+        )
+        self._offsets, self._scratch_bytes = pack(lifetimes(uses, outside))
+
+    def run(self, inputs: list[Any], numbers: Sequence[Number]) -> Sequence[Any]:
+        schedule, scratch = self.schedule, self._scratch(self._scratch_bytes)
+        arrays: dict[Buffer, Array] = {FAULT: np.zeros(3, np.int64)}
+        arrays.update(zip((place.buffer for place in schedule.inputs), inputs))
+        arrays.update(
+            {p.buffer: np.array(n, p.spec.dtype) for p, n in zip(schedule.numbers, numbers)}
+        )
+        arrays.update({buffer: np.empty(buffer.nbytes, np.uint8) for buffer in self._results})
+        start = scratch.ctypes.data
+        addresses = {buffer: start + offset for buffer, offset in self._offsets.items()}
+        addresses.update({buffer: array.ctypes.data for buffer, array in arrays.items()})
+        for step, kernels in self._work:
+            if step.is_library_call:
+                _call_library(step, addresses)
+            for kernel in kernels:
+                _launch(kernel, addresses, step.bytes_moved)
+        if arrays[FAULT][0]:
+            raise out_of_range(*arrays[FAULT][1:])
+        return [_array(place, arrays[place.buffer], 0) for place in schedule.outputs]
+
+
+def _kernels(step: Step, schedule: Schedule, specialize: bool) -> list[Kernel]:
+    nests = lower(step.group, schedule, is_serial=lambda node: True)
+    return [kernel for nest in nests for kernel in render(nest, tiling(nest), tiling, specialize)]
+
+
+def _compile(kernels: Iterable[Kernel]) -> None:
+    new = list({k.source: k for k in kernels if k.source not in _functions}.values())
+    batches = [new[start : start + 12] for start in range(0, len(new), 12)]
+    for batch, library in zip(
+        batches, _workers(os.getpid()).map(compiler.load, map(_module, batches))
+    ):
+        for number, kernel in enumerate(batch):
+            _functions[kernel.source] = function = library[f"kernel{number}"]
+            function.argtypes = [ctypes.c_char_p, ctypes.c_uint, ctypes.c_uint]
+
+
+def _module(kernels: Sequence[Kernel]) -> str:
+    parts = []
+    for number, kernel in enumerate(kernels):
+        arguments = "".join(
+            f", bit_cast<{type}>(words[{n}])" for n, type in enumerate(kernel.types)
+        )
+        parts += [
+            f"static __attribute__((noinline)) void body{number}{kernel.source}",
+            f'extern "C" void kernel{number}(const int64* words, unsigned start, unsigned stop) {{',
+            f"  for (unsigned block = start; block < stop; ++block) body{number}(block, 0{arguments});",
+            "}",
+        ]
+    if debug.level() >= 3:
+        debug.show("\n".join(parts))
+    return "\n".join([prelude(Path(__file__).with_name("cpu.h")), *parts])
+
+
+def _launch(kernel: Kernel, addresses: dict[Buffer, int], nbytes: int) -> None:
+    words = [addresses[each] if type(each) is Buffer else each for each in kernel.arguments]
+    packed = struct.pack("".join("d" if type(word) is float else "q" for word in words), *words)
+    function, blocks = _functions[kernel.source], kernel.blocks
+    shares = min(blocks, nbytes // _BYTES_A_THREAD)
+    if shares < 2 or (shares := min(shares, thread_count())) < 2:
+        return function(packed, 0, blocks)
+    own, *others = itertools.pairwise(blocks * share // shares for share in range(shares + 1))
+    pending = [_workers(os.getpid()).submit(function, packed, *share) for share in others]
+    try:
+        function(packed, *own)
+    finally:
+        for future in pending:
+            future.result()
+
+
+def _array(place: Place, memory: Any, offset: int) -> Array:
+    dtype = place.spec.dtype
+    strides = [stride * dtype.itemsize for stride in place.layout.strides]
+    start = offset + place.layout.offset * dtype.itemsize
+    return np.ndarray(place.spec.shape, dtype, memory, start, strides)
+
+
+def _array_at(place: Place, address: int) -> Array:
+    span, size = extent(place.spec.shape, place.layout), place.spec.dtype.itemsize
+    memory = (ctypes.c_char * (len(span) * size)).from_address(address + span.start * size)
+    return _array(place, memory, -span.start * size)
+
+
+def _call_library(step: Step, addresses: dict[Buffer, int]) -> None:
+    node = step.group.members[0]
+    *operands, result = (_array_at(p, addresses[p.buffer]) for p in (*step.reads, *step.writes))
+    with np.errstate(all="ignore"):
+        node.op.compute(node.call, *operands, out=result)  # type: ignore[union-attr, call-arg]

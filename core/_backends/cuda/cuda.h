@@ -1,0 +1,44 @@
+// A GPU's half of the prelude. NVRTC already knows the math functions.
+
+#define INLINE __device__ __forceinline__
+#define LANES(count) _Pragma("unroll") for (int lane = 0; lane < (count); ++lane)
+#define SOME_LANES(count, left) LANES(count) if (lane < (left))
+#define UNROLL_A_LITTLE _Pragma("unroll 2")
+
+typedef long long int64;
+typedef unsigned long long uint64;
+typedef int small_offset;
+typedef unsigned small_counter;
+typedef int64 large_offset;
+typedef uint64 large_counter;
+
+template <class To, class From> INLINE To bit_cast(From x) {
+  To y;
+  memcpy(&y, &x, sizeof y);
+  return y;
+}
+
+INLINE uint64 multiply_high(uint64 a, uint64 b) { return __umul64hi(a, b); }
+
+INLINE float round_to_bfloat16(float x) {
+  unsigned bits = bit_cast<unsigned>(x);
+#if __CUDA_ARCH__ >= 800
+  // The paired form runs at four times the rate of the single one, and leaves a float's bits.
+  asm("cvt.rn.bf16x2.f32 %0, %1, 0f00000000;" : "=r"(bits) : "f"(x));
+#else
+  bits = x != x ? 0x7fc00000 : (bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000;
+#endif
+  return bit_cast<float>(bits);
+}
+
+INLINE float from_float16(unsigned short half) {
+  float x;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(half));
+  return x;
+}
+
+INLINE unsigned short to_float16(float x) {
+  unsigned short half;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(x));
+  return half;
+}

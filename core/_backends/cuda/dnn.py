@@ -1,0 +1,146 @@
+"""Convolution and attention through cuDNN's graph API."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import cudnn
+
+from singe._backends.cuda.libraries import Algorithm
+from singe._engine import dtypes
+from singe._engine.modes import Settings
+from singe._engine.op import Call, Op
+from singe._engine.value import Shape
+from singe._jit.schedule import Place
+from singe._primitives.attention import Attention, AttentionGradient
+from singe._primitives.conv import Conv, ConvFilter, ConvImage, Convolution
+
+_DATA = {
+    dtypes.float32: cudnn.data_type.FLOAT,
+    dtypes.float16: cudnn.data_type.HALF,
+    dtypes.bfloat16: cudnn.data_type.BFLOAT16,
+}
+_DIRECTIONS = {Conv: "conv_fprop", ConvImage: "conv_dgrad", ConvFilter: "conv_wgrad"}
+_UNSUPPORTED = (cudnn.cudnnGraphNotSupportedError, RuntimeError)
+
+
+class Cudnn:
+    def __init__(self) -> None:
+        self._handle = cudnn.create_handle()
+        self.version: int = cudnn.backend_version()
+
+    def algorithms(
+        self, call: Call, places: Sequence[Place], settings: Settings, first: int
+    ) -> Iterator[Algorithm]:
+        graph, tensors = self._describe(call, places, settings)
+        try:
+            graph.validate()
+            graph.build_operation_graph()
+            graph.create_execution_plans([cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK])
+            graph.deselect_numeric_notes(_unwanted(call, settings))
+            graph.check_support()
+        except cudnn.cudnnGraphNotSupportedError:
+            return
+        most_workspace = max(32 << 20, 2 * sum(place.spec.nbytes for place in places))
+        ids = [tensor.get_uid() for tensor in tensors]
+        for number in range(first, graph.get_execution_plan_count()):
+            try:
+                graph.build_plan_at_index(number)
+            except _UNSUPPORTED:
+                continue
+            workspace_bytes = graph.get_workspace_size_plan_at_index(number)
+            is_convolution = isinstance(call.op, Convolution)
+            if workspace_bytes <= most_workspace or not is_convolution:
+                yield Algorithm(
+                    number, workspace_bytes, functools.partial(self._enqueue, graph, ids, number)
+                )
+                if not is_convolution:
+                    return  # each further attention engine takes half a second to build
+
+    def _describe(
+        self, call: Call, places: Sequence[Place], settings: Settings
+    ) -> tuple[Any, list[Any]]:
+        single = _DATA[dtypes.float32]
+        graph = cudnn.pygraph(
+            io_data_type=_DATA[call.output.dtype], intermediate_data_type=single,
+            compute_data_type=single, handle=self._handle,
+        )  # fmt: skip
+        geometry = _image_geometry if isinstance(call.op, Convolution) else _heads_geometry
+        operands = [
+            graph.tensor(*geometry(place), data_type=_DATA[place.spec.dtype])
+            for place in places[: len(call.inputs)]
+        ]
+        results = _connect(graph, call.op, operands, settings)
+        for result, place in zip(results, places[len(call.inputs) :], strict=True):
+            shape, strides = geometry(place)
+            result.set_output(True).set_dim(shape).set_stride(strides)
+            result.set_data_type(_DATA[place.spec.dtype])
+        return graph, [*operands, *results]
+
+    def _enqueue(
+        self,
+        graph: Any,
+        ids: list[int],
+        number: int,
+        addresses: Sequence[int],
+        workspace: int,
+        stream: Any,
+    ) -> None:
+        cudnn.set_stream(handle=self._handle, stream=stream.ptr)
+        graph.execute_plan_at_index(
+            dict(zip(ids, addresses)), workspace, number, handle=self._handle
+        )
+
+
+def _connect(graph: Any, op: Op, operands: list[Any], settings: Settings) -> Sequence[Any]:
+    if isinstance(op, Convolution):
+        moves = {"padding": 0, "stride": 1, "dilation": 1}
+        options = {name: _planar(getattr(op.geometry, name), fill) for name, fill in moves.items()}
+        return [getattr(graph, _DIRECTIONS[type(op)])(*operands, **options)]
+    if isinstance(op, Attention):
+        return graph.sdpa(
+            **dict(zip("qkv", operands)), generate_stats=True, attn_scale=op.scale,
+            use_causal_mask=op.is_causal,
+        )  # fmt: skip
+    assert isinstance(op, AttentionGradient)
+    return graph.sdpa_backward(
+        **dict(zip(("q", "k", "v", "dO", "o", "stats"), operands)), attn_scale=op.forward.scale,
+        use_causal_mask=op.forward.is_causal, use_deterministic_algorithm=settings.deterministic,
+    )  # fmt: skip
+
+
+def _unwanted(call: Call, settings: Settings) -> list[Any]:
+    note = cudnn.numerical_note
+    if not isinstance(call.op, Convolution):
+        return []
+    unwanted = [note.DOWN_CONVERT_INPUTS, note.REDUCED_PRECISION_REDUCTION]
+    if settings.deterministic:
+        unwanted.append(note.NONDETERMINISTIC)
+    if call.output.dtype == dtypes.float32 and not settings.conv_tf32:
+        unwanted.append(note.TENSOR_CORE)
+    return unwanted
+
+
+def _planar(sizes: Shape, fill: int) -> list[int]:
+    """cuDNN has no convolution in one dimension, so a line is a plane of height 1."""
+    return [fill, *sizes] if len(sizes) == 1 else list(sizes)
+
+
+def _image_geometry(place: Place) -> tuple[list[int], list[int]]:
+    """Channels last. cuDNN wants real strides on axes of size 1 too."""
+    batch, channels, *spatial = place.spec.shape
+    spatial = _planar(tuple(spatial), 1)
+    outer, *inner = (channels * math.prod(spatial[n:]) for n in range(len(spatial) + 1))
+    return [batch, channels, *spatial], [outer, 1, *inner]
+
+
+def _heads_geometry(place: Place) -> tuple[list[int], list[int]]:
+    shape, strides = list(place.spec.shape), [*place.layout.strides[:-1], 1]
+    for axis in (2, 1, 0):
+        strides[axis] = strides[axis] or max(
+            n * s for n, s in zip(shape[axis + 1 :], strides[axis + 1 :])
+        )
+    return shape, strides

@@ -1,0 +1,150 @@
+"""All that singe asks of one GPU, through CuPy. Work goes on CUDA's default stream."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import statistics
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import cupy
+import numpy as np
+from cupy.cuda import runtime
+
+from singe._backends.cuda.nvrtc import compile_cubin
+from singe._engine.dtypes import Dtype
+from singe._engine.value import Shape
+from singe._primitives.base import Array
+
+if TYPE_CHECKING:
+    from singe._backends.cuda.libraries import Libraries
+
+_SEGMENTS, _SEGMENT_BYTES = 4, 4 << 20  # of the ring of pinned memory that uploads pass through
+
+
+class Driver:
+    xp: Any = cupy
+    stream: Any = cupy.cuda.Stream.null
+
+    def __init__(self, index: int) -> None:
+        properties = runtime.getDeviceProperties(index)
+        self.name: str = properties["name"].decode()
+        self.architecture: int = 10 * properties["major"] + properties["minor"]
+        self.multiprocessors: int = properties["multiProcessorCount"]
+        self._index = index
+        self._pool = cupy.get_default_memory_pool()
+        with self.current():
+            self._capturing = cupy.cuda.Stream(non_blocking=True)
+            self._ring = _pinned(_SEGMENTS * _SEGMENT_BYTES)
+            self._ring_address, self._cursor = self._ring.ctypes.data, 0
+            self._drained = [cupy.cuda.Event(disable_timing=True) for _ in range(_SEGMENTS)]
+            self.fault = _pinned(24).view(np.int64)  # kernels write it, and reading it is free
+            self.fault[:] = 0
+
+    def current(self) -> contextlib.AbstractContextManager[Any]:
+        """A block in which this GPU is CUDA's current one."""
+        if runtime.getDevice() == self._index:
+            return contextlib.nullcontext()
+        return cupy.cuda.Device(self._index)
+
+    @functools.cached_property
+    def libraries(self) -> Libraries:
+        from singe._backends.cuda.libraries import Libraries
+
+        return Libraries(self)
+
+    # Memory
+
+    def allocate(self, nbytes: int) -> Any:
+        """An object that owns the memory at its `ptr`, in whole multiples of 512 bytes."""
+        return self._pool.malloc(max(nbytes, 1))
+
+    def bytes_reserved(self) -> int:
+        with self.current():
+            return int(self._pool.total_bytes())
+
+    def trim(self) -> None:
+        self._pool.free_all_blocks()
+
+    def copy(self, target: int, source: int, nbytes: int, stream: Any = None) -> None:
+        runtime.memcpyAsync(
+            target, source, nbytes, runtime.memcpyDeviceToDevice, stream.ptr if stream else 0
+        )
+
+    def upload(self, target: int, data: Array) -> None:
+        """Copy bytes to the GPU. It waits only if the GPU is a whole ring behind."""
+        for start in range(0, data.size, _SEGMENT_BYTES):
+            part = data[start : start + _SEGMENT_BYTES]
+            offset = self._reserve(part.size)
+            self._ring[offset : offset + part.size] = part
+            source = self._ring_address + offset
+            runtime.memcpyAsync(target + start, source, part.size, runtime.memcpyHostToDevice, 0)
+
+    def _reserve(self, nbytes: int) -> int:
+        segment = max(self._cursor - 1, 0) // _SEGMENT_BYTES
+        if self._cursor + nbytes > (segment + 1) * _SEGMENT_BYTES:
+            self._drained[segment].record(self.stream)
+            segment = (segment + 1) % _SEGMENTS
+            self._drained[segment].synchronize()
+            self._cursor = segment * _SEGMENT_BYTES
+        offset = self._cursor
+        self._cursor += -(-nbytes // 64) * 64
+        return offset
+
+    def download(self, source: int, nbytes: int) -> Array:
+        data = np.empty(nbytes, np.uint8)
+        runtime.memcpy(data.ctypes.data, source, nbytes, runtime.memcpyDeviceToHost)
+        return data
+
+    def array_at(self, address: int, shape: Shape, dtype: Dtype, strides: Shape, owner: Any) -> Any:
+        """A CuPy array over memory of ours, which `owner` keeps alive."""
+        memory = cupy.cuda.UnownedMemory(address, dtype.itemsize, owner, self._index)
+        first = cupy.ndarray((1,), dtype, cupy.cuda.MemoryPointer(memory, 0))
+        return cupy.lib.stride_tricks.as_strided(first, shape, strides)
+
+    @staticmethod
+    def address_of(array: Any) -> int:
+        return int(array.data.ptr)
+
+    # Work
+
+    def compile(self, source: str) -> bytes:
+        return compile_cubin(source, self.architecture)
+
+    def load(self, code: bytes, names: Sequence[str]) -> list[Callable[..., None]]:
+        """Kernels that are called as `kernel((blocks,), (threads,), arguments, stream=stream)`."""
+        module = cupy.cuda.Module()
+        module.load(code)
+        return [module.get_function(name) for name in names]
+
+    def capture(self, enqueue: Callable[[Any], None]) -> Callable[[], None]:
+        """Record what `enqueue(stream)` launches as one graph, and return what replays it."""
+        self._capturing.begin_capture(runtime.streamCaptureModeRelaxed)
+        try:
+            enqueue(self._capturing)
+        finally:
+            graph = self._capturing.end_capture()
+        return functools.partial(graph.launch, self.stream)
+
+    def synchronize(self) -> None:
+        self.stream.synchronize()
+
+    def seconds(self, enqueue: Callable[[Any], None], repeats: int = 4) -> float:
+        """How long the GPU takes over what `enqueue(stream)` launches, without Python's share."""
+
+        def repeated(stream: Any) -> None:
+            for _ in range(repeats):
+                enqueue(stream)
+
+        replay, events = self.capture(repeated), [cupy.cuda.Event() for _ in range(4)]
+        for event in events:
+            replay()
+            event.record(self.stream)
+        events[-1].synchronize()
+        laps = map(cupy.cuda.get_elapsed_time, events, events[1:])
+        return float(statistics.median(laps)) / repeats / 1e3
+
+
+def _pinned(nbytes: int) -> Array:
+    return np.frombuffer(cupy.cuda.alloc_pinned_memory(nbytes), np.uint8, nbytes)

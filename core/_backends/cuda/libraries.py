@@ -1,0 +1,130 @@
+"""Which calls go to cuBLASLt and cuDNN, and which of their algorithms each gets."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from singe._backends import diskcache
+from singe._engine import dtypes
+from singe._engine.modes import Settings
+from singe._engine.op import Call
+from singe._engine.strides import Layout, channels_last
+from singe._jit.schedule import Place, Step
+from singe._primitives.attention import Attention, AttentionGradient
+from singe._primitives.conv import Convolution
+from singe._primitives.matmul import Matmul
+
+if TYPE_CHECKING:
+    from singe._backends.cuda.driver import Driver
+
+_CANDIDATES = 8  # that are timed
+_MOST_PREPARED = 4096
+
+
+class Algorithm(NamedTuple):
+    """`enqueue(addresses, workspace, stream)` takes the addresses of the operands, then results."""
+
+    number: int
+    workspace_bytes: int
+    enqueue: Callable[[Sequence[int], int, Any], None]
+
+
+class Library(Protocol):
+    version: int
+
+    def algorithms(
+        self, call: Call, places: Sequence[Place], settings: Settings, first: int
+    ) -> Iterator[Algorithm]:
+        """Those that can do the call, from number `first` on, the likeliest to be fastest first."""
+
+
+def is_worth_a_library(call: Call, architecture: int) -> bool:
+    """False for calls that a library lacks, or that fuse better as their decomposition."""
+    op, dtype = call.op, call.inputs[0].dtype
+    if not all(spec.numel for spec in (*call.inputs, *call.outputs)):
+        return False
+    if dtype == dtypes.bfloat16 and architecture < 80:
+        return False
+    if isinstance(op, Matmul):
+        is_vector = 1 in (*call.output.shape[-2:], call.inputs[0].shape[-1])
+        return dtypes.is_differentiable(dtype) and not is_vector
+    if isinstance(op, Convolution):
+        return dtype != dtypes.float64
+    query, key, value = (spec.shape for spec in call.inputs[:3])
+    fits = query[-1] == value[-1] <= 128 and query[-1] % 8 == 0 and min(query[-2], key[-2]) > 1
+    return dtype in dtypes.HALVES and architecture >= 80 and fits
+
+
+class Libraries:
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._prepared: dict[Hashable, Algorithm | None] = {}
+
+    @functools.cached_property
+    def _cublas(self) -> Library:
+        from singe._backends.cuda.cublas import Cublas
+
+        return Cublas()
+
+    @functools.cached_property
+    def _cudnn(self) -> Library:
+        from singe._backends.cuda.dnn import Cudnn
+
+        return Cudnn()
+
+    def supports(self, call: Call, settings: Settings) -> bool:
+        """Whether a call stays as it is in a GPU's graph, rather than being decomposed."""
+        if not isinstance(call.op, Matmul | Convolution | Attention | AttentionGradient):
+            return True
+        if not is_worth_a_library(call, self._driver.architecture):
+            return False
+        if not isinstance(call.op, Convolution):
+            return True
+        places = [Place.fresh(s, channels_last(s.shape)) for s in (*call.inputs, call.output)]
+        return self._choice(call, places, settings, tune=False) is not None
+
+    def prepare(self, step: Step, settings: Settings, tune: bool) -> Algorithm:
+        """With `tune`, the fastest algorithm, unless results have to repeat across processes."""
+        call, places = step.group.members[0].call, (*step.reads, *step.writes)
+        algorithm = self._choice(call, places, settings, tune and not settings.deterministic)
+        if algorithm is None:
+            raise RuntimeError(f"no library algorithm on {self._driver.name} can do {call}")
+        return algorithm
+
+    def _choice(
+        self, call: Call, places: Sequence[Place], settings: Settings, tune: bool
+    ) -> Algorithm | None:
+        key = (call.op, *((p.spec, Layout(p.layout.strides)) for p in places), settings, tune)
+        if key not in self._prepared:
+            if len(self._prepared) >= _MOST_PREPARED:
+                self._prepared.clear()
+            library = self._cublas if isinstance(call.op, Matmul) else self._cudnn
+            starting = functools.partial(library.algorithms, call, places, settings)
+            name = f"{self._driver.name} {library.version} {key}"
+            self._prepared[key] = (
+                self._tuned(name, starting, places) if tune else next(starting(0), None)
+            )
+        return self._prepared[key]
+
+    def _tuned(
+        self, name: str, starting: Callable[[int], Iterator[Algorithm]], places: Sequence[Place]
+    ) -> Algorithm | None:
+        known = diskcache.read("tuning", name)
+        if known and (algorithm := next(starting(int(known)), None)):
+            return algorithm
+        scratch = [self._driver.allocate(place.buffer.nbytes) for place in places]
+        addresses = [memory.ptr for memory in scratch]
+
+        def seconds(algorithm: Algorithm) -> float:
+            workspace = self._driver.allocate(algorithm.workspace_bytes)
+            enqueue = functools.partial(algorithm.enqueue, addresses, workspace.ptr)
+            enqueue(self._driver.stream)  # some engines load their code on the first call
+            return self._driver.seconds(enqueue, repeats=2)
+
+        candidates = (algorithm for _, algorithm in zip(range(_CANDIDATES), starting(0)))
+        best = min(candidates, key=seconds, default=None)
+        if best is not None:
+            diskcache.write("tuning", name, str(best.number).encode())
+        return best

@@ -1,0 +1,54 @@
+// How a GPU's threads work together: sharing totals, and merging into memory.
+
+template <class T> INLINE T from_partner(T x, int distance) {
+  return T(__shfl_xor_sync(0xffffffff, x, distance));
+}
+INLINE complex64 from_partner(complex64 x, int distance) {
+  return {from_partner(x.re, distance), from_partner(x.im, distance)};
+}
+
+// Merges `x` over COUNT threads that lie STRIDE apart, in a fixed order, and gives each the total.
+// All THREADS of the block must call it. The three numbers are powers of two.
+template <int THREADS, int STRIDE, int COUNT, class T, class Merge>
+INLINE T across(T x, unsigned thread, Merge merge) {
+  constexpr int SPAN = STRIDE * COUNT, WARP = 32;
+  LANES(5) if ((1 << lane) >= STRIDE && (1 << lane) < SPAN) x = merge(x, from_partner(x, 1 << lane));
+  if constexpr (SPAN > WARP) {
+    constexpr int STEP = STRIDE > WARP ? STRIDE : WARP;
+    __shared__ T shared[THREADS];
+    shared[thread] = x;
+    __syncthreads();
+    const unsigned first = thread / SPAN * SPAN + thread % STRIDE;
+    x = shared[first];
+    LANES(SPAN / STEP) if (lane) x = merge(x, shared[first + lane * STEP]);
+    __syncthreads();
+  }
+  return x;
+}
+
+template <int BYTES> struct Word { typedef unsigned type; };
+template <> struct Word<8> { typedef uint64 type; };
+
+template <class T, class Merge> INLINE void atomic_merge(T* slot, T x, Merge merge) {
+  typedef typename Word<sizeof(T)>::type Bits;
+  Bits seen = *(Bits*)slot, expected;
+  do {
+    expected = seen;
+    seen = atomicCAS((Bits*)slot, expected, bit_cast<Bits>(merge(bit_cast<T>(expected), x)));
+  } while (seen != expected);
+}
+
+template <class T> INLINE void atomic_sum(T* slot, T x) { atomicAdd(slot, x); }
+INLINE void atomic_sum(int64* slot, int64 x) { atomicAdd((uint64*)slot, uint64(x)); }
+INLINE void atomic_sum(complex64* slot, complex64 x) {
+  atomicAdd(&slot->re, x.re), atomicAdd(&slot->im, x.im);
+}
+template <class T> INLINE void atomic_prod(T* slot, T x) {
+  atomic_merge(slot, x, [](T a, T b) -> T { return a * b; });
+}
+template <class T> INLINE void atomic_max(T* slot, T x) {
+  atomic_merge(slot, x, [](T a, T b) { return maximum(a, b); });
+}
+template <class T> INLINE void atomic_min(T* slot, T x) {
+  atomic_merge(slot, x, [](T a, T b) { return minimum(a, b); });
+}

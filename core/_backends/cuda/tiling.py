@@ -1,0 +1,63 @@
+"""How a loop nest is spread over a GPU's lanes, threads and blocks."""
+
+from __future__ import annotations
+
+import math
+
+from singe._codegen.kernel import Tiling
+from singe._codegen.lanes import is_aligned_run
+from singe._codegen.lowering import Nest
+
+THREADS = 256  # a block's usual size, which lets small kernels share a launch
+_THREADS_A_MULTIPROCESSOR = 1024  # that keep enough loads in flight
+
+
+def tiling(nest: Nest, multiprocessors: int) -> Tiling:
+    lanes = _lanes(nest)
+    kept, reduced = (
+        math.prod(-(-loop.size // lanes) if loop is nest.inner else loop.size for loop in loops)
+        for loops in (nest.kept, nest.reduced)
+    )
+    if reduced == 1 or nest.is_serial:
+        return Tiling(lanes, THREADS, has_vectors=True)
+    wanted = multiprocessors * _THREADS_A_MULTIPROCESSOR
+    sharers = _power_below(max(wanted // kept, 1))  # of one total, to fill the GPU
+    if nest.inner_is_kept:
+        side_by_side = min(_power_above(kept), 32 if lanes > 1 else 8)  # at least a memory sector
+        threads = min(sharers, _power_above(reduced), THREADS // side_by_side)
+    else:
+        threads = max(sharers, 32, _power_below(max(reduced // 4, 1)) if reduced > 512 else 1)
+        threads = min(threads, _power_above(reduced), 1024)
+    splits = 1
+    if len(nest.phases) == 1 and sharers > threads and reduced > 32 * threads:
+        threads = min(threads, THREADS)
+        splits = max(1, min(wanted // kept // threads, reduced // (4 * threads)))
+    return Tiling(lanes, max(THREADS // threads, 1), threads, splits, has_vectors=True)
+
+
+def _lanes(nest: Nest) -> int:
+    """Enough for 16-byte accesses, or fewer if that many would not be aligned."""
+    inner = nest.inner
+    if inner is None or math.prod(loop.size for loop in (*nest.kept, *nest.reduced)) < 16384:
+        return 1
+    runs = [access for access in nest.accesses if access.address.stride(inner) == 1]
+    if not runs:
+        return 1
+    largest = max(access.place.spec.numel for access in runs)
+    heavy = [access for access in runs if 4 * access.place.spec.numel > largest]
+    sizes = {access.place.spec.dtype.itemsize for access in heavy}
+    lanes = 8 if 2 in sizes or sizes == {1} else 4
+    while lanes > 1 and (
+        lanes > inner.size
+        or 2 * sum(is_aligned_run(a.address, inner, lanes) for a in heavy) < len(heavy)
+    ):
+        lanes //= 2
+    return lanes
+
+
+def _power_above(number: int) -> int:
+    return 1 << (number - 1).bit_length()
+
+
+def _power_below(number: int) -> int:
+    return 1 << (number.bit_length() - 1)

@@ -1,0 +1,48 @@
+"""Compiled code and tuning choices, kept on disk. Processes may share it, and it may be damaged."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+_DIGEST_BYTES = 32
+
+
+def folder() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("SINGE_CACHE") or home / "singe")
+
+
+def path_of(kind: str, key: str) -> Path:
+    return folder() / kind / hashlib.sha256(key.encode()).hexdigest()[:32]
+
+
+def read(kind: str, key: str) -> bytes | None:
+    """What `write` stored, unless it is missing or fails the checksum at its end."""
+    try:
+        stored = path_of(kind, key).read_bytes()
+    except OSError:
+        return None
+    content, digest = stored[:-_DIGEST_BYTES], stored[-_DIGEST_BYTES:]
+    return content if hashlib.sha256(content).digest() == digest else None
+
+
+def write(kind: str, key: str, content: bytes) -> None:
+    """Store `content` atomically. A cache that can't be written only costs time."""
+    path = path_of(kind, key)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+            file.write(content + hashlib.sha256(content).digest())
+        os.replace(file.name, path)
+
+
+def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
+    content = read(kind, key)
+    if content is None:
+        write(kind, key, content := make())
+    return content

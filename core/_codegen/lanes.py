@@ -1,0 +1,130 @@
+"""Renders a body for several adjacent iterations at once, with vector loads and stores."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from singe._codegen.body import Access, Body, Statement, c_type
+from singe._codegen.index import Index, Variable
+from singe._codegen.signature import Signature
+from singe._engine.dtypes import wide
+
+
+def is_aligned_run(index: Index, inner: Variable, width: int) -> bool:
+    """Whether `width` iterations of `inner` cover one aligned run of consecutive values."""
+    return index.stride(inner) == 1 and (index - Index.of(inner)).is_multiple_of(width)
+
+
+class Lanes:
+    """`inner` runs from `first` through `width` lanes. What is the same in all is computed once."""
+
+    def __init__(self, signature: Signature, inner: Variable | None, width: int, has_vectors: bool):
+        self._signature, self._inner, self._width = signature, inner, width
+        self._has_vectors = has_vectors and width > 1
+
+    def render(
+        self,
+        body: Body,
+        may_store: str,
+        given: Mapping[str, str] | None = None,
+        last: Sequence[str] = (),
+    ) -> list[str]:
+        """`given` defines variables at the start of each lane, and `last` ends each lane."""
+        inner, given = self._inner, given or {}
+        if inner is None:
+            stores = [f"if ({may_store}) {self._store(store)}" for store in body.stores]
+            lines = [*given.values(), *map(self._line, body.lines), *stores, *last]
+            return ["const int lane = 0;", *lines] if given or last else lines
+        varying = {inner.name, *given}
+        before, each, after = [f"const offset {inner.name} = first;"], list(given.values()), []
+        for line in body.lines:
+            changes = _names(line) & varying
+            if changes == {inner.name} and self._is_shared_bound(line):
+                changes = set()
+            if not changes and line.name:
+                before.append(self._line(line))
+                continue
+            varying.add(line.name)
+            if isinstance(line, Access) and changes == {inner.name} and self._is_vector(line):
+                before.append(self._vector_load(line))
+                each.append(
+                    f"const {_variable_type(line)} {line.name} = widen({line.name}s.lane[lane]);"
+                )
+            else:
+                each.append(self._line(line))
+        for number, store in enumerate(body.stores):
+            if self._is_vector(store):
+                before.append(f"{self._vector_type(store)} out{number};")
+                each.append(f"put(out{number}.lane[lane], {store.name});")
+                after.append(
+                    f"if ({may_store}) *({self._vector_type(store)}*)&{self._element(store)} = out{number};"
+                )
+            else:
+                each.append(f"if ({may_store}) {self._store(store)}")
+        return [
+            *before,
+            self._loop(inner),
+            f"const offset {inner.name} = first + lane;",
+            *each,
+            *last,
+            "}",
+            *after,
+        ]
+
+    def _loop(self, inner: Variable) -> str:
+        if inner.size % self._width == 0:
+            return f"LANES({self._width}) {{"
+        return f"SOME_LANES({self._width}, {self._signature.size(inner.size)} - first) {{"
+
+    def _is_vector(self, access: Access) -> bool:
+        """A last vector may reach past the loop's end, but stays in its buffer's padding."""
+        assert self._inner is not None
+        return self._has_vectors and is_aligned_run(access.address, self._inner, self._width)
+
+    def _is_shared_bound(self, line: Statement | Access) -> bool:
+        assert self._inner is not None
+        if not isinstance(line, Statement) or not line.is_bound:
+            return False
+        is_aligned = is_aligned_run(line.indices[0], self._inner, self._width)
+        return is_aligned and line.constants[0] % self._width == 0
+
+    def _line(self, line: Statement | Access) -> str:
+        signature = self._signature
+        if isinstance(line, Access):
+            type, text = _variable_type(line), f"widen({self._element(line)})"
+            if line.guards:
+                text = f"{' && '.join(line.guards)} ? {text} : {type}(0)"
+            return f"const {type} {line.name} = {text};"
+        fields = (*map(signature.index, line.indices), *map(signature.constant, line.constants))
+        text = line.text.format(*fields, memory=line.place and signature.pointer(line.place))
+        return f"const {line.type} {line.name} = {text};" if line.name else f"{text};"
+
+    def _element(self, access: Access) -> str:
+        return f"{self._signature.pointer(access.place)}[{self._signature.index(access.address)}]"
+
+    def _store(self, store: Access) -> str:
+        return f"put({self._element(store)}, {store.name});"
+
+    def _vector_type(self, access: Access) -> str:
+        return f"Vector<{c_type(access.place.spec.dtype)}, {self._width}>"
+
+    def _vector_load(self, load: Access) -> str:
+        type = self._vector_type(load)
+        text = f"*(const {type}*)&{self._element(load)}"
+        if load.guards:
+            text = f"{' && '.join(load.guards)} ? {text} : {type}()"
+        return f"const {type} {load.name}s = {text};"
+
+
+def _variable_type(access: Access) -> str:
+    return c_type(wide(access.place.spec.dtype))
+
+
+def _names(line: Statement | Access) -> set[str]:
+    """The variables that a line reads."""
+    if isinstance(line, Access):
+        names, indices = set(line.guards), [line.address]
+    else:
+        names, indices = set(re.findall(r"\bt\d+\b", line.text)), list(line.indices)
+    return names | {atom.name for i in indices for atom in i.atoms() if isinstance(atom, Variable)}

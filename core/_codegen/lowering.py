@@ -1,0 +1,229 @@
+"""Turns a fused group into a loop nest whose loops follow memory."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from singe._codegen.body import Access, Body, Statement
+from singe._codegen.index import Division, Index, Indices, Variable, flatten, unflatten
+from singe._engine.dtypes import Dtype
+from singe._engine.strides import row_major
+from singe._jit.fusion import Group, Pattern, pattern_of
+from singe._jit.graph import Node
+from singe._jit.schedule import Schedule
+from singe._primitives.base import replaced
+from singe._primitives.indexed import Scatter
+from singe._primitives.reduce import Combiner, Reduce
+
+
+class Total(NamedTuple):
+    """A running reduction, into which the variable `term` goes."""
+
+    name: str
+    dtype: Dtype
+    combiner: Combiner
+    term: str
+
+
+@dataclass
+class Phase:
+    """A pass over the reduced loops, then what is computed once from its totals."""
+
+    inside: Body
+    after: Body
+    totals: list[Total] = field(default_factory=list)
+
+
+@dataclass
+class Nest:
+    """Loops from outermost to innermost. Iterations of the `kept` ones are independent."""
+
+    kept: list[Variable]
+    reduced: list[Variable]
+    phases: list[Phase]
+    inner_is_kept: bool = True
+    is_serial: bool = False  # the reduced loops must run in order, on one thread
+
+    @property
+    def bodies(self) -> list[Body]:
+        return [body for phase in self.phases for body in (phase.inside, phase.after)]
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [access for body in self.bodies for access in body.accesses()]
+
+    @property
+    def indices(self) -> list[Index]:
+        others = (index for body in self.bodies for index in body.other_indices())
+        return [*(access.address for access in self.accesses), *others]
+
+    @property
+    def inner(self) -> Variable | None:
+        loops = self.kept if self.inner_is_kept else self.reduced
+        return loops[-1] if loops else None
+
+
+Builder = Callable[[Index, Index], list[Phase]]  # from an element's number, and its row's
+
+
+def lower(group: Group, schedule: Schedule, is_serial: Callable[[Node], bool]) -> list[Nest]:
+    """The nests that compute a group, in order. `is_serial` says which scatters avoid atomics."""
+    places = {node: schedule.places[node] for node in group.reads}
+    places |= {node: schedule.places[node] for node in schedule.graph.numbers}
+    first = group.members[0]
+    if isinstance(first.op, Scatter):
+        return _lower_scatter(first, first.op, schedule, places, is_serial(first))
+
+    def build(element: Index, row: Index) -> list[Phase]:
+        return _phases(group, schedule, Body(places), element, row)
+
+    nest = _fitted(group.pattern or ((group.size, False),), build)
+    nest.inner_is_kept &= not group.chains
+    return [nest]
+
+
+def _phases(
+    group: Group, schedule: Schedule, body: Body, element: Index, row: Index
+) -> list[Phase]:
+    """A member runs in the first phase that follows every total that it reads."""
+    ready: dict[Node, int] = {}  # the first phase whose loop can use each member
+    for node in group.members:
+        waits = max((ready[leaf] for leaf in schedule.reads[node] if leaf in ready), default=0)
+        ready[node] = waits + (node in group.reductions)
+    phases = []
+    for number in range(max(ready[n] - (n in group.rows) for n in group.members) + 1):
+        phases.append(phase := Phase(body.sibling(), body.sibling()))
+        members = [node for node in group.members if ready[node] - (node in group.rows) == number]
+        for node in sorted(members, key=group.rows.__contains__):
+            is_row = node in group.rows
+            at = unflatten(row if is_row else element, node.spec.shape)
+            if isinstance(node.op, Reduce) and node in group.reductions:
+                term = phase.inside.read(
+                    node.inputs[0], unflatten(element, node.inputs[0].spec.shape)
+                )
+                phase.totals.append(
+                    Total(next(body.names), node.spec.dtype, node.op.combiner, term)
+                )
+                body.known[node] = phase.after.rounded(node.spec.dtype, phase.totals[-1].name)
+            elif is_row:
+                body.known[node] = phase.after.read(node, at)
+            if node in schedule.places:
+                part = phase.after if is_row else phase.inside
+                part.store(schedule.places[node], at, part.read(node, at))
+    return phases
+
+
+def _lower_scatter(
+    node: Node, op: Scatter, schedule: Schedule, places: dict, is_serial: bool
+) -> list[Nest]:
+    (base, index, source), target = node.inputs, schedule.places[node]
+
+    def fill(element: Index, row: Index) -> list[Phase]:
+        body, at = Body(places), unflatten(element, node.spec.shape)
+        body.store(target, at, body.read(base, at))
+        return [Phase(body, body.sibling())]
+
+    def merge(element: Index, row: Index) -> list[Phase]:
+        body, at = Body(places), unflatten(element, source.spec.shape)
+        position = body.read_index(index, at, node.spec.shape[op.axis], op.wraps)
+        address = flatten(replaced(at, op.axis, position), *target.layout)
+        value, combiner = body.read(source, at), op.combiner
+        if combiner is None:
+            text = f"put({{memory}}[{{0}}], {value})"
+        elif is_serial:
+            text = f"{{memory}}[{{0}}] = {combiner.c.format(a='{memory}[{0}]', b=value)}"
+        else:
+            text = f"atomic_{combiner.name}(&{{memory}}[{{0}}], {value})"
+        body.lines.append(Statement("", "", text, [address], place=target))
+        return [Phase(body, body.sibling())]
+
+    pattern = pattern_of(source.spec.shape, [op.axis] if is_serial else [])
+    merging = _fitted(pattern, merge)
+    merging.inner_is_kept, merging.is_serial = True, is_serial
+    return [_fitted(((node.spec.numel, False),), fill), merging]
+
+
+def _fitted(pattern: Pattern, build: Builder) -> Nest:
+    """Split the loops until views need no division, order them by memory, and merge what can be."""
+    factors = [[size] for size, _ in pattern]
+    while True:
+        numbers = itertools.count()
+        loops = [[Variable(f"i{next(numbers)}", size) for size in sizes] for sizes in factors]
+        runs = list(zip(loops, pattern))
+        kept = [each for run, (_, is_reduced) in runs if not is_reduced for each in run]
+        reduced = [each for run, (_, is_reduced) in runs if is_reduced for each in run]
+        nest = Nest(kept, reduced, build(numbered(itertools.chain(*loops)), numbered(kept)))
+        addresses = (access.address for access in nest.accesses)
+        cuts = _cuts(addresses, [*kept, *reduced]) or _cuts(nest.indices, [*kept, *reduced])
+        if not cuts:
+            break
+        factors = [
+            [size for each in run for size in _split(each, cuts.get(each, ()))] for run in loops
+        ]
+    distance = _distances(nest)
+    kept, reduced = (
+        sorted((each for each in variables if each.size > 1), key=lambda each: -distance[each])
+        for variables in (kept, reduced)
+    )
+    nest.inner_is_kept = not reduced or (bool(kept) and distance[kept[-1]] < distance[reduced[-1]])
+    nest.kept, nest.reduced = _merged(kept, nest), _merged(reduced, nest)
+    return nest
+
+
+def numbered(variables: Iterable[Variable]) -> Index:
+    """The number of an iteration of nested loops."""
+    loops = list(variables)
+    indices: Indices = tuple(map(Index.of, loops))
+    return flatten(indices, row_major(tuple(each.size for each in loops)).strides)
+
+
+def _cuts(indices: Iterable[Index], loops: Sequence[Variable]) -> dict[Variable, set[int]]:
+    """Inner sizes at which splitting a loop would remove a division."""
+    cuts: dict[Variable, set[int]] = {}
+    for atom in {atom for index in indices for atom in index.atoms() if isinstance(atom, Division)}:
+        for variable, factor in atom.dividend.terms.items():
+            inner = atom.divisor // abs(factor)
+            if variable in loops and atom.divisor % factor == 0 and inner > 1:
+                assert isinstance(variable, Variable)
+                if inner < variable.size and variable.size % inner == 0:
+                    cuts.setdefault(variable, set()).add(inner)
+    return cuts
+
+
+def _split(variable: Variable, cuts: Iterable[int]) -> list[int]:
+    sizes, inner = [], 1
+    for cut in sorted(cuts):
+        if cut % inner == 0:
+            sizes.append(cut // inner)
+            inner = cut
+    return [variable.size // inner, *reversed(sizes)]
+
+
+def _distances(nest: Nest) -> dict[Variable, float]:
+    """How far each loop moves through memory: the mean of log strides, weighted by bytes."""
+    loops = (*nest.kept, *nest.reduced)
+    sums = {variable: [0.0, 0.0] for variable in loops}
+    for access in nest.accesses:
+        moving = [variable for variable in loops if variable in access.address.terms]
+        weight = access.place.spec.dtype.itemsize * math.prod(each.size for each in moving)
+        for variable in moving:
+            sums[variable][0] += weight * math.log2(abs(access.address.terms[variable]))
+            sums[variable][1] += weight
+    return {each: total / weight if weight else math.inf for each, (total, weight) in sums.items()}
+
+
+def _merged(loops: list[Variable], nest: Nest) -> list[Variable]:
+    """Join neighbours that every index crosses as one loop, and rewrite the indices to match."""
+    for position in reversed(range(len(loops) - 1)):
+        outer, inner = loops[position : position + 2]
+        strides = [(index.stride(outer), index.stride(inner)) for index in nest.indices]
+        if all(small is not None and large == small * inner.size for large, small in strides):
+            joined = Variable(inner.name, outer.size * inner.size)
+            loops[position : position + 2] = [joined]
+            for body in nest.bodies:
+                body.rewrite(lambda index: index.renamed({outer: None, inner: joined}))  # noqa: B023
+    return loops

@@ -1,0 +1,120 @@
+"""The layouts that library calls take and give. Every other layout follows from these."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from singe._engine.strides import Layout, channels_last, dense, row_major
+from singe._engine.value import Shape, Spec
+from singe._jit.graph import Node
+from singe._primitives.attention import Attention, AttentionGradient
+from singe._primitives.conv import Convolution
+from singe._primitives.matmul import Matmul
+from singe._primitives.views import Permute
+
+ALIGNMENT = 16  # bytes; tensor cores are several times slower on rows that start elsewhere
+
+
+class Demand(NamedTuple):
+    """What a library needs of one operand, once it is broadcast to `shape`."""
+
+    shape: Shape
+    preferred: Layout
+    accepts: Callable[[Layout], bool]
+
+
+class Matrices(NamedTuple):
+    """A layout as BLAS describes it."""
+
+    is_transposed: bool  # columns, not rows, are contiguous
+    pitch: int  # from one row (or column) to the next
+    batch_stride: int
+
+
+def is_library_call(node: Node) -> bool:
+    return isinstance(node.op, Matmul | Convolution | Attention | AttentionGradient)
+
+
+def as_matrices(shape: Shape, layout: Layout) -> Matrices | None:
+    *batch, (rows, row_stride), (columns, column_stride) = zip(shape, layout.strides)
+    moving = [(size, stride) for size, stride in batch if size > 1]
+    if any(outer != size * inner for (_, outer), (size, inner) in zip(moving, moving[1:])):
+        return None
+    batch_stride = moving[-1][1] if moving else 0
+    if batch_stride < 0:
+        return None
+    if (columns == 1 or column_stride == 1) and (rows == 1 or row_stride >= columns):
+        return Matrices(False, max(row_stride, columns), batch_stride)
+    if (rows == 1 or row_stride == 1) and (columns == 1 or column_stride >= rows):
+        return Matrices(True, max(column_stride, rows), batch_stride)
+    return None
+
+
+def padded_rows(spec: Spec) -> Layout:
+    """Row-major, with long rows padded to the alignment, as for a vocabulary of 50,257."""
+    unit = ALIGNMENT // spec.dtype.itemsize
+    if len(spec.shape) < 2 or spec.shape[-1] < 256:
+        return row_major(spec.shape)
+    return row_major((*spec.shape[:-1], -(-spec.shape[-1] // unit) * unit))
+
+
+class Demands:
+    """cuBLASLt's and cuDNN's needs, or with `is_gpu` false, NumPy's looser ones."""
+
+    def __init__(self, is_gpu: bool) -> None:
+        self.is_gpu = is_gpu
+
+    def rows(self, spec: Spec) -> Layout:
+        return padded_rows(spec) if self.is_gpu else row_major(spec.shape)
+
+    def of_operands(self, node: Node) -> list[Demand]:
+        specs = node.call.inputs
+        if isinstance(node.op, Matmul):
+            return [self._matrices(s.like((*node.spec.shape[:-2], *s.shape[-2:]))) for s in specs]
+        if isinstance(node.op, Convolution):
+            return [_exactly(spec, channels_last(spec.shape)) for spec in specs]
+        return [*map(_heads, specs[:5]), *(_exactly(s, row_major(s.shape)) for s in specs[5:])]
+
+    def of_result(self, node: Node, readers: Sequence[Node]) -> Layout:
+        shape = node.spec.shape
+        if isinstance(node.op, Convolution):
+            return channels_last(shape)
+        if isinstance(node.op, Matmul):
+            # A weight's gradient is read transposed, so it is written so: that costs BLAS nothing.
+            swap = (*range(len(shape) - 2), len(shape) - 1, len(shape) - 2)
+            if readers and all(reader.op == Permute(swap) for reader in readers):
+                return dense(shape, swap)
+            return self.rows(node.spec)
+        is_statistics = isinstance(node.op, Attention) and node is not (node.siblings or ())[0]
+        return row_major(shape) if is_statistics else _heads(node.spec).preferred
+
+    def _matrices(self, spec: Spec) -> Demand:
+        def accepts(layout: Layout) -> bool:
+            if not self.is_gpu:
+                return as_matrices(spec.shape[-2:], Layout(layout.strides[-2:])) is not None
+            return _is_aligned(spec, layout.offset) and as_matrices(spec.shape, layout) is not None
+
+        return Demand(spec.shape, self.rows(spec), accepts)
+
+
+def _is_aligned(spec: Spec, *counts: int) -> bool:
+    return all(count * spec.dtype.itemsize % ALIGNMENT == 0 for count in counts)
+
+
+def _exactly(spec: Spec, wanted: Layout) -> Demand:
+    def accepts(layout: Layout) -> bool:
+        return layout.strides == wanted.strides and _is_aligned(spec, layout.offset)
+
+    return Demand(spec.shape, wanted, accepts)
+
+
+def _heads(spec: Spec) -> Demand:
+    """(batch, heads, length, width), by default with the heads of a position side by side."""
+
+    def accepts(layout: Layout) -> bool:
+        *outer, inner = layout.strides
+        is_forward = all(stride > 0 or size == 1 for size, stride in zip(spec.shape, outer))
+        return inner == 1 and is_forward and _is_aligned(spec, layout.offset, *outer)
+
+    return Demand(spec.shape, dense(spec.shape, (0, 2, 1, 3)), accepts)

@@ -1,0 +1,134 @@
+"""A graph as steps over buffers: what both backends execute."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from singe._engine.strides import Layout, extent
+from singe._engine.value import Spec
+from singe._jit.demands import Demands, is_library_call
+from singe._jit.fusion import ALIGNED, Fusion, Group
+from singe._jit.graph import Graph, Node
+from singe._jit.layout import Layouts, Window
+from singe._jit.storage import Storage
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Memory that a plan reads or writes. Where it lies is the backend's business."""
+
+    nbytes: int
+
+
+class Place(NamedTuple):
+    """Where a tensor's elements are."""
+
+    buffer: Buffer
+    spec: Spec
+    layout: Layout
+
+    @staticmethod
+    def fresh(spec: Spec, layout: Layout) -> Place:
+        return Place(Buffer(extent(spec.shape, layout).stop * spec.dtype.itemsize), spec, layout)
+
+
+@dataclass(eq=False)
+class Step:
+    """A fused group, or a library call on `reads`, in order, that gives `writes`."""
+
+    group: Group
+    reads: list[Place]
+    writes: list[Place]
+
+    @property
+    def is_library_call(self) -> bool:
+        return is_library_call(self.group.members[0])
+
+    @property
+    def bytes_moved(self) -> int:
+        places = (*self.reads, *self.writes)
+        return sum(min(place.spec.nbytes, place.buffer.nbytes) for place in places)
+
+
+class Schedule:
+    """`places` has every node that is in memory; `late_copies` run after all of the `steps`."""
+
+    def __init__(self, graph: Graph, demands: Demands, in_place: bool) -> None:
+        layouts = Layouts(graph, demands, in_place)
+        stored = Storage(layouts, graph.unread).stored
+        fusion = Fusion(layouts, stored, may_hoist=not graph.program.recompute)
+        self.graph = graph
+        self.reads = fusion.reads
+        self.places = {n: Place.fresh(n.spec, layouts.pinned[n]) for n in graph.inputs}
+        self.places |= {n: Place.fresh(n.spec, Layout(())) for n in graph.numbers}
+        self.inputs = [self.places[node] for node in graph.inputs]
+        self.numbers = [self.places[node] for node in graph.numbers]
+        self.late_copies: list[tuple[Buffer, Buffer]] = []  # (target, source)
+
+        last_reader = {leaf: group for group in fusion.groups for leaf in group.reads}
+        needed = {*last_reader, *graph.unread, *(window.base for window in layouts.outputs)}
+        for group in fusion.groups:
+            for node in group.members:
+                if node in needed or not group.is_open:
+                    self.places[node] = Place.fresh(node.spec, layouts.stored_layout(node))
+        homes = {}
+        for node, old in layouts.replaces.items():
+            group, homes[node] = fusion.group_of[node], self.places[old]
+            is_last = last_reader.get(old, group).position <= group.position
+            if is_last and group.reads.get(old, ALIGNED) == ALIGNED:
+                self.places[node] = homes[node]
+            else:
+                self.late_copies.append((homes[node].buffer, self.places[node].buffer))
+        steps = (self._step(group, layouts) for group in fusion.groups)
+        self.steps = [step for step in steps if step.writes and step.group.size]
+        self.outputs = [
+            homes.get(window.base) or self._seen(window, output.spec)
+            for window, output in zip(layouts.outputs, graph.outputs)
+        ]
+
+    def _seen(self, window: Window, spec: Spec) -> Place:
+        return Place(self.places[window.base].buffer, spec, window.layout)
+
+    def _step(self, group: Group, layouts: Layouts) -> Step:
+        first = group.members[0]
+        writes = [self.places[node] for node in group.members if node in self.places]
+        if is_library_call(first):
+            return Step(
+                group, list(map(self._seen, layouts.operands[first], first.call.inputs)), writes
+            )
+        return Step(group, [self.places[leaf] for leaf in group.reads], writes)
+
+    def describe(self) -> str:
+        lines = []
+        for number, step in enumerate(self.steps):
+            results = ", ".join(
+                f"{place.spec.dtype}{list(place.spec.shape)}" for place in step.writes
+            )
+            size = f"{step.bytes_moved / 1e6:.2f} MB"
+            lines.append(f"{number:4} {step_name(step, self)} -> {results} ({size})")
+        return "\n".join(lines)
+
+
+def step_name(step: Step, schedule: Schedule) -> str:
+    """The kind of step, then the ops in it, such as "row: max sub exp sum"."""
+    group = step.group
+    if step.is_library_call:
+        return str(group.members[0].op.name)  # type: ignore[union-attr]
+    seen, stack = dict.fromkeys(group.members), list(group.members)
+    while stack:
+        fresh = [n for n in stack.pop().inputs if n.op and n not in seen and n not in group.reads]
+        seen |= dict.fromkeys(fresh)
+        stack += fresh
+    ops = (node.op for node in sorted(seen, key=lambda node: node.number))
+    names = dict.fromkeys(op.name for op in ops if op and not op.is_view and op.name != "copy")
+    kind = (
+        "scatter"
+        if not group.is_open
+        else "row"
+        if group.chains
+        else "column"
+        if group.pattern
+        else "map"
+    )
+    return f"{kind}: {' '.join(names) or 'copy'}"

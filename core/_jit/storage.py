@@ -1,0 +1,146 @@
+"""Decides which nodes are worth keeping in memory. Every other is recomputed by its readers."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from singe._engine.strides import order_of
+from singe._jit.demands import is_library_call
+from singe._jit.graph import Node
+from singe._jit.layout import Layouts
+from singe._primitives.assembly import Cat, OverlapAdd, Paste
+from singe._primitives.base import Fusible
+from singe._primitives.indexed import Gather
+from singe._primitives.reduce import Reduce
+from singe._primitives.views import Reshape
+
+_UNROLLED_TERMS = 27  # the most that a reduction across memory, such as a pool, unrolls
+_MOST_OPS = 200  # in one expression, which bounds compile time and recursion
+_MOST_READS = 40  # likewise, for a kernel's parameters
+_DEAR = 100  # an expression that costs more is not computed twice
+
+
+class Expression(NamedTuple):
+    """What computing one element takes, down to nodes that are in memory."""
+
+    costs: dict[Hashable, int]  # of each op, once for each different index that it is read at
+    reads: frozenset[Node]
+
+    @property
+    def cost(self) -> int:
+        return sum(self.costs.values())
+
+
+def is_along_memory(node: Node, layouts: Layouts) -> bool:
+    """Whether a reduction's axes include the one whose elements are adjacent."""
+    assert isinstance(node.op, Reduce)
+    layout = layouts.of[node.inputs[0]]
+    moving = [axis for axis in order_of(layout) if layout.strides[axis]]
+    return not moving or moving[-1] in node.op.axes
+
+
+def is_inlinable(node: Node, layouts: Layouts) -> bool:
+    if isinstance(node.op, Reduce):
+        is_short = node.op.count(node.inputs[0].spec) <= _UNROLLED_TERMS
+        return is_short and not is_along_memory(node, layouts)
+    return isinstance(node.op, Fusible)
+
+
+def eras(nodes: Iterable[Node]) -> dict[Node, int]:
+    """How many library calls precede each node. Kernels rarely span two eras."""
+    era, found = 0, {}
+    for node in nodes:
+        era += is_library_call(node)
+        found[node] = era
+    return found
+
+
+class Storage:
+    """`stored` holds the nodes that get a kernel's output, unless only that kernel reads them."""
+
+    def __init__(self, layouts: Layouts, roots: Iterable[Node]) -> None:
+        nodes = [node for node in layouts.nodes if not node.spec.is_number]
+        self.stored = {*layouts.pinned, *roots}
+        self.stored.update(node for node in nodes if not is_inlinable(node, layouts))
+        self._readers: dict[Node, set[Node]] = defaultdict(set)
+        for node in nodes:
+            for operand in node.inputs:
+                self._readers[operand].add(node)
+        self._eras = self._eras_of_use(nodes)
+        self._expressions: dict[Node, Expression] = {}
+        for node in nodes:
+            if node.op is not None and not is_library_call(node):
+                self._decide(node, _repeats(node) if is_inlinable(node, layouts) else 1)
+
+    def _eras_of_use(self, nodes: list[Node]) -> dict[Node, set[int]]:
+        """Some of the eras in which each node would be computed, if nothing optional were stored."""
+        own, found = eras(nodes), {}
+        for node in reversed(nodes):
+            uses: set[int] = set()
+            for reader in self._readers[node]:
+                uses |= {own[reader]} if reader in self.stored else found[reader]
+            found[node] = set(sorted(uses)[:4])
+        return found
+
+    def _decide(self, node: Node, repeats: int) -> None:
+        expression = self._expression(node)
+        while len(expression.costs) * repeats > _MOST_OPS or len(expression.reads) > _MOST_READS:
+            inlined = [n for n in node.inputs if n in self._expressions and n not in self.stored]
+            if not inlined:
+                break
+            self.stored.add(max(inlined, key=lambda each: len(self._expressions[each].costs)))
+            expression = self._expression(node)
+        if repeats > 1 or _moves_index(node):
+            ops = expression.costs.items()
+            costs = {(node, n, key): cost for n in range(repeats) for key, cost in ops}
+            expression = Expression(costs, expression.reads)  # type: ignore[arg-type]
+        self._expressions[node] = expression
+        if self._pays_to_store(node, expression):
+            self.stored.add(node)
+
+    def _expression(self, node: Node) -> Expression:
+        costs: dict[Hashable, int] = {node: node.op.cost if isinstance(node.op, Fusible) else 1}
+        reads: set[Node] = set()
+        for operand in node.inputs:
+            if operand in self.stored:
+                reads.add(operand)
+            elif operand in self._expressions:
+                costs |= self._expressions[operand].costs
+                reads |= self._expressions[operand].reads
+        return Expression(costs, frozenset(reads))
+
+    def _pays_to_store(self, node: Node, expression: Expression) -> bool:
+        readers, size, cost = self._readers[node], node.spec.numel, expression.cost
+        if any(reader.spec.numel >= 2 * size for reader in readers if not _only_places(reader)):
+            # Each element would be computed many times. One scalar is computed once a thread.
+            return cost > (_DEAR // 4 if size == 1 or not expression.reads else 1)
+        if len(readers) < 2:
+            return False
+        kernels = max(2, len(self._eras[node]))
+        read = sum(
+            min(each.spec.nbytes, 32 * node.spec.nbytes) for each in _large(expression, size)
+        )
+        return cost > _DEAR or (kernels - 1) * (read - node.spec.nbytes) > node.spec.nbytes
+
+
+def _large(expression: Expression, size: int) -> Iterable[Node]:
+    """The reads that don't just stay in cache."""
+    return (node for node in expression.reads if 8 * node.spec.numel > size)
+
+
+def _repeats(node: Node) -> int:
+    """How many elements of its operand an inlined node reads for each of its own."""
+    if isinstance(node.op, Reduce):
+        return node.op.count(node.inputs[0].spec)
+    return node.op.overlap if isinstance(node.op, OverlapAdd) else 1
+
+
+def _only_places(node: Node) -> bool:
+    return isinstance(node.op, Paste | Cat)
+
+
+def _moves_index(node: Node) -> bool:
+    is_view = node.op is not None and node.op.is_view and not isinstance(node.op, Reshape)
+    return is_view or isinstance(node.op, Paste | Cat | OverlapAdd | Gather)

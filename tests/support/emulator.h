@@ -1,0 +1,76 @@
+// Runs CUDA source on the CPU: each thread of a block is a fiber, and barriers switch between them.
+
+#include <setjmp.h>
+#include <ucontext.h>
+
+#define __global__
+#define __device__ static
+#define __noinline__
+#define __shared__ static
+#define __launch_bounds__(threads)
+
+static struct { unsigned x; } blockIdx, threadIdx;
+static struct { ucontext_t start; jmp_buf resume; bool is_done; char stack[1 << 15]; } fibers[1024];
+static jmp_buf scheduler;
+static void (*running)(const int64*);
+static const int64* running_words;
+
+static void __syncthreads() {
+  if (!_setjmp(fibers[threadIdx.x].resume)) _longjmp(scheduler, 1);
+}
+
+template <class T> static T __shfl_xor_sync(unsigned, T x, int distance) {
+  static T values[1024];
+  values[threadIdx.x] = x;
+  __syncthreads();
+  x = values[threadIdx.x ^ distance];
+  __syncthreads();
+  return x;
+}
+
+template <class T> static void atomicAdd(T* slot, T x) { *slot += x; }
+template <class T> static T atomicCAS(T* slot, T expected, T x) {
+  const T old = *slot;
+  if (old == expected) *slot = x;
+  return old;
+}
+
+static void fiber() {
+  running(running_words);
+  fibers[threadIdx.x].is_done = true;
+  _longjmp(scheduler, 1);
+}
+
+static __attribute__((noinline)) void enter(unsigned thread, bool is_first) {
+  auto& own = fibers[threadIdx.x = thread];
+  if (_setjmp(scheduler)) return;
+  if (!is_first) _longjmp(own.resume, 1);
+  getcontext(&own.start);
+  own.start.uc_stack = {own.stack, 0, sizeof own.stack};
+  makecontext(&own.start, fiber, 0);
+  setcontext(&own.start);
+}
+
+// Blocks run last to first, and threads in alternate orders, so that a missing barrier shows.
+static void launch(void (*kernel)(const int64*), const int64* words, unsigned blocks, unsigned threads, bool has_barriers) {
+  running = kernel, running_words = words;
+  for (blockIdx.x = blocks; blockIdx.x--;) {
+    if (!has_barriers) {
+      for (threadIdx.x = threads; threadIdx.x--;) kernel(words);
+      continue;
+    }
+    for (unsigned n = 0; n < threads; ++n) fibers[n].is_done = false;
+    for (bool is_first = true, is_busy = true; is_busy; is_first = false) {
+      is_busy = false;
+      for (unsigned n = 0; n < threads; ++n) {
+        const unsigned thread = blockIdx.x % 2 ? threads - 1 - n : n;
+        if (!fibers[thread].is_done) enter(thread, is_first), is_busy = true;
+      }
+    }
+  }
+}
+
+template <class... Types> static void call(void (*kernel)(Types...), const int64* words) {
+  struct Ordered { Ordered(void (*kernel)(Types...), Types... arguments) { kernel(arguments...); } };
+  Ordered{kernel, bit_cast<Types>(*words++)...};  // braces evaluate from left to right
+}

@@ -1,0 +1,168 @@
+"""Stand-ins for a GPU's driver, under the real CUDA backend.
+
+`Emulator` runs the generated CUDA source on the CPU, and library calls on NumPy. `Blueprints` runs
+nothing: it is for counting launches and compiling them with NVRTC, from shapes alone.
+"""
+
+import contextlib
+import ctypes
+import itertools
+import re
+import struct
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+import singe
+from singe._backends import cpu
+from singe._backends.cpu import compiler
+from singe._backends.cuda.backend import CudaBackend
+from singe._backends.cuda.libraries import Algorithm, Libraries
+from singe._engine.dispatch import wrap
+from singe._engine.modes import switched
+from singe._engine.value import Spec, Value
+
+
+def install(driver, name):
+    """Make the device `name` use `driver`."""
+    device = singe.device(name)
+    device._backend = CudaBackend(device, driver)
+    return device
+
+
+class _NumpyLibrary:
+    version = 0
+
+    def __init__(self, driver):
+        self._driver = driver
+
+    def algorithms(self, call, places, settings, first):
+        def enqueue(addresses, workspace, stream):
+            self._driver.submit(stream, lambda: self._run(call, places, addresses))
+
+        return iter([Algorithm(0, 0, enqueue)])
+
+    def _run(self, call, places, addresses):
+        arrays = []
+        for place, address in zip(places, addresses):
+            strides = [stride * place.spec.dtype.itemsize for stride in place.layout.strides]
+            arrays.append(Emulator.array_at(address, place.spec.shape, place.spec.dtype, strides))
+        operands, outputs = arrays[: len(call.inputs)], arrays[len(call.inputs) :]
+        host = singe.device("cpu")
+        tensors = [wrap(Value(Spec(a.shape, a.dtype, host), a)) for a in operands]
+        with switched(tapes=None, grad=False, autocast=None):
+            results = singe._engine.dispatch.apply_all(call.op, tensors)
+        for output, result in zip(outputs, results):
+            output[...] = result.numpy()
+
+
+class Blueprints:
+    name, architecture, multiprocessors = "no GPU", 90, 132
+    xp, stream = np, None
+
+    def __init__(self):
+        self.fault = np.zeros(3, np.int64)
+        self.libraries = Libraries(self)
+        self.libraries._cublas = self.libraries._cudnn = _NumpyLibrary(self)
+        self.sources = []
+        self._addresses = itertools.count(1 << 40, 1 << 40)
+
+    def allocate(self, nbytes):
+        return SimpleNamespace(ptr=next(self._addresses))
+
+    def compile(self, source):
+        self.sources.append(source)
+
+    def load(self, code, names):
+        return [lambda *args, stream: None] * len(names)
+
+    def download(self, source, nbytes):
+        return np.zeros(nbytes, np.uint8)
+
+    def capture(self, enqueue):
+        return lambda: None
+
+    def seconds(self, enqueue, repeats):
+        return 0.0
+
+    def current(self):
+        return contextlib.nullcontext()
+
+    def submit(self, *args):
+        pass
+
+    copy = upload = trim = synchronize = submit
+
+
+class Emulator(Blueprints):
+    name, multiprocessors = "an emulated GPU", 4
+
+    def __init__(self):
+        super().__init__()
+        self.captures = 0
+
+    def allocate(self, nbytes):
+        memory = np.full(-(-nbytes // 512) * 512 + 512, 0xFF, np.uint8)  # NaN, if read unwritten
+        return SimpleNamespace(ptr=-(-memory.ctypes.data // 512) * 512, memory=memory)
+
+    def submit(self, stream, work):
+        """A stream is None, for work that runs now, or the list that is being captured."""
+        work() if stream is None else stream.append(work)
+
+    def capture(self, enqueue):
+        self.captures += 1
+        enqueue(graph := [])
+        return lambda: [work() for work in graph]
+
+    def seconds(self, enqueue, repeats):
+        return 0.0
+
+    def copy(self, target, source, nbytes, stream=None):
+        self.submit(stream, lambda: ctypes.memmove(target, source, nbytes))
+
+    def upload(self, target, data):
+        ctypes.memmove(target, data.ctypes.data, data.size)
+
+    def download(self, source, nbytes):
+        return np.frombuffer(bytearray(ctypes.string_at(source, nbytes)), np.uint8)
+
+    @staticmethod
+    def array_at(address, shape, dtype, strides, owner=None):
+        first = np.frombuffer(
+            (ctypes.c_char * dtype.itemsize).from_address(address), f"V{dtype.itemsize}"
+        )
+        return np.lib.stride_tricks.as_strided(first, shape, strides).view(dtype)
+
+    @staticmethod
+    def address_of(array):
+        return array.ctypes.data
+
+    def trim(self):
+        pass
+
+    synchronize = trim
+
+    def compile(self, source):
+        shared = source[source.index("// What every generated kernel") :]
+        headers = (Path(cpu.__file__).with_name("cpu.h"), Path(__file__).with_name("emulator.h"))
+        entries = [
+            f'extern "C" void run_{name}(const int64* words, unsigned blocks, unsigned threads) {{'
+            f"launch([](const int64* words) {{ call({name}, words); }}, words, blocks, threads, "
+            f"{str(bool(re.search(rf'(?s)void {name}_0.*across<.*[)] {name}[(]', source))).lower()}); }}"
+            for name in re.findall(r"__launch_bounds__\(\d+\) (\w+)", source)
+        ]
+        options = '#undef _FORTIFY_SOURCE\n#pragma GCC optimize "O1"'
+        return compiler.load(
+            "\n".join([options, *(h.read_text() for h in headers), shared, *entries])
+        )
+
+    def load(self, library, names):
+        def kernel(function):
+            def launch(grid, block, arguments, stream):
+                codes = "".join("d" if isinstance(each, float) else "q" for each in arguments)
+                self.submit(stream, lambda: function(struct.pack(codes, *arguments), *grid, *block))
+
+            return launch
+
+        return [kernel(library[f"run_{name}"]) for name in names]

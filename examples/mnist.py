@@ -108,8 +108,8 @@ def train(source: str | None, epochs: int, device: str, out: Path | None) -> Non
         print("For the full set, pass --dataset ylecun/mnist.")
     else:
         print(f"Using {source}: {sizes}.")
-    train_loader = DataLoader(train_set, BATCH_SIZE, shuffle=True, seed=0)
-    test_loader = DataLoader(test_set, batch_size=250)
+    train_loader: DataLoader[Any] = DataLoader(train_set, BATCH_SIZE, shuffle=True, seed=0)
+    test_loader: DataLoader[Any] = DataLoader(test_set, batch_size=250)
 
     folder = new_folder(out)
     optimizer = optim.AdamW(model.parameters())

@@ -60,7 +60,7 @@ def can_hold(value: Any) -> bool:
     if isinstance(value, list | tuple | set):
         return all(map(can_hold, value))
     if isinstance(value, np.ndarray | np.generic):
-        return value.dtype.kind in "biufV"
+        return value.dtype.kind in "biufcV"
     return isinstance(value, Tensor | bool | int | float | str | None)
 
 

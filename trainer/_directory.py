@@ -35,8 +35,8 @@ def checkpoint_name(step: int, epoch: int) -> str:
 
 class RunDirectory:
     def __init__(self, path: Path, device: str) -> None:
-        self.path = path
-        self.folder = path / "checkpoints"
+        self.path = path.absolute()
+        self.folder = self.path / "checkpoints"
         self._device = device
         self._needed: set[str | None] = set()  # the newest checkpoint, and the best as of then
 

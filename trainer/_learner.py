@@ -98,7 +98,7 @@ class Learner:
         self._display = Display(progress)
         self.device = self._chosen(device)
         self.scaler = singe.amp.GradScaler(self.device.type) if precision == "fp16" else None
-        self._directory = self.directory and RunDirectory(self.directory.absolute(), self.device)
+        self._directory = RunDirectory(self.directory, self.device) if self.directory else None
         model.to(self.device)
 
         metrics = list(metrics or ())
@@ -153,6 +153,10 @@ class Learner:
                     )
                 state = self._directory.read(path.with_name(state["best"]))
         self.model.load_state_dict(state["model"] | state.get("averaging", {}))
+
+    def running_metrics(self) -> dict[str, float]:
+        """The training figures of this epoch so far. It waits for the device."""
+        return self._training.metrics.compute()
 
     def stop(self) -> None:
         """Make `fit` save and return after this step. It is meant for callbacks."""

@@ -70,7 +70,7 @@ def detached(output: Output) -> Output:
         each.detach() if isinstance(each, Tensor) and each.requires_grad else each
         for each in (output.loss, output.prediction, output.target)
     )
-    return Output(loss, prediction, target, output.weight)  # type: ignore[arg-type]
+    return Output(loss, prediction, target, output.weight)
 
 
 def _scalar(name: str, tensor: Tensor, reduction: str) -> Tensor:

@@ -132,7 +132,7 @@ class Run:
         title = f"epoch {learner.epoch + 1}/{epochs}"
         if not self._train(title):
             return False
-        figures = {f"train/{k}": v for k, v in learner._training.metrics.compute().items()}
+        figures = {f"train/{k}": v for k, v in learner.running_metrics().items()}
         if self.valid:
             if (validated := self._validate(self.valid, f"validation of {title}")) is None:
                 return False

@@ -88,7 +88,8 @@ class SummedMetric(Metric):
         if not (isinstance(output.prediction, Tensor) and isinstance(output.target, Tensor)):
             raise TypeError(
                 f"{type(self).__name__} needs tensors to compare: "
-                "make the step return Output(loss, prediction, target)"
+                "make the step return Output(loss, prediction, target), or, if only valid_step "
+                "does, move the metric to valid_metrics"
             )
         return output.prediction, output.target
 

@@ -1,0 +1,108 @@
+"""Quantized weights in layers: products and lookups that read the integers directly."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from singe import Size, Tensor
+from singe._engine.aliasing import Alias, Root, Storage
+from singe._engine.autocast import narrowed
+from singe._engine.composite import composite
+from singe._engine.errors import DtypeError, ShapeError
+from singe._engine.modes import modes, switched
+from singe._engine.value import Shape
+from singe.quantization._arithmetic import dequantized, restored, unpacked
+from singe.quantization._format import Format
+from singe.quantization._tensor import QuantizedTensor
+
+_FEW_ROWS = 8  # with more, a library's product repays dequantizing into scratch memory
+
+
+def _refuse(self: object, value: object) -> None:
+    raise RuntimeError("a quantized weight can't be written; change it before quantizing")
+
+
+class _Dequantized(Storage):
+    """The floats of a quantized tensor. A write could not reach the integers, so it raises."""
+
+    __slots__ = ("source",)
+    source: QuantizedTensor
+
+    replace = _refuse
+
+
+class _ReadOnly(Tensor):
+    __slots__ = ()
+    data = property(Tensor.detach, _refuse)
+
+
+def as_weight(quantized: QuantizedTensor, shape: Shape) -> Tensor:
+    """A read-only tensor of the floats, which are computed only if something reads them."""
+    with switched(tapes={} if modes.tapes is None else modes.tapes):
+        weight = quantized.dequantize()
+        weight = weight if shape == weight.shape else weight.view(shape)
+    storage = _Dequantized(weight._value)
+    storage.source = quantized
+    weight._alias, weight.__class__ = Alias(storage, Root(None, 0), ()), _ReadOnly
+    return weight
+
+
+def source_of(weight: Tensor | QuantizedTensor) -> QuantizedTensor | None:
+    """The quantized matrix that `weight` is or stands for, if any."""
+    if isinstance(weight, QuantizedTensor):
+        return weight
+    alias = weight._alias
+    if alias is None or not isinstance(alias.storage, _Dequantized):
+        return None
+    is_whole = not alias.cuts and weight.ndim == 2 and weight._edge is None
+    return alias.storage.source if is_whole else None
+
+
+def linear(input: Tensor, weight: QuantizedTensor, bias: Tensor | None) -> Tensor:
+    """input @ weight.T + bias."""
+    x, scale, bias = narrowed(input, weight.scale, bias)
+    if weight.ndim != 2 or x.shape[-1:] != weight.shape[1:]:
+        reason = f"it doesn't fit a quantized weight of the shape {tuple(weight.shape)}"
+        raise ShapeError(reason).naming("linear", x)
+    if any(each is not None and each.dtype != scale.dtype for each in (x, bias)):
+        reason = f"the quantized weight stands for {scale.dtype}; cast with .to(dtype)"
+        raise DtypeError(reason).naming("linear", x, bias)
+    is_planned = modes.tapes is not None or x.is_cuda  # eager NumPy fuses nothing
+    fused = is_planned and math.prod(x.shape[:-1]) <= _FEW_ROWS
+    return _linear(x, *weight._parts, bias, format=weight._format, shape=weight.shape, fused=fused)
+
+
+@composite
+def _linear(
+    x: Tensor,
+    values: Tensor,
+    scale: Tensor,
+    zero_point: Tensor | None,
+    bias: Tensor | None,
+    *,
+    format: Format,
+    shape: Shape,
+    fused: bool,
+) -> Tensor:
+    if fused:  # one kernel, which reads each weight as an integer and never stores its float
+        weight = restored(unpacked(values, format, shape), scale, zero_point, format)
+        product = (x.to(weight.dtype).unsqueeze(-2) * weight).sum(-1)
+    else:
+        weight = dequantized(values, scale, zero_point, format=format, shape=shape)
+        product = x @ weight.to(x.dtype).t()
+    return (product if bias is None else product + bias).to(x.dtype)
+
+
+def rows(weight: QuantizedTensor, ids: Tensor) -> Tensor:
+    """The floats of the rows that `ids` names. No other row is dequantized."""
+    flat = ids.flatten()
+
+    def picked(part: Tensor) -> Tensor:
+        return part.index_select(0, flat)
+
+    chosen = replace(weight, values=picked(weight.values), shape=Size((len(flat), weight.shape[1])))
+    if weight.axis == 0 or weight.block_size is not None:
+        zero_point = None if weight._zero_point is None else picked(weight._zero_point)
+        chosen = replace(chosen, scale=picked(weight.scale), _zero_point=zero_point)
+    return chosen.dequantize().view(*ids.shape, weight.shape[1])

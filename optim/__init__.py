@@ -1,6 +1,7 @@
 """Optimizers, with PyTorch's names, arguments and numbers."""
 
 from singe.optim import lr_scheduler
+from singe.optim._adadelta import Adadelta
 from singe.optim._adagrad import Adagrad
 from singe.optim._adam import Adam, AdamW
 from singe.optim._lbfgs import LBFGS
@@ -10,5 +11,6 @@ from singe.optim._rmsprop import RMSprop
 from singe.optim._sgd import SGD
 
 __all__ = [
-    "LBFGS", "SGD", "Adagrad", "Adam", "AdamW", "Muon", "Optimizer", "RMSprop", "lr_scheduler",
+    "LBFGS", "SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Muon", "Optimizer", "RMSprop",
+    "lr_scheduler",
 ]  # fmt: skip

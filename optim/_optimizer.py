@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -22,7 +23,7 @@ class Optimizer:
     """The base of every optimizer: define `step`, and keep what it remembers in `state[param]`."""
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
-        if isinstance(params, Tensor):
+        if isinstance(params, Tensor) or hasattr(params, "parameters"):
             raise TypeError("an optimizer takes a list of tensors, as from model.parameters()")
         self.defaults = defaults
         self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
@@ -40,7 +41,9 @@ class Optimizer:
             raise TypeError("parameters must come in a fixed order; pass a list, not a set")
         items = [given] if isinstance(given, Tensor) else list(given)
         params = [item[1] if isinstance(item, tuple) else item for item in items]
-        if not all(isinstance(param, Tensor) and param.is_leaf for param in params):
+        if strangers := [type(param) for param in params if not isinstance(param, Tensor)]:
+            raise TypeError(f"an optimizer takes singe's tensors, not {strangers[0]}")
+        if not all(param.is_leaf for param in params):
             raise ValueError("only leaf tensors, such as parameters, can be optimized")
         taken = {param for group in self.param_groups for param in group["params"]}
         if not taken.isdisjoint(params):
@@ -48,6 +51,7 @@ class Optimizer:
         group = {**self.defaults, **param_group, "params": list(dict.fromkeys(params))}
         if names := {item[1]: item[0] for item in items if isinstance(item, tuple)}:
             group["param_names"] = [names.get(param) for param in group["params"]]
+        check_range(0, math.inf, lr=group.get("lr") or 0)
         self._check_group(group)
         self.param_groups.append(group)
 
@@ -82,14 +86,8 @@ class Optimizer:
             for saved, group in zip(saved_groups, self.param_groups)
             for number, param in zip(saved["params"], group["params"])
         }
-        state = {
-            params[number]: {
-                name: _fitted(name, value, params[number]) for name, value in saved.items()
-            }
-            for number, saved in state_dict["state"].items()
-        }
-        for param, held in state.items():
-            self._check_state(param, held)
+        saved_state = {params[number]: saved for number, saved in state_dict["state"].items()}
+        state = {param: self._restored(param, saved) for param, saved in saved_state.items()}
         self.state = defaultdict(dict, state)
         for saved, group in zip(saved_groups, self.param_groups):
             group.update(copy.deepcopy(saved), params=group["params"])
@@ -111,22 +109,23 @@ class Optimizer:
     def _check_group(self, group: Group) -> None:
         """Raise if this optimizer can't work with a new group."""
 
-    def _check_state(self, param: Tensor, state: dict[str, Any]) -> None:
-        """Raise if `state` can't be that of `param`."""
+    def _restored(self, param: Tensor, saved: Mapping[str, Any]) -> dict[str, Any]:
+        """A copy of one parameter's saved state, on its device and in its dtype."""
+        return {
+            name: copy.deepcopy(value) if name == "step" else _fitted(value, param)
+            for name, value in saved.items()
+        }
 
     def __repr__(self) -> str:
         options = [{k: v for k, v in group.items() if k != "params"} for group in self.param_groups]
         return f"{type(self).__name__}({options})"
 
 
-def _fitted(name: str, value: Any, param: Tensor) -> Any:
-    """A copy of saved state, on the parameter's device and in its dtype. A step is an int."""
+def _fitted(value: Any, param: Tensor) -> Any:
     if isinstance(value, list):
-        return [_fitted(name, item, param) for item in value]
+        return [_fitted(item, param) for item in value]
     if not isinstance(value, Tensor | np.ndarray):
         return copy.deepcopy(value)
-    if name == "step":
-        return int(value)
     tensor = singe.tensor(value, device=param.device)
     return tensor.to(param) if tensor.is_floating_point() and param.is_floating_point() else tensor
 

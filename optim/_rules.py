@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import singe
@@ -61,19 +61,18 @@ class RuleOptimizer(Optimizer):
             if held is None:
                 state[name], step = _filled(param, value), 1
             elif held._value.spec is not param._value.spec:  # the model was moved or cast
-                self._check_state(param, state)
+                _check_shapes(param, state)
                 state[name] = held.to(param)
         if self._counts_steps:
             step = state["step"] = state.get("step", 0) + 1
         return step
 
-    def _check_state(self, param: Tensor, state: dict[str, Any]) -> None:
-        for name, held in state.items():
-            if isinstance(held, Tensor) and held.shape != param.shape:
-                raise ValueError(
-                    f"the optimizer's {name} has the shape {held.shape}, but its parameter has "
-                    f"{param.shape}; is this state another model's, or in another order?"
-                )
+    def _restored(self, param: Tensor, saved: Mapping[str, Any]) -> dict[str, Any]:
+        state = super()._restored(param, saved)
+        if "step" in state:
+            state["step"] = int(state["step"])  # counted on the host
+        _check_shapes(param, state)
+        return state
 
     def _apply(
         self, update: Update, params: list[Tensor], names: list[str], maximize: bool
@@ -119,3 +118,12 @@ def _filled(param: Tensor, value: float) -> Tensor:
     filler: Any = complex(value, value) if param.is_complex() else value
     with switched(tapes=None):  # made now, so that the first step needs no plan of its own
         return singe.full_like(param, filler)
+
+
+def _check_shapes(param: Tensor, state: dict[str, Any]) -> None:
+    for name, held in state.items():
+        if isinstance(held, Tensor) and held.shape != param.shape:
+            raise ValueError(
+                f"the optimizer's {name} has the shape {held.shape}, but its parameter has "
+                f"{param.shape}; is this state another model's, or in another order?"
+            )

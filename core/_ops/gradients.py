@@ -37,7 +37,15 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
         raise RuntimeError("only a leaf can stop requiring grad; use .detach()")
     if requires_grad and not dtypes.is_differentiable(self.dtype):
         raise DtypeError(f"only floats can require grad, not {self.dtype}; cast with .float()")
-    aliasing.set_history(self, (Leaf(self), 0) if requires_grad else None)
+    # Hooks outlast a spell without gradients, as when a layer is frozen for a while.
+    if self._edge is None:
+        leaf = Leaf(self)
+        leaf.hooks = vars(self).pop("_idle_hooks", None)
+        aliasing.set_history(self, (leaf, 0))
+    else:
+        if hooks := self._edge[0].hooks:
+            vars(self)["_idle_hooks"] = hooks
+        aliasing.set_history(self, None)
     return self
 
 

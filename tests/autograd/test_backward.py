@@ -44,6 +44,7 @@ def test_hooks_run_in_order_replace_gradients_and_can_be_removed():
         hidden.register_hook(lambda grad: grad * 100).remove()
         x.register_hook(lambda grad: grad.clamp(-1, 1))
         (hidden * hidden + hidden).sum().backward()
+        (x.requires_grad_(False).requires_grad_() * 5).sum().backward()
         return seen, x.grad
 
     check(hooked, normal(5), order=0)

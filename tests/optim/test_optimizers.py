@@ -24,6 +24,7 @@ SETTINGS = [
     ("RMSprop", {"centered": True, "momentum": 0.5, "alpha": 0.9, "weight_decay": 0.1}),
     ("Muon", {}),
     ("Muon", {"nesterov": False, "adjust_lr_fn": "match_rms_adamw", "ns_steps": 3}),
+    ("Adadelta", {"rho": 0.5, "eps": 0.1, "weight_decay": 0.1}),
 ]
 MODES = pytest.mark.parametrize("wrap", [lambda f: f, singe.jit], ids=["eager", "jit"])
 
@@ -121,6 +122,30 @@ def test_a_changing_rate_and_step_need_no_new_plan(device, monkeypatch):
     run.train(range(8, 12), singe.jit)
 
 
+def test_an_optimizer_written_for_pytorch_runs():
+    def train(lib):
+        class Averaging(lib.optim.Optimizer):
+            @lib.no_grad()
+            def step(self):
+                for group in self.param_groups:
+                    for p in group["params"]:
+                        state = self.state[p]
+                        state["step"] = state.get("step", lib.zeros(())) + 1
+                        state.setdefault("total", lib.zeros_like(p)).add_(p.grad)
+                        p.add_(state["total"], alpha=-group["lr"] / state["step"].item())
+
+        param = lib.ones(2, requires_grad=True)
+        optimizer = Averaging([param], {"lr": 0.1})
+        for _ in range(3):
+            optimizer.zero_grad(set_to_none=False)
+            param.square().sum().backward()
+            optimizer.step()
+            optimizer.load_state_dict(optimizer.state_dict())
+        return param
+
+    assert_close(train(singe), train(torch))
+
+
 def test_state_follows_a_model_that_is_cast():
     model = singe.nn.Linear(2, 2)
     optimizer = optim.Adam(model.named_parameters())
@@ -148,6 +173,9 @@ def test_state_that_does_not_fit_is_refused_whole():
     ("build", "message"),
     [
         (lambda p: optim.SGD(p), "takes a list of tensors"),
+        (lambda p: optim.SGD(singe.nn.Linear(1, 1)), r"as from model.parameters\(\)"),
+        (lambda p: optim.SGD([torch.ones(1)]), "singe's tensors, not <class 'torch.Tensor'>"),
+        (lambda p: optim.SGD([{"params": p, "lr": -1}]), "lr must be in"),
         (lambda p: optim.SGD([]), "no parameters"),
         (lambda p: optim.SGD([p * 2]), "only leaf tensors"),
         (lambda p: optim.SGD([{"params": p}, {"params": [p]}]), "in two groups"),

@@ -1,0 +1,47 @@
+"""Adadelta."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from singe import Tensor
+from singe.optim._optimizer import Group, Params, check_range
+from singe.optim._rules import RuleOptimizer, Update
+
+
+class Adadelta(RuleOptimizer):
+    """Scales each step by the running size of past steps over that of past gradients."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-6,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        capturable: bool = False,
+        maximize: bool = False,
+    ) -> None:
+        options = {"lr": lr, "eps": eps, "weight_decay": weight_decay}
+        check_range(0, math.inf, **options)
+        check_range(0, 1, rho=rho)
+        super().__init__(params, {**options, "rho": rho, "maximize": maximize})
+
+    def _initial_state(self, group: Group) -> dict[str, float]:
+        return {"square_avg": 0, "acc_delta": 0}
+
+    def _update(self, group: Group, step: int) -> Update:
+        lr, eps, decay, rho = (float(group[name]) for name in ("lr", "eps", "weight_decay", "rho"))
+        return Update(_adadelta, (lr, eps, decay, 1 - rho), {"decays": bool(decay)})
+
+
+def _adadelta(
+    param: Tensor, grad: Tensor, square: Tensor, moved: Tensor, *numbers: Any, decays: bool
+) -> Sequence[Tensor]:
+    lr, eps, decay, rate = numbers
+    grad = grad + decay * param if decays else grad
+    square = square + (grad * grad - square) * rate
+    delta = ((moved + eps) / (square + eps)).sqrt() * grad
+    return param - lr * delta, square, moved + (delta * delta - moved) * rate

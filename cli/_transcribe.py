@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--format", choices=["txt", "srt", "vtt", "json"], default="txt", help="(default: txt)")
     add("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    add("--quantize", choices=["int8"], help="keep the weights as integers, to save memory")
     add("--output-dir", type=Path, metavar="DIR", help="write DIR/NAME.FORMAT for each file")
     add("--language", help="a code or an English name (default: detected)")
     add("--task", choices=["transcribe", "translate"], default="transcribe", help="into English")
@@ -49,7 +50,8 @@ def run(args: argparse.Namespace) -> int:
     @functools.cache  # so that a bad file is reported before any download
     def whisper() -> Whisper:
         options = {"device": args.device, "tokenizer": args.tokenizer}
-        return singe.models.Whisper.from_pretrained(args.model, **options)
+        model = singe.models.Whisper.from_pretrained(args.model, **options)
+        return singe.nn.quantize_module(model, dtype=args.quantize) if args.quantize else model
 
     status = 0
     for file in args.files:

@@ -36,7 +36,7 @@ def prod(data: Tensor, ids: Any, num_segments: int | None = None) -> Tensor:
 
 
 def max(data: Tensor, ids: Any, num_segments: int | None = None) -> Tensor:
-    """The largest values, or for an empty segment the lowest finite one. Ties share the gradient."""
+    """The largest values, or for an empty segment the lowest finite one. Ties share gradients."""
     return _reduced(MAX, data, ids, num_segments)
 
 

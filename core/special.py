@@ -65,7 +65,7 @@ _NDTRI = SpecialFunction("ndtri", lambda x: (-_log_normal_density(ndtri(x))).exp
 
 
 def betainc(a: Any, b: Any, x: Any) -> Tensor:
-    """The regularized incomplete beta function. It is NaN for a negative a or b, or x not in [0, 1].
+    """The regularized incomplete beta function: NaN for a negative a or b, or x outside [0, 1].
 
     The gradients for `a` and `b` are central differences in float64.
     """

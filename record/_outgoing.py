@@ -10,6 +10,7 @@ import numpy as np
 
 import singe
 from singe._engine.dtypes import is_float
+from singe.quantization import QuantizedTensor
 from singe.record._errors import RecordError
 from singe.record._record import Record
 from singe.record._stored import StoredTensor, TensorInfo
@@ -31,6 +32,8 @@ def outgoing(value: Any) -> Any:
             else StoredTensor(stored.info, partial(value.numpy, name), stored.identity)
             for name, stored in value._stored.items()
         }
+    if isinstance(value, QuantizedTensor):
+        return {name: outgoing(part) for name, part in value.state_dict().items()}
     if isinstance(value, np.ndarray):
         native = value.dtype.newbyteorder("=") if value.dtype.byteorder == ">" else value.dtype
         return StoredTensor(

@@ -15,6 +15,7 @@ from singe._engine.dispatch import apply
 from singe._engine.dtypes import Dtype
 from singe._engine.errors import DtypeError
 from singe._engine.value import Spec
+from singe._ops import complex_numbers
 from singe._ops.arguments import as_shape
 from singe._ops.creation import adopt, check_fits, like, spec_for
 from singe._primitives.sources import Uniform
@@ -115,6 +116,9 @@ def rand(
 ) -> Tensor:
     """Uniform in [0, 1)."""
     spec = spec_for(as_shape(sizes) if size is None else size, dtype, device, dtypes.float32)
+    if spec.dtype == dtypes.complex64:
+        parts = uniform(spec.like((*spec.shape, 2), dtypes.float32), *next_draw(generator))
+        return complex_numbers.view_as_complex(parts).clone().requires_grad_(requires_grad)
     values = uniform(spec, *next_draw(generator))
     if spec.dtype in dtypes.HALVES:  # rounding to nearest could give 1
         levels = 2**11 if spec.dtype == dtypes.float16 else 2**8
@@ -127,6 +131,9 @@ def randn(
 ) -> Tensor:
     """Standard normal, by Box and Muller's transform. The options are those of `rand`."""
     dtype = dtypes.float32 if dtype is None else dtypes.as_dtype(dtype)
+    if dtype == dtypes.complex64:
+        real, imaginary = (randn(*sizes, **options) * math.sqrt(0.5) for _ in range(2))
+        return complex_numbers.complex(real, imaginary).requires_grad_(requires_grad)
     radius, angle = (rand(*sizes, dtype=dtypes.wide(dtype), **options) for _ in range(2))
     values = (-2 * (1 - radius).log()).sqrt() * (2 * math.pi * angle).cos()
     return values.to(dtype).requires_grad_(requires_grad)

@@ -35,7 +35,7 @@ def nth_element(x: Tensor, n: int, reverse: bool = False) -> Tensor:
 def sort_by_key(keys: Tensor, values: Tensor, descending: bool = False) -> KeysAndValues:
     """Both, in the stable order of the keys.
 
-    1-d keys order the rows of `values`. Otherwise the shapes are equal, and the last axis is sorted.
+    1-d keys order the rows of `values`. Others have its shape, and sort along the last axis.
     """
     return KeysAndValues(*_sorted_together("sort_by_key", keys, values, descending))
 

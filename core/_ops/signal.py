@@ -50,7 +50,7 @@ def hamming_window(
     beta: float = 0.46,
     **options: Any,
 ) -> Tensor:
-    """alpha - beta * cos, over one period. The options are `dtype`, `device` and `requires_grad`."""
+    """alpha - beta * cos, over one period. The options are those of `tensor`."""
 
     def symmetric(length: int) -> Array:
         return alpha - beta * np.cos(np.linspace(0, 2 * math.pi, length))

@@ -60,10 +60,7 @@ def matrix_norm(
         sizes = svdvals(matrices)
     else:
         sizes = matrices.abs().sum(-2 if ord in (1, -1) else -1)
-    if isinstance(ord, str):
-        norms = sizes.sum(-1)
-    else:
-        norms = sizes.amax(-1) if ord > 0 else sizes.amin(-1)
+    norms = sizes.sum(-1) if isinstance(ord, str) else (sizes.amax if ord > 0 else sizes.amin)(-1)
     kept = norms.view([1 if axis in axes else size for axis, size in enumerate(x.shape)])
     return without_axes(kept, () if keepdim else axes)
 

@@ -45,10 +45,11 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     @functools.cache
     def cheapest(start: int, end: int) -> tuple[int, int]:
         """The cost of multiplying tensors[start:end], and where to split them."""
+        outer = sizes[start] * sizes[end]
         options = (
-            (cheapest(start, at)[0] + cheapest(at, end)[0] + sizes[start] * sizes[at] * sizes[end], at)
+            (cheapest(start, at)[0] + cheapest(at, end)[0] + outer * sizes[at], at)
             for at in range(start + 1, end)
-        )  # fmt: skip
+        )
         return min(options, default=(0, start))
 
     def product(start: int, end: int) -> Tensor:

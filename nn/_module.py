@@ -12,7 +12,7 @@ from typing import Any, Self
 import singe
 from singe import Tensor
 from singe._ops.conversion import destination
-from singe._ops.gradients import RemovableHandle
+from singe.nn._hooks import Hooked
 from singe.nn._loading import LoadReport, load
 from singe.nn._parameter import Buffer, Parameter
 
@@ -21,7 +21,11 @@ __all__ = ["Module"]
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 
 
-class Module:
+def _missing_forward(self: Module, *args: Any, **kwargs: Any) -> Any:
+    raise NotImplementedError(f"{type(self).__name__} has no forward; define one to call it")
+
+
+class Module(Hooked):
     """The base of every layer and model: define `forward`, and call the module."""
 
     training: bool
@@ -30,46 +34,13 @@ class Module:
     _modules: dict[str, Module | None]
     _transient: set[str]  # buffers that stay out of the state dict
     _is_frozen: bool
-    _forward_pre_hooks: dict[int, Callable[..., Any]]
-    _forward_hooks: dict[int, Callable[..., Any]]
-    forward: Callable[..., Any]
+    _computed: dict[str, Callable[[Module], Tensor]]  # attributes made anew on each read
+    forward: Callable[..., Any] = _missing_forward
 
     def __init__(self) -> None:
-        containers = (*_REGISTRIES, "_forward_pre_hooks", "_forward_hooks")
-        vars(self).update({name: {} for name in containers})
+        super().__init__()
+        vars(self).update({name: {} for name in (*_REGISTRIES, "_computed")})
         vars(self).update(training=True, _transient=set(), _is_frozen=False)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not (self._forward_pre_hooks or self._forward_hooks):
-            return self.forward(*args, **kwargs)
-        for hook in list(self._forward_pre_hooks.values()):
-            args, kwargs = hook(self, args, kwargs) or (args, kwargs)
-        result = self.forward(*args, **kwargs)
-        for hook in list(self._forward_hooks.values()):
-            replaced = hook(self, args, kwargs, result)
-            result = result if replaced is None else replaced
-        return result
-
-    def register_forward_pre_hook(
-        self, hook: Callable[..., Any], *, with_kwargs: bool = False
-    ) -> RemovableHandle:
-        """Call `hook(module, args)` before `forward`. What it returns replaces the arguments."""
-
-        def on_args(module: Module, args: Any, kwargs: Any) -> Any:
-            new = hook(module, args)
-            return None if new is None else (new if isinstance(new, tuple) else (new,), kwargs)
-
-        return RemovableHandle(self._forward_pre_hooks, hook if with_kwargs else on_args)
-
-    def register_forward_hook(
-        self, hook: Callable[..., Any], *, with_kwargs: bool = False
-    ) -> RemovableHandle:
-        """Call `hook(module, args, result)` after `forward`. What it returns replaces the result."""
-
-        def on_result(module: Module, args: Any, kwargs: Any, result: Any) -> Any:
-            return hook(module, args, result)
-
-        return RemovableHandle(self._forward_hooks, hook if with_kwargs else on_result)
 
     # Attributes
 
@@ -78,6 +49,8 @@ class Module:
         for registry in _REGISTRIES:
             if name in attributes.get(registry, ()):
                 return attributes[registry][name]
+        if name in attributes.get("_computed", ()):
+            return attributes["_computed"][name](self)
         if hasattr(type(self), name):  # a property raised; show its error and not ours
             return object.__getattribute__(self, name)
         hint = "" if "_modules" in attributes else "; call super().__init__() first"
@@ -85,6 +58,8 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         attributes = self.__dict__
+        if name in attributes.get("_computed", ()):
+            raise AttributeError(f"{name!r} is computed from other parameters; set those")
         if isinstance(value, Parameter) or name in attributes.get("_parameters", ()):
             self.register_parameter(name, value)
         elif isinstance(value, Module) or name in attributes.get("_modules", ()):
@@ -101,6 +76,10 @@ class Module:
                 del getattr(self, registry)[name]
                 return
         object.__delattr__(self, name)
+
+    def __dir__(self) -> list[str]:
+        members = [*self._parameters, *self._buffers, *self._modules, *self._computed]
+        return [*super().__dir__(), *filter(str.isidentifier, members)]
 
     def _register(self, registry: str, name: str, value: Any, kind: type) -> None:
         if value is not None and not isinstance(value, kind):
@@ -192,6 +171,11 @@ class Module:
         return found
 
     get_parameter = get_buffer = get_submodule
+
+    def set_submodule(self, target: str, module: Module) -> None:
+        """Replace or add the submodule with a dotted name."""
+        parent, _, name = target.rpartition(".")
+        self.get_submodule(parent).add_module(name, module)
 
     def apply(self, fn: Callable[[Module], Any]) -> Self:
         """Call `fn` on every module, children first."""

@@ -37,7 +37,7 @@ def scaled_dot_product_attention(
     _check(query, key, value)
     op = Attention(1 / math.sqrt(query.shape[-1]) if scale is None else scale, is_causal)
     if attn_mask is not None or dropout_p:
-        weights = dropout(_masked_weights(query, key, attn_mask, op=op), dropout_p)
+        weights = dropout(masked_weights(query, key, attn_mask, op=op), dropout_p)
         return weights @ value
     if query.ndim == 4 and query.shape[:2] == key.shape[:-2] == value.shape[:-2]:
         return apply_all(op, [query, key, value])[0]
@@ -67,7 +67,7 @@ def _check(query: Tensor, key: Tensor, value: Tensor) -> None:
 
 
 @composite
-def _masked_weights(query: Tensor, key: Tensor, mask: Tensor | None, *, op: Attention) -> Tensor:
+def masked_weights(query: Tensor, key: Tensor, mask: Tensor | None, *, op: Attention) -> Tensor:
     scores = op.scores(query, key)
     if mask is not None:
         scores = singe.where(mask, scores, -math.inf) if mask.dtype == singe.bool else scores + mask

@@ -24,7 +24,7 @@ __all__ = ["interpolate", "upsample"]
 Factors = float | Sequence[float]
 
 _NEAREST = ("nearest", "nearest-exact")
-_RANKS = {"linear": 3, "bilinear": 4, "bicubic": 4, "trilinear": 5}
+_RANKS = {"linear": 3, "bilinear": 4, "bicubic": 4, "lanczos": 4, "trilinear": 5}
 
 
 def interpolate(
@@ -38,7 +38,8 @@ def interpolate(
 ) -> Tensor:
     """Resize the axes after (N, C), to `size` or by `scale_factor`.
 
-    `mode` is "nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic" or "area".
+    `mode` is "nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic", "area"
+    or, with `antialias`, "lanczos".
     """
     _check(input, mode, align_corners, antialias)
     old = input.shape[2:]
@@ -64,7 +65,7 @@ def interpolate(
         steps = [1 / factor for factor in factors]
     if mode in _NEAREST:
         return _nearest(input, new, steps, mode == "nearest-exact")
-    return _smooth(input, new, steps, mode == "bicubic", bool(align_corners), antialias)
+    return _smooth(input, new, steps, mode, bool(align_corners), antialias)
 
 
 upsample = interpolate
@@ -75,8 +76,10 @@ def _check(x: Tensor, mode: str, align_corners: bool | None, antialias: bool) ->
     check_rank(f"{mode} interpolation", x, *([_RANKS[mode]] if mode in _RANKS else [3, 4, 5]))
     if align_corners is not None and mode not in _RANKS:
         raise ValueError(f"align_corners is for the linear and cubic modes, not {mode!r}")
-    if antialias and mode not in ("bilinear", "bicubic"):
-        raise ValueError(f"antialias is for the modes 'bilinear' and 'bicubic', not {mode!r}")
+    if antialias:
+        check_choice("with antialias, the mode", mode, *_FILTERS)
+    if mode == "lanczos" and (align_corners or not antialias):
+        raise ValueError("the mode 'lanczos' needs antialias=True, and no align_corners")
     if mode not in _NEAREST and not x.is_floating_point():
         raise DtypeError("it takes floats; cast with .float()").naming(f"{mode} interpolation", x)
 
@@ -108,16 +111,16 @@ def _nearest_sources(old: int, new: int, step: float, is_exact: bool, device: st
 
 @float32_in_autocast("cuda")
 def _smooth(
-    input: Tensor, sizes: Shape, steps: list[float], is_cubic: bool, aligned: bool, antialias: bool
+    input: Tensor, sizes: Shape, steps: list[float], mode: str, aligned: bool, antialias: bool
 ) -> Tensor:
     x = input.to(wide(input.dtype), copy=True)
     for axis, (new, step) in reversed(list(enumerate(zip(sizes, steps), 2))):
-        if new == x.shape[axis] and (step == 1 or antialias or not is_cubic):
+        if new == x.shape[axis] and (step == 1 or antialias or mode != "bicubic"):
             continue
         if antialias:
-            x = resample(x, axis, _antialiased_taps, new, step, is_cubic)
+            x = resample(x, axis, _antialiased_taps, new, step, mode)
         else:
-            x = resample(x, axis, _point_taps, new, step, is_cubic, aligned, x.dtype)
+            x = resample(x, axis, _point_taps, new, step, mode == "bicubic", aligned, x.dtype)
     return x.to(input.dtype)
 
 
@@ -127,11 +130,23 @@ def cubic_pieces(distance: Any, a: float) -> tuple[Any, Any]:
     return near, a * (((distance - 5) * distance + 8) * distance - 4)
 
 
-def _kernel(offsets: np.ndarray, cubic: float | None) -> np.ndarray:
-    distance = abs(offsets)
-    if cubic is None:
-        return np.maximum(1 - distance, 0)
-    return np.select([distance < 1, distance < 2], cubic_pieces(distance, cubic))
+def _triangle(offsets: np.ndarray) -> np.ndarray:
+    return np.maximum(1 - abs(offsets), 0)
+
+
+def _cubic(offsets: np.ndarray, a: float = -0.5) -> np.ndarray:
+    return np.select([abs(offsets) < 1, abs(offsets) < 2], cubic_pieces(abs(offsets), a))
+
+
+def _lanczos(offsets: np.ndarray) -> np.ndarray:
+    return np.sinc(offsets) * np.sinc(offsets / 3) * (abs(offsets) < 3)
+
+
+_FILTERS: dict[str, tuple[Any, int]] = {  # each kernel, and how far it reaches
+    "bilinear": (_triangle, 1),
+    "bicubic": (_cubic, 2),
+    "lanczos": (_lanczos, 3),
+}
 
 
 def _point_taps(
@@ -142,17 +157,16 @@ def _point_taps(
     places = results * step if aligned else (results + 0.5) * step - 0.5
     places = places if is_cubic else places.clip(0, old - 1)
     sources = np.floor(places) + np.array([-1, 0, 1, 2] if is_cubic else [0, 1])[:, None]
-    weights = _kernel(sources - places, -0.75 if is_cubic else None)
+    weights = _cubic(sources - places, -0.75) if is_cubic else _triangle(sources - places)
     return Taps(sources.clip(0, old - 1).astype(np.int64), weights)
 
 
-def _antialiased_taps(old: int, new: int, step: float, is_cubic: bool) -> Taps:
+def _antialiased_taps(old: int, new: int, step: float, mode: str) -> Taps:
     """As in Pillow: when shrinking, the kernel stretches to cover every input."""
-    stretch = max(step, 1)
-    reach = stretch * (2 if is_cubic else 1)
+    (kernel, radius), stretch = _FILTERS[mode], max(step, 1)
+    reach = radius * stretch
     centres = (np.arange(new) + 0.5) * step
     first = np.floor(centres - reach + 0.5).clip(min=0)
     sources = first + np.arange(min(math.ceil(2 * reach), old))[:, None]
-    weights = _kernel((sources + 0.5 - centres) / stretch, -0.5 if is_cubic else None)
-    weights *= sources < old
+    weights = kernel((sources + 0.5 - centres) / stretch) * (sources < old)
     return Taps(sources.clip(max=old - 1).astype(np.int64), weights / weights.sum(0))

@@ -1,17 +1,18 @@
-"""Affine maps and lookup tables."""
+"""Affine and bilinear maps."""
 
-from singe import Tensor, where
+from singe import Tensor
 from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
-from singe._engine.dispatch import apply
 from singe._engine.errors import DtypeError, ShapeError
-from singe._primitives.indexed import Gather
+from singe.quantization import _weights
 
-__all__ = ["embedding", "linear"]
+__all__ = ["bilinear", "linear"]
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """input @ weight.T + bias."""
+    if (quantized := _weights.source_of(weight)) is not None:
+        return _weights.linear(input, quantized, bias)
     return _linear(*narrowed(input, weight, bias))
 
 
@@ -26,19 +27,12 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return product if bias is None else product + bias
 
 
-def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
-    """The rows of `weight` that `input` names. The row `padding_idx` gets no gradient."""
-    if weight.ndim != 2:
-        raise ShapeError("the weight must be a matrix").naming("embedding", input, weight)
-    if padding_idx is not None:
-        padding_idx = range(len(weight))[padding_idx]
-    return _embedding(input, weight, padding_idx=padding_idx)
-
-
-@composite
-def _embedding(ids: Tensor, weight: Tensor, *, padding_idx: int | None) -> Tensor:
-    column = ids.reshape(ids.numel(), 1)
-    rows = apply(Gather(0), weight, column)
-    if padding_idx is not None:
-        rows = where(column == padding_idx, rows.detach(), rows)
-    return rows.view(*ids.shape, weight.shape[1])
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """input1 @ weight[k] @ input2 + bias[k], for each output k."""
+    widths = (*input1.shape[-1:], *input2.shape[-1:])
+    if input1.shape[:-1] != input2.shape[:-1] or weight.ndim != 3 or weight.shape[1:] != widths:
+        reason = "it takes (..., A), (..., B) and a weight (outputs, A, B)"
+        raise ShapeError(reason).naming("bilinear", input1, input2, weight)
+    halfway = linear(input2, weight.flatten(0, 1)).unflatten(-1, weight.shape[:2])
+    product = (halfway * input1.unsqueeze(-2)).sum(-1)
+    return product if bias is None else product + bias

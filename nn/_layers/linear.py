@@ -1,6 +1,7 @@
-"""Affine maps, lookup tables, and layers that only rearrange."""
+"""Affine maps, and layers that only rearrange."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import singe
@@ -11,7 +12,7 @@ from singe.nn import init
 from singe.nn._module import Module
 from singe.nn._parameter import Parameter
 
-__all__ = ["Embedding", "Flatten", "Identity", "Linear"]
+__all__ = ["Bilinear", "Flatten", "Identity", "Linear", "Unflatten"]
 
 
 def reset_affine(weight: Tensor, bias: Tensor | None) -> None:
@@ -46,33 +47,32 @@ class Linear(Module):
         return F.linear(input, self.weight, self.bias)
 
 
-class Embedding(Module):
-    """A table of vectors. The row `padding_idx` starts at zero and is not trained."""
+class Bilinear(Module):
+    """x1 @ weight[k] @ x2 + bias[k], for each output k."""
 
     def __init__(
         self,
-        num_embeddings: int,
-        embedding_dim: int,
-        padding_idx: int | None = None,
-        *,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
         device: str | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         super().__init__()
-        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
-        self.padding_idx = None if padding_idx is None else range(num_embeddings)[padding_idx]
-        self.weight = Parameter(
-            singe.empty(num_embeddings, embedding_dim, device=device, dtype=dtype)
-        )
+        self.in1_features, self.in2_features = in1_features, in2_features
+        self.out_features = out_features
+        shape = (out_features, in1_features, in2_features)
+        self.weight = Parameter(singe.empty(shape, device=device, dtype=dtype))
+        self.bias = Parameter(self.weight.new_empty(out_features)) if bias else None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        init.normal_(self.weight)
-        if self.padding_idx is not None:
-            self.weight.data[self.padding_idx] = 0
+        for parameter in self.parameters():
+            init.uniform_(parameter, -(self.in1_features**-0.5), self.in1_features**-0.5)
 
-    def forward(self, input: Tensor) -> Tensor:
-        return F.embedding(input, self.weight, self.padding_idx)
+    def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
+        return F.bilinear(input1, input2, self.weight, self.bias)
 
 
 class Identity(Module):
@@ -94,3 +94,14 @@ class Flatten(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return input.flatten(self.start_dim, self.end_dim)
+
+
+class Unflatten(Module):
+    """Splits one axis into several."""
+
+    def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
+        super().__init__()
+        self.dim, self.unflattened_size = dim, tuple(unflattened_size)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.unflatten(self.dim, self.unflattened_size)

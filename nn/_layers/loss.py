@@ -1,13 +1,18 @@
 """Losses and distances as modules."""
 
+from collections.abc import Callable
+
 from singe import Tensor
 from singe.nn import functional as F
 from singe.nn._functions.reduction import Legacy
 from singe.nn._layers.stateless import Stateless
 
 __all__ = [
-    "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "GaussianNLLLoss", "HuberLoss", "KLDivLoss",
-    "L1Loss", "MSELoss", "NLLLoss", "PoissonNLLLoss", "SmoothL1Loss",
+    "BCELoss", "BCEWithLogitsLoss", "CTCLoss", "CosineEmbeddingLoss", "CosineSimilarity",
+    "CrossEntropyLoss", "GaussianNLLLoss", "HingeEmbeddingLoss", "HuberLoss", "KLDivLoss", "L1Loss",
+    "MSELoss", "MarginRankingLoss", "MultiLabelMarginLoss", "MultiLabelSoftMarginLoss",
+    "MultiMarginLoss", "NLLLoss", "PairwiseDistance", "PoissonNLLLoss", "SmoothL1Loss",
+    "SoftMarginLoss", "TripletMarginLoss", "TripletMarginWithDistanceLoss",
 ]  # fmt: skip
 
 
@@ -87,3 +92,86 @@ class SmoothL1Loss(Stateless, function=F.smooth_l1_loss):
 class HuberLoss(Stateless, function=F.huber_loss):
     reduction: str = "mean"
     delta: float = 1.0
+
+
+class CTCLoss(Stateless, function=F.ctc_loss):
+    blank: int = 0
+    reduction: str = "mean"
+    zero_infinity: bool = False
+
+
+class MarginRankingLoss(Stateless, function=F.margin_ranking_loss):
+    margin: float = 0.0
+    size_average: Legacy = None
+    reduce: Legacy = None
+    reduction: str = "mean"
+
+
+class HingeEmbeddingLoss(Stateless, function=F.hinge_embedding_loss):
+    margin: float = 1.0
+    size_average: Legacy = None
+    reduce: Legacy = None
+    reduction: str = "mean"
+
+
+class CosineEmbeddingLoss(Stateless, function=F.cosine_embedding_loss):
+    margin: float = 0.0
+    size_average: Legacy = None
+    reduce: Legacy = None
+    reduction: str = "mean"
+
+
+class SoftMarginLoss(Stateless, function=F.soft_margin_loss):
+    size_average: Legacy = None
+    reduce: Legacy = None
+    reduction: str = "mean"
+
+
+class MultiLabelSoftMarginLoss(Stateless, function=F.multilabel_soft_margin_loss):
+    weight: Tensor | None = None
+    size_average: Legacy = None
+    reduce: Legacy = None
+    reduction: str = "mean"
+
+
+class MultiMarginLoss(Stateless, function=F.multi_margin_loss):
+    p: int = 1
+    margin: float = 1.0
+    weight: Tensor | None = None
+    size_average: Legacy = None
+    reduce: Legacy = None
+    reduction: str = "mean"
+
+
+class MultiLabelMarginLoss(Stateless, function=F.multilabel_margin_loss):
+    size_average: Legacy = None
+    reduce: Legacy = None
+    reduction: str = "mean"
+
+
+class TripletMarginLoss(Stateless, function=F.triplet_margin_loss):
+    margin: float = 1.0
+    p: float = 2.0
+    eps: float = 1e-6
+    swap: bool = False
+    size_average: Legacy = None
+    reduce: Legacy = None
+    reduction: str = "mean"
+
+
+class TripletMarginWithDistanceLoss(Stateless, function=F.triplet_margin_with_distance_loss):
+    distance_function: Callable[[Tensor, Tensor], Tensor] | None = None
+    margin: float = 1.0
+    swap: bool = False
+    reduction: str = "mean"
+
+
+class CosineSimilarity(Stateless, function=F.cosine_similarity):
+    dim: int = 1
+    eps: float = 1e-8
+
+
+class PairwiseDistance(Stateless, function=F.pairwise_distance):
+    p: float = 2.0
+    eps: float = 1e-6
+    keepdim: bool = False

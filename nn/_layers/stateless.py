@@ -40,7 +40,7 @@ class Stateless(Module):
 
 
 def _take_fields(cls: type) -> dict[str, inspect.Parameter]:
-    """The class's annotated names. Their defaults leave the class, where they would hide buffers."""
+    """The annotated names. Their defaults leave the class, where they would hide buffers."""
     fields = {}
     for name, annotation in inspect.get_annotations(cls).items():
         default = vars(cls).get(name, inspect.Parameter.empty)

@@ -1,3 +1,7 @@
 """Tools that work on parameters and their gradients."""
 
+from singe.nn.utils import parametrizations as parametrizations
+from singe.nn.utils import rnn as rnn
 from singe.nn.utils._clip_grad import *
+from singe.nn.utils._vector import *
+from singe.nn.utils._weight_norm import *

@@ -1,0 +1,124 @@
+"""Connectionist temporal classification (Graves and others, 2006)."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+import singe
+from singe import Tensor, where
+from singe._engine.composite import composite
+from singe._engine.dtypes import wide
+from singe._engine.errors import DtypeError
+from singe.nn._functions.formula import check_rank, float32_in_autocast
+from singe.nn._functions.padding import pad
+from singe.nn._functions.reduction import reduced
+from singe.nn._functions.sequences import steps_of
+
+__all__ = ["ctc_loss"]
+
+Lengths = Tensor | Sequence[int]
+_NEVER = -1e30  # stands for log(0), which would put NaN in the gradient
+
+
+@float32_in_autocast("cpu", "cuda")
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Lengths,
+    target_lengths: Lengths,
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> Tensor:
+    """The loss of (time, N, C) over all alignments with targets, padded (N, length) or joined.
+
+    "mean" first divides each loss by its target's length. A target that can't fit its input has
+    an infinite loss, or with `zero_infinity` none.
+    """
+    check_rank("ctc_loss", log_probs, 2, 3)
+    if not log_probs.is_floating_point():
+        raise DtypeError("it takes floats; cast with .float()").naming("ctc_loss", log_probs)
+    x = (log_probs if log_probs.ndim == 3 else log_probs.unsqueeze(1)).to(wide(log_probs.dtype))
+    times, batch, classes = x.shape
+    if not 0 <= blank < classes:
+        raise ValueError(f"blank must be one of the {classes} classes, not {blank}")
+    frames = _lengths("input_lengths", input_lengths, batch, times)
+    counts = _lengths("target_lengths", target_lengths, batch, targets.shape[-1])
+    durations, lengths = (singe.tensor(each[:, None], device=x.device) for each in (frames, counts))
+    labels = _padded(targets.to(x.device).long(), counts)
+    emissions, may_skip, is_live, alpha = _lattice(x, labels, durations, lengths, blank=blank)
+    by_time = (steps_of(each.flatten(0, 1), [batch] * times) for each in (emissions, is_live))
+    for emitted, live in zip(*by_time):
+        alpha = _advance(alpha, emitted, may_skip, live)
+    losses = _losses(alpha, x, is_live, lengths, impossible=0.0 if zero_infinity else math.inf)
+    if reduction == "mean":
+        losses = losses / lengths.flatten().clamp(min=1)
+    return reduced(losses.view(log_probs.shape[1:-1]), reduction).to(log_probs.dtype)
+
+
+def _lengths(name: str, lengths: Lengths, batch: int, longest: int) -> np.ndarray:
+    counts = np.asarray(lengths).ravel()
+    if (
+        len(counts) != batch
+        or counts.dtype.kind not in "iu"
+        or any(counts < 0)
+        or any(counts > longest)
+    ):
+        raise ValueError(f"{name} must be {batch} integers from 0 to {longest}, not {counts}")
+    return counts.astype(np.int64)
+
+
+def _padded(targets: Tensor, counts: np.ndarray) -> Tensor:
+    """The targets as (N, length), with anything after each one's end."""
+    if targets.ndim == 2 and len(targets) == len(counts):
+        return targets
+    if targets.ndim != 1 or (len(counts) > 1 and len(targets) != counts.sum()):
+        raise ValueError(
+            f"targets must have {len(counts)} rows, or be the {counts.sum()} labels joined; "
+            f"not the shape {targets.shape}"
+        )
+    places = (counts.cumsum() - counts)[:, None] + np.arange(counts.max())
+    return targets[singe.tensor(places.clip(max=len(targets) - 1), device=targets.device)]
+
+
+@composite
+def _lattice(
+    x: Tensor, labels: Tensor, durations: Tensor, lengths: Tensor, *, blank: int
+) -> tuple[Tensor, ...]:
+    """An alignment walks through states: blank, first label, blank, second label, ..., blank.
+
+    Gives each state's log-probability at each time, which states may be reached by jumping over a
+    blank, which times count, and the log-probabilities of the states before time starts.
+    """
+    labels = where(singe.arange(labels.shape[1], device=x.device) < lengths, labels, blank)
+    states = pad(pad(labels.unsqueeze(2), (1, 0), value=blank).flatten(1), (0, 1), value=blank)
+    may_skip = states != _shifted(states, 2, blank)
+    is_live = singe.arange(len(x), device=x.device).view(-1, 1, 1) < durations
+    emissions = where(is_live, x.gather(2, states.expand(len(x), -1, -1)).clamp(min=_NEVER), 0)
+    start = pad(x.new_zeros(len(labels), 1), (0, states.shape[1] - 1), value=_NEVER)
+    return emissions, may_skip, is_live, start
+
+
+def _shifted(x: Tensor, by: int, fill: float) -> Tensor:
+    return pad(x, (by, 0), value=fill)[:, :-by]
+
+
+@composite
+def _advance(alpha: Tensor, emitted: Tensor, may_skip: Tensor, is_live: Tensor) -> Tensor:
+    """From the log-probability of being in each state, to that of one time later."""
+    ways = (alpha, _shifted(alpha, 1, _NEVER), where(may_skip, _shifted(alpha, 2, _NEVER), _NEVER))
+    top = ways[0].maximum(ways[1]).maximum(ways[2]).detach()
+    stay, step, skip = ((way - top).exp() for way in ways)
+    return where(is_live, top + (stay + step + skip).log() + emitted, alpha)
+
+
+@composite
+def _losses(
+    alpha: Tensor, x: Tensor, is_live: Tensor, lengths: Tensor, *, impossible: float
+) -> Tensor:
+    to_end = 2 * lengths - singe.arange(alpha.shape[1], device=x.device)
+    losses = -where((to_end == 0) | (to_end == 1), alpha, _NEVER).logsumexp(1)
+    # PyTorch's gradient includes that of normalizing x. Through log_softmax, this term's is zero.
+    mass = x.masked_fill(~is_live, -math.inf).exp().sum((0, 2))
+    return where(losses > -_NEVER / 2, impossible, losses + (mass - mass.detach()))

@@ -1,0 +1,191 @@
+"""Losses that ask for a margin between scores or distances."""
+
+import math
+from collections.abc import Callable
+
+import singe
+from singe import Tensor, where
+from singe._engine.errors import ShapeError
+from singe.nn._functions.activation import logsigmoid
+from singe.nn._functions.distance import pairwise_distance
+from singe.nn._functions.formula import check_choice, check_rank
+from singe.nn._functions.likelihood import binary_cross_entropy_with_logits
+from singe.nn._functions.reduction import Legacy, check_same_shape, chosen, loss, reduced
+
+__all__ = [
+    "cosine_embedding_loss", "hinge_embedding_loss", "margin_ranking_loss", "multi_margin_loss",
+    "multilabel_margin_loss", "multilabel_soft_margin_loss", "soft_margin_loss",
+    "triplet_margin_loss", "triplet_margin_with_distance_loss",
+]  # fmt: skip
+
+
+def _check_same_rank(name: str, *tensors: Tensor) -> None:
+    if len({each.ndim for each in tensors}) > 1:
+        raise ShapeError("they must have one number of axes").naming(name, *tensors)
+
+
+@loss
+def margin_ranking_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Asks the first score to lead by `margin` where the target is 1, and the second where -1."""
+    _check_same_rank("margin_ranking_loss", input1, input2, target)
+    losses = (margin - target * (input1 - input2)).clamp(min=0)
+    return reduced(losses, chosen(size_average, reduce, reduction))
+
+
+@loss
+def hinge_embedding_loss(
+    input: Tensor,
+    target: Tensor,
+    margin: float = 1.0,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Asks a distance to be small where the target is 1, and above `margin` where it is -1."""
+    losses = where(target != -1, input, 0) + where(target != 1, (margin - input).clamp(min=0), 0)
+    return reduced(losses, chosen(size_average, reduce, reduction))
+
+
+@loss
+def cosine_embedding_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Asks for a cosine of 1 where the target is 1, and of at most `margin` where it is -1."""
+    if target.ndim > 1 or not input1.ndim == input2.ndim == target.ndim + 1:
+        reason = "it takes (N, width) twice and (N,), or the same without N"
+        raise ShapeError(reason).naming("cosine_embedding_loss", input1, input2, target)
+    first, second = (x.square().sum(-1) + 1e-12 for x in (input1, input2))
+    cosine = (input1 * input2).sum(-1) / (first * second).sqrt()
+    losses = where(target == 1, 1 - cosine, where(target == -1, (cosine - margin).clamp(min=0), 0))
+    return reduced(losses, chosen(size_average, reduce, reduction))
+
+
+@loss
+def soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The logistic loss against targets of 1 and -1."""
+    check_same_shape("soft_margin_loss", input, target)
+    return reduced(-logsigmoid(input * target), chosen(size_average, reduce, reduction))
+
+
+@loss
+def multilabel_soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`binary_cross_entropy_with_logits`, averaged over the classes on the last axis."""
+    losses = binary_cross_entropy_with_logits(input, target, weight, reduction="none").mean(-1)
+    return reduced(losses, chosen(size_average, reduce, reduction))
+
+
+@loss
+def multi_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    p: int = 1,
+    margin: float = 1.0,
+    weight: Tensor | None = None,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Asks the target class of (N, C) to lead every other by `margin`."""
+    check_choice("p", p, 1, 2)
+    check_rank("multi_margin_loss", input, 1, 2)
+    is_weight_wrong = weight is not None and weight.shape != input.shape[-1:]
+    if target.numel() != math.prod(input.shape[:-1]) or is_weight_wrong:
+        reason = "it needs one target a sample, and one weight a class"
+        raise ShapeError(reason).naming("multi_margin_loss", input, target, weight)
+    classes = target.view(*input.shape[:-1], 1)
+    is_other = singe.arange(input.shape[-1], device=input.device) != classes
+    shortfalls = (margin - input.gather(-1, classes) + input).relu()
+    losses = where(is_other, shortfalls if p == 1 else shortfalls.square(), 0).mean(-1)
+    if weight is not None:
+        losses = losses * weight.index_select(0, classes.flatten()).view(losses.shape)
+    return reduced(losses, chosen(size_average, reduce, reduction))
+
+
+@loss
+def multilabel_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Asks each class that a row of `target` lists, up to its first -1, to lead the rest by 1."""
+    check_rank("multilabel_margin_loss", input, 1, 2)
+    check_same_shape("multilabel_margin_loss", input, target)
+    slots = singe.arange(input.shape[-1], device=input.device)
+    is_listed = slots < where(target == -1, slots, len(slots)).amin(-1, keepdim=True)
+    is_target = ((target.unsqueeze(-1) == slots) & is_listed.unsqueeze(-1)).any(-2, keepdim=True)
+    scores = input.gather(-1, where(is_listed, target, 0))
+    shortfalls = (1 - scores.unsqueeze(-1) + input.unsqueeze(-2)).relu()
+    losses = where(is_listed.unsqueeze(-1) & ~is_target, shortfalls, 0).sum(-2).mean(-1)
+    return reduced(losses, chosen(size_average, reduce, reduction))
+
+
+def triplet_margin_with_distance_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    *,
+    distance_function: Callable[[Tensor, Tensor], Tensor] | None = None,
+    margin: float = 1.0,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Tensor:
+    """Asks `anchor` to be nearer to `positive` than to `negative`, by `margin`.
+
+    With `swap`, the negative's distance is from whichever of the other two is nearer to it.
+    """
+    if margin <= 0:
+        raise ValueError(f"margin must be positive, not {margin}")
+    _check_same_rank("triplet_margin_loss", anchor, positive, negative)
+    distance = distance_function or pairwise_distance
+    near, far = distance(anchor, positive), distance(anchor, negative)
+    far = far.minimum(distance(positive, negative)) if swap else far
+    return reduced((margin + near - far).clamp(min=0), reduction)
+
+
+@loss
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`triplet_margin_with_distance_loss`, with the p-norm as the distance."""
+    return triplet_margin_with_distance_loss(
+        anchor, positive, negative, distance_function=lambda a, b: pairwise_distance(a, b, p, eps),
+        margin=margin, swap=swap, reduction=chosen(size_average, reduce, reduction),
+    )  # fmt: skip

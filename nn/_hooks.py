@@ -1,0 +1,169 @@
+"""Hooks around a module's forward and backward passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import singe
+from singe import Tensor
+from singe._ops.gradients import RemovableHandle
+from singe.autograd import Function
+
+Grads = tuple[Tensor | None, ...]
+
+
+class Hook(NamedTuple):
+    function: Callable[..., Any]
+    with_kwargs: bool = False
+    always_call: bool = False
+
+
+def _added(hooks: dict[int, Hook], hook: Hook, prepend: bool) -> RemovableHandle:
+    earlier = list(hooks) if prepend else []
+    handle = RemovableHandle(hooks, hook)
+    for key in earlier:
+        hooks[key] = hooks.pop(key)
+    return handle
+
+
+class Hooked:
+    """The part of a Module that calls `forward`, between its hooks."""
+
+    forward: Callable[..., Any]
+    _forward_pre_hooks: dict[int, Hook]
+    _forward_hooks: dict[int, Hook]
+    _backward_pre_hooks: dict[int, Hook]
+    _backward_hooks: dict[int, Hook]
+
+    def __init__(self) -> None:
+        kinds = ("forward_pre", "forward", "backward_pre", "backward")
+        vars(self).update({f"_{kind}_hooks": {} for kind in kinds})
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args)` before `forward`. What it returns replaces the arguments."""
+        return _added(self._forward_pre_hooks, Hook(hook, with_kwargs), prepend)
+
+    def register_forward_hook(
+        self,
+        hook: Callable[..., Any],
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> RemovableHandle:
+        """Call `hook(module, args, result)` after `forward`. It may return another result."""
+        return _added(self._forward_hooks, Hook(hook, with_kwargs, always_call), prepend)
+
+    def register_full_backward_pre_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, grad_output)` in backward. It may return another `grad_output`."""
+        return _added(self._backward_pre_hooks, Hook(hook), prepend)
+
+    def register_full_backward_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, grad_input, grad_output)`, which may return another `grad_input`."""
+        return _added(self._backward_hooks, Hook(hook), prepend)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        watches_backward = self._backward_pre_hooks or self._backward_hooks
+        if not (self._forward_pre_hooks or self._forward_hooks or watches_backward):
+            return self.forward(*args, **kwargs)
+        waiting, result = list(self._forward_hooks.values()), None
+
+        def after(hook: Hook) -> Any:
+            new = hook.function(self, args, *[kwargs] * hook.with_kwargs, result)
+            return result if new is None else new
+
+        try:
+            for hook in list(self._forward_pre_hooks.values()):
+                new = hook.function(self, args, *[kwargs] * hook.with_kwargs)
+                if new is not None:
+                    args, kwargs = new if hook.with_kwargs else (_as_tuple(new), kwargs)
+            if watches_backward:
+                watch = _BackwardWatch(self, args)
+                args = _tapped(args, watch.on_input_grads)
+            result = self.forward(*args, **kwargs)
+            while waiting:
+                result = after(waiting.pop(0))
+        except Exception:
+            for hook in waiting:
+                if hook.always_call:
+                    after(hook)
+            raise
+        return watch.outputs(result) if watches_backward else result
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+class _Tap(Function):
+    """Passes tensors through, and hands their gradients, all at once, to a function."""
+
+    @staticmethod
+    def forward(ctx: Any, on_grads: Callable[[Grads], Grads], *tensors: Tensor) -> Any:
+        ctx.on_grads = on_grads
+        return tuple(each.clone() for each in tensors)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> Grads:
+        return None, *ctx.on_grads(grads)
+
+
+def _tracked(values: Sequence[Any]) -> list[int]:
+    return [at for at, each in enumerate(values) if isinstance(each, Tensor) and each.requires_grad]
+
+
+def _tapped(values: tuple[Any, ...], on_grads: Callable[[Grads], Grads]) -> tuple[Any, ...]:
+    """`values`, such that backward calls `on_grads` with a gradient or None for each."""
+    places, count = _tracked(values), len(values)
+    if not places or not singe.is_grad_enabled():
+        return values
+
+    def on_tracked(grads: Grads) -> Grads:
+        new = on_grads(tuple(map(dict(zip(places, grads)).get, range(count))))
+        return tuple(new[at] for at in places)
+
+    tapped = dict(zip(places, _Tap.apply(on_tracked, *(values[at] for at in places))))
+    return tuple(tapped.get(at, each) for at, each in enumerate(values))
+
+
+class _BackwardWatch:
+    """Runs the backward hooks for one call of a module."""
+
+    def __init__(self, module: Hooked, args: tuple[Any, ...]) -> None:
+        self._module = module
+        self._grad_output: Grads = ()
+        self._count, self._has_tracked_input = len(args), bool(_tracked(args))
+
+    def outputs(self, result: Any) -> Any:
+        if not isinstance(result, Tensor | tuple):
+            raise TypeError(
+                f"backward hooks need a result that is a tensor or a tuple, "
+                f"not a {type(result).__name__}"
+            )
+        tapped = _tapped(_as_tuple(result), self._on_output_grads)
+        return tapped[0] if isinstance(result, Tensor) else getattr(result, "_make", tuple)(tapped)
+
+    def _on_output_grads(self, grads: Grads) -> Grads:
+        self._grad_output = grads = self._run(self._module._backward_pre_hooks, grads)
+        if not self._has_tracked_input:
+            self.on_input_grads((None,) * self._count)
+        return grads
+
+    def on_input_grads(self, grads: Grads) -> Grads:
+        grad_output, self._grad_output = self._grad_output, ()
+        return self._run(self._module._backward_hooks, grads, grad_output) if grad_output else grads
+
+    def _run(self, hooks: dict[int, Hook], grads: Grads, *others: Grads) -> Grads:
+        for hook in list(hooks.values()):
+            new = hook.function(self._module, grads, *others)
+            if new is not None and len(_as_tuple(new)) != len(grads):
+                raise RuntimeError(f"a backward hook must return None or {len(grads)} gradients")
+            grads = grads if new is None else _as_tuple(new)
+        return grads

@@ -1,0 +1,99 @@
+"""Lookup tables."""
+
+from typing import Any, Self
+
+import singe
+from singe import Tensor
+from singe._engine.dtypes import Dtype
+from singe.nn import functional as F
+from singe.nn import init
+from singe.nn._functions.embedding import refuse_sparse, row_of
+from singe.nn._functions.formula import check_rank
+from singe.nn._module import Module
+from singe.nn._parameter import Parameter
+
+__all__ = ["Embedding", "EmbeddingBag"]
+
+
+class _Table(Module):
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        _freeze: bool = False,
+        device: str | None = None,
+        dtype: Dtype | None = None,
+    ) -> None:
+        super().__init__()
+        refuse_sparse(sparse)
+        shape = self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        if _weight is not None and _weight.shape != shape:
+            raise ValueError(f"the weight needs the shape {shape}, not {_weight.shape}")
+        self.padding_idx = row_of(padding_idx, num_embeddings)
+        self.max_norm, self.norm_type = max_norm, norm_type
+        self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
+        table = singe.empty(shape, device=device, dtype=dtype) if _weight is None else _weight
+        self.weight = Parameter(table, requires_grad=not _freeze)
+        if _weight is None:
+            self.reset_parameters()
+
+    @classmethod
+    def from_pretrained(
+        cls, embeddings: Tensor, freeze: bool = True, *args: Any, **options: Any
+    ) -> Self:
+        """A table of these vectors. Further arguments are the constructor's, after the sizes."""
+        check_rank("from_pretrained", embeddings, 2)
+        table = cls(*embeddings.shape, *args, _weight=embeddings, **options)  # type: ignore[misc]
+        return table.requires_grad_(not freeze)
+
+    def reset_parameters(self) -> None:
+        init.normal_(self.weight)
+        if self.padding_idx is not None:
+            self.weight.data[self.padding_idx] = 0
+
+
+class Embedding(_Table):
+    """A table of vectors. The row `padding_idx` starts at zero and is not trained."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        options = (self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq)
+        return F.embedding(input, self.weight, *options, self.sparse)
+
+
+class EmbeddingBag(_Table):
+    """A table of vectors, which gives the "sum", "mean" or "max" of each bag of them."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: str | None = None,
+        dtype: Dtype | None = None,
+    ) -> None:
+        super().__init__(
+            num_embeddings, embedding_dim, padding_idx, max_norm, norm_type, scale_grad_by_freq,
+            sparse, _weight, device=device, dtype=dtype,
+        )  # fmt: skip
+        self.mode, self.include_last_offset = mode, include_last_offset
+
+    def forward(
+        self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
+    ) -> Tensor:
+        return F.embedding_bag(
+            input, self.weight, offsets, self.max_norm, self.norm_type, self.scale_grad_by_freq,
+            self.mode, self.sparse, per_sample_weights, self.include_last_offset, self.padding_idx,
+        )  # fmt: skip

@@ -61,6 +61,10 @@ from singe._ops.transcendental import *
 from singe._settings import *
 from singe._tensor import Tensor as Tensor
 
+if _typing.TYPE_CHECKING:  # imported lazily below, but some ops call them
+    from singe import fft as fft
+    from singe import linalg as linalg
+
 __version__ = "0.1.0"
 
 device = _Device

@@ -28,7 +28,7 @@ from singe._ops import (
     legacy,
     printing,
 )
-from singe._ops.arguments import as_axis
+from singe._ops.arguments import existing_axis
 from singe._primitives.base import Array
 
 
@@ -87,7 +87,7 @@ class Tensor(
 
     def size(self, dim: builtins.int | None = None) -> Any:
         """The shape, or the size of one axis."""
-        return self.shape if dim is None else self.shape[as_axis(dim, self.ndim)]
+        return self.shape if dim is None else self.shape[existing_axis("size", self, dim)]
 
     def dim(self) -> builtins.int:
         return self.ndim

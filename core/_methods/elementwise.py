@@ -14,10 +14,6 @@ if TYPE_CHECKING:
     from singe import Tensor
 
 
-def reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Tensor]:
-    return lambda self, other: function(other, self)
-
-
 def _equality(function: Callable[[Any, Any], Tensor]) -> Any:
     """`x == None` and `x == "name"` are plain False, as in PyTorch."""
 
@@ -104,11 +100,6 @@ class ElementwiseMethods:
     maximum = pointwise.maximum
     minimum = pointwise.minimum
     positive = __pos__ = pointwise.positive
-    __rfloordiv__ = reflected(pointwise.floor_divide)
-    __rmod__ = reflected(pointwise.remainder)
-    __rpow__ = reflected(pointwise.pow)
-    __rsub__ = reflected(pointwise.sub)
-    __rtruediv__ = reflected(pointwise.div)
 
     # Exponentials, logarithms, roots and trigonometry
 
@@ -214,5 +205,26 @@ class ElementwiseMethods:
     signbit = logic.signbit
     __eq__ = _equality(logic.eq)
     __ne__ = _equality(logic.ne)
-    __rlshift__ = reflected(logic.bitwise_left_shift)
-    __rrshift__ = reflected(logic.bitwise_right_shift)
+
+    # Operators whose left operand is a number or an array
+
+    def __rfloordiv__(self: Any, other: Any) -> Tensor:
+        return pointwise.floor_divide(other, self)
+
+    def __rmod__(self: Any, other: Any) -> Tensor:
+        return pointwise.remainder(other, self)
+
+    def __rpow__(self: Any, other: Any) -> Tensor:
+        return pointwise.pow(other, self)
+
+    def __rsub__(self: Any, other: Any) -> Tensor:
+        return pointwise.sub(other, self)
+
+    def __rtruediv__(self: Any, other: Any) -> Tensor:
+        return pointwise.div(other, self)
+
+    def __rlshift__(self: Any, other: Any) -> Tensor:
+        return logic.bitwise_left_shift(other, self)
+
+    def __rrshift__(self: Any, other: Any) -> Tensor:
+        return logic.bitwise_right_shift(other, self)

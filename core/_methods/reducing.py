@@ -1,8 +1,14 @@
 """The methods that combine elements: reductions, scans, sorts, searches and products."""
 
-from singe._methods.elementwise import reflected
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
 from singe._ops import cumulative, products, reductions, searching, sorting, statistics
 from singe._ops.writes import in_place
+
+if TYPE_CHECKING:
+    from singe import Tensor
 
 
 class ReducingMethods:
@@ -91,4 +97,6 @@ class ReducingMethods:
     mv = products.mv
     outer = ger = products.outer
     vdot = products.vdot
-    __rmatmul__ = reflected(products.matmul)
+
+    def __rmatmul__(self: Any, other: Any) -> Tensor:
+        return products.matmul(other, self)

@@ -11,11 +11,12 @@ from singe._engine.dispatch import apply
 from singe._engine.dtypes import Dtype
 from singe._ops.arguments import as_axis, existing_axis, numpy_keywords
 from singe._ops.parts import cat
-from singe._ops.pointwise import maximum, minimum, mul, where
+from singe._ops.pointwise import mul, where
 from singe._ops.reductions import ValuesAndIndices, accumulating, positions
 from singe._ops.shape import atleast_1d
 from singe._ops.transcendental import logaddexp
-from singe._primitives.scan import Cumsum, scanned
+from singe._primitives.reduce import MAX, MIN, SUM, Combiner
+from singe._primitives.scan import Scan
 
 if TYPE_CHECKING:
     from singe import Tensor
@@ -29,7 +30,7 @@ __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp", "tra
 def cumsum(input: Tensor, dim: int, *, dtype: Dtype | None = None) -> Tensor:
     """The running sum. Integers and bools add up in int64."""
     x, axis = accumulating(input, dtype), as_axis(dim, input.ndim)
-    return apply(Cumsum(axis), x) if x.ndim else x.clone()
+    return apply(Scan(SUM, axis), x) if x.ndim else x.clone()
 
 
 @numpy_keywords
@@ -46,28 +47,35 @@ def logcumsumexp(input: Tensor, dim: int) -> Tensor:
 
 
 @composite
-def _scan(x: Tensor, *, merge: Merge, axis: int) -> Tensor:
-    return scanned(merge, atleast_1d(x).to(dtypes.wide(x.dtype)), axis).to(x.dtype).view(x.shape)
+def _scan(input: Tensor, *, merge: Merge, axis: int) -> Tensor:
+    """A scan in passes that double their reach. Its gradient divides by nothing, so 0 is safe."""
+    x = atleast_1d(input).to(dtypes.wide(input.dtype))
+    size, reach = x.shape[axis], 1
+    while reach < size:
+        merged = merge(x.narrow(axis, 0, size - reach), x.narrow(axis, reach, size - reach))
+        x = cat([x.narrow(axis, 0, reach), merged], axis)
+        reach *= 2
+    return x.view(input.shape).to(input.dtype, copy=True)
 
 
 @composite
-def _running_extreme(input: Tensor, *, merge: Merge, axis: int) -> tuple[Tensor, Tensor]:
+def _running_extreme(input: Tensor, *, combiner: Combiner, axis: int) -> tuple[Tensor, Tensor]:
     x = atleast_1d(input)
-    is_record = (x == scanned(merge, x.detach(), axis)) | x.isnan()
-    indices = scanned(maximum, where(is_record, positions(x, axis), 0), axis)
+    is_record = (x == apply(Scan(combiner, axis), x.detach())) | x.isnan()
+    indices = apply(Scan(MAX, axis), where(is_record, positions(x, axis), 0))
     return x.gather(axis, indices).view(input.shape), indices.view(input.shape)
 
 
 @numpy_keywords
 def cummax(input: Tensor, dim: int) -> ValuesAndIndices:
     """The largest value so far, and the last place where it stood."""
-    return ValuesAndIndices(*_running_extreme(input, merge=maximum, axis=as_axis(dim, input.ndim)))
+    return ValuesAndIndices(*_running_extreme(input, combiner=MAX, axis=as_axis(dim, input.ndim)))
 
 
 @numpy_keywords
 def cummin(input: Tensor, dim: int) -> ValuesAndIndices:
     """The smallest value so far, and the last place where it stood."""
-    return ValuesAndIndices(*_running_extreme(input, merge=minimum, axis=as_axis(dim, input.ndim)))
+    return ValuesAndIndices(*_running_extreme(input, combiner=MIN, axis=as_axis(dim, input.ndim)))
 
 
 @numpy_keywords

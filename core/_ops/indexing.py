@@ -104,7 +104,7 @@ def _merged(
     result = merge(base, source, combiner)
     if reduce != "mean":
         return result
-    counts = merge(*(ones_like(each, dtype=dtypes.int32) for each in (base, source)), SUM)
+    counts = merge(ones_like(base, dtype=dtypes.int32), ones_like(source, dtype=dtypes.int32), SUM)
     return result / counts if dtypes.is_differentiable(base.dtype) else (result // counts).to(base)
 
 

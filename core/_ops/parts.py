@@ -113,8 +113,8 @@ def split(
     if sum(sizes) != length or min(sizes, default=0) < 0:
         reason = f"{split_size_or_sections} doesn't divide up dim {dim}, of size {length}"
         raise ShapeError(reason).naming("split", tensor)
-    starts = itertools.accumulate(sizes, initial=0)
-    views = tuple(narrow(tensor, axis, start, size) for start, size in zip(starts, sizes))
+    spans = zip(itertools.accumulate(sizes, initial=0), sizes)
+    views = tuple(narrow(tensor, axis, *span) for span in spans)
     if len(views) > 1 and views[0].requires_grad:
         for view, part in zip(views, apply_all(Split(axis, sizes), [tensor])):
             view._value, view._edge = part._value, part._edge

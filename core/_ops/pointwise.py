@@ -16,7 +16,7 @@ from singe._engine.handle import Handle
 from singe._engine.modes import modes
 from singe._engine.value import Number
 from singe._ops import complex_numbers
-from singe._ops.information import finfo, result_type
+from singe._ops.information import finfo, is_tensor, result_type
 from singe._primitives import elementwise as ops
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def _dividing(op: ops.Elementwise, doc: str) -> Callable[[Operand, Operand], Ten
 
     def function(input: Any, other: Any) -> Tensor:
         result = apply(op, input, other)
-        is_on_host = not isinstance(other, Handle) or (modes.graph is None and not other.is_cuda)
+        is_on_host = not is_tensor(other) or (modes.graph is None and not other.is_cuda)
         if is_on_host and not result.is_floating_point() and not np.all(np.asarray(other)):
             raise OperandError("integer division by zero").naming(op.name, input, other)
         return result

@@ -15,8 +15,14 @@ if TYPE_CHECKING:
 
 __all__ = ["set_printoptions"]
 
-_DEFAULT = {"precision": 4, "threshold": 1000, "edgeitems": 3, "linewidth": 80, "sci_mode": None}
-_PROFILES = {
+_DEFAULT: dict[str, Any] = {
+    "precision": 4,
+    "threshold": 1000,
+    "edgeitems": 3,
+    "linewidth": 80,
+    "sci_mode": None,
+}
+_PROFILES: dict[str, dict[str, Any]] = {
     "default": _DEFAULT,
     "short": {**_DEFAULT, "precision": 2, "edgeitems": 2},
     "full": {**_DEFAULT, "threshold": np.inf},
@@ -49,7 +55,7 @@ def _shown(array: Array) -> Array:
     return array[np.ix_(*kept)]
 
 
-def _float_formatter(values: Array) -> Callable[[float], str]:
+def _float_formatter(values: Array) -> Callable[[Any], str]:
     """One notation and one width that suit all of `values`."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)], dtype=np.float64)
     low, high = (sizes.min(), sizes.max()) if sizes.size else (1, 1)

@@ -132,7 +132,7 @@ def var(
 ) -> Tensor:
     """The variance, divided by n - correction; the correction is 1 unless `unbiased` is false."""
     if isinstance(dim, bool):  # var(x, False)
-        dim, unbiased = None, dim
+        unbiased, dim = dim, None
     axes = as_axes(dim, input.ndim)
     degrees = math.prod(input.shape[a] for a in axes) - (
         unbiased if correction is None else correction

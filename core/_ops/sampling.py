@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from singe._engine import dtypes
 from singe._engine.errors import ShapeError
 from singe._engine.handle import Handle
-from singe._ops.random import Generator, rand, rand_like, randn, randn_like
+from singe._ops.random import Generator, rand_like, randn, randn_like
 from singe._ops.reductions import floats
 
 if TYPE_CHECKING:
@@ -66,9 +66,8 @@ def multinomial(
     )
     if replacement and num_samples > 1:
         totals = weights.cumsum(-1)
-        options = {"dtype": dtypes.float64, "device": input.device, "generator": generator}
-        points = (1 - rand(*weights.shape[:-1], num_samples, **options)) * totals[..., -1:]
-        return totals.searchsorted(points)
+        ends = totals[..., -1:].expand(*weights.shape[:-1], num_samples)
+        return totals.searchsorted((1 - rand_like(ends, generator=generator)) * ends)
     # Exponential clocks that run at these rates ring in the order of draws without replacement.
     waits = -rand_like(weights, generator=generator).log()
     return (weights / waits).topk(num_samples).indices

@@ -13,7 +13,6 @@ import numpy as np
 from singe._engine import aliasing
 from singe._engine.dispatch import apply
 from singe._engine.errors import ShapeError
-from singe._engine.handle import Handle
 from singe._engine.op import Call, checked
 from singe._engine.strides import Layout, row_major
 from singe._engine.value import Shape, Size
@@ -240,7 +239,8 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
 
 def _padding(shapes: Callable[[Shape], Shape], rank: int) -> Callable[..., Any]:
     def function(*tensors: Any) -> Any:
-        if len(tensors) == 1 and isinstance(x := tensors[0], Handle):
+        if len(tensors) == 1 and not isinstance(tensors[0], Sequence):
+            (x,) = tensors
             return x if x.ndim >= rank else view(x, shapes(x.shape))
         return tuple(map(function, tensors[0] if len(tensors) == 1 else tensors))
 

@@ -126,7 +126,7 @@ def norm(
     if isinstance(p, str) and p != "fro":
         raise ValueError(f"p is a number, 'fro' or 'nuc', not {p!r}")
     x = x.abs() if x.is_complex() else widened(x) if x.is_cuda and dtype is None else x
-    result = _norm(x, p=2.0 if p in ("fro", None) else float(p), axes=axes)  # type: ignore[arg-type]
+    result = _norm(x, p=2.0 if p in ("fro", None) else float(p), axes=axes)
     return without_axes(result, () if keepdim else axes)
 
 

@@ -78,7 +78,7 @@ def copy_(self: Tensor, other: Any, non_blocking: bool = False) -> Tensor:
             ) from None
         source = source.expand(self.shape)
     if modes.grad and (self.requires_grad or source.requires_grad):
-        source = where(True, source, self)  # type: ignore[arg-type]  # the old values' gradient is 0
+        source = where(True, source, self)  # type: ignore[call-overload]  # the old values' gradient is 0
     write(self, source)
     return self
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import singe
-from singe._primitives.scan import Cumsum
 from support.cases import each, typed
 from support.oracle import assert_close, check, integers, normal
 
@@ -84,10 +83,17 @@ def test_16_bits_accumulate_wide(dtype, device):
     assert singe.tensor([-512, 512], dtype, device).std(correction=0).item() == 512
 
 
-@pytest.mark.parametrize("length", [0, 1, 2, 7, 8, 9])
-def test_cumsum_for_backends_without_a_scan(length):
-    x = integers(-9, 9, 2, length, 3)
-    assert_close(Cumsum(1).decompose(singe.tensor(x)), x.cumsum(1))
+def test_products_under_autocast_are_float32(device):
+    with singe.autocast(device, singe.bfloat16):
+        assert singe.ones(3, dtype=singe.bfloat16, device=device).prod().dtype == singe.float32
+
+
+@pytest.mark.parametrize("length", [16, 17, 32, 273])
+def test_scans_across_blocks(length):
+    x = normal(2, length, 3)
+    check(lambda t, x: (x.cumsum(1), x.cummax(1), (x > 1).cummax(1), (x * 9).long().cummin(1)), x)
+    x[0, 5], x[1, -2] = np.nan, np.inf
+    check(lambda t, x: (x.cumsum(1), x.cummin(1)), x, order=0)
 
 
 SHAPES = [(1,), (5, 3), (2, 1, 7), (33, 65), (3, 31, 5), (70_001,), (3, 4_099), (4_099, 3)]

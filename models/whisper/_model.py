@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import os
 from collections.abc import Sequence
@@ -41,6 +42,7 @@ class Whisper(nn.Module):
         self.decoder = TextDecoder(
             dims.n_vocab, dims.n_text_ctx, dims.n_text_state, dims.n_text_head, dims.n_text_layer
         )
+        self._checkpoint_keys = frozenset(self.state_dict())
 
     @classmethod
     def from_pretrained(
@@ -79,10 +81,17 @@ class Whisper(nn.Module):
     def save(self, path: Path, precision: str | None = None) -> None:
         """Write a .pt that `from_pretrained` and OpenAI's `whisper.load_model` open.
 
-        `precision` is as for a recorder: "half" gives the size of OpenAI's own files.
+        LoRA is merged into the saved weights, and stays apart in this model. `precision` is as for
+        a recorder: "half" gives the size of OpenAI's own files.
         """
-        content = {"dims": asdict(self.dims), WEIGHTS_KEY: self.state_dict()}
-        PyTorchRecorder(precision).save(content, path)
+        has_lora = any(isinstance(module, nn.LoRALinear) for module in self.modules())
+        state = (nn.merge_lora(copy.deepcopy(self)) if has_lora else self).state_dict()
+        if foreign := self._checkpoint_keys.symmetric_difference(state):
+            raise ValueError(
+                f"OpenAI's format can't hold replaced or quantized layers, as at {min(foreign)}; "
+                "save this model's state_dict() with a recorder"
+            )
+        PyTorchRecorder(precision).save({"dims": asdict(self.dims), WEIGHTS_KEY: state}, path)
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:

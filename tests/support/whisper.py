@@ -15,11 +15,13 @@ DIMS = ModelDimensions(
 
 
 def write_tokenizer(path, text_tokens=50257):
-    """Every byte is a token, in GPT-2's order. The other tokens read " w256", " w257", ..."""
+    """Every byte is a token, in GPT-2's order. Most other tokens read like " w300"."""
     tokenizers = pytest.importorskip("tokenizers")
     pieces = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    merges = [("Ġ", mark) for mark in "-'â"]  # or the bare space would count as non-speech
+    pieces += map("".join, merges)
     pieces += [f"Ġw{number}" for number in range(len(pieces), text_tokens)]
-    model = tokenizers.models.BPE({piece: number for number, piece in enumerate(pieces)}, [])
+    model = tokenizers.models.BPE({piece: number for number, piece in enumerate(pieces)}, merges)
     tokenizer = tokenizers.Tokenizer(model)
     tokenizer.add_special_tokens(["<|endoftext|>"])
     tokenizer.save(str(path))

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import singe
+from singe import nn
 from singe.models import Whisper
 from singe.models.whisper import Tokenizer
 from singe.record import RecordError
@@ -55,6 +56,22 @@ def test_save_writes_what_openai_reads(model, tmp_path, device):
         assert (tensor.device, tensor.dtype) == (device, dtype)
         np.testing.assert_array_equal(tensor.numpy(), state[name].numpy())
     assert all(parameter.requires_grad for parameter in loaded.parameters())
+
+
+def test_save_merges_lora_and_refuses_what_could_not_be_opened(tmp_path):
+    model = nn.add_lora(small_whisper(n_audio_ctx=20, n_vocab=100), targets=["query", "mlp.2"])
+    for factor in nn.lora_state_dict(model).values():
+        factor.normal_(std=0.2)
+    inputs = singe.tensor(normal(1, 80, 40)), singe.tensor([[1, 2, 3]])
+    expected = model(*inputs)
+    model.save(tmp_path / "tuned.pt")
+    assert_close(Whisper.from_pretrained(tmp_path / "tuned.pt")(*inputs), expected, 1e-4)
+    assert_close(model(*inputs), expected)
+    assert isinstance(model.decoder.blocks[0].attn.query, nn.LoRALinear)
+
+    model.decoder.ln = nn.Sequential(model.decoder.ln)
+    with pytest.raises(ValueError, match=r"replaced or quantized layers, as at decoder\.ln\.0"):
+        model.save(tmp_path / "tuned.pt")
 
 
 def test_a_model_that_has_decoded_copies_and_pickles(model):

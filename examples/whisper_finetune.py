@@ -1,0 +1,137 @@
+"""Fine-tune Whisper on your own recordings, and export a .pt that OpenAI's package opens.
+
+    python -m singe.examples.whisper_finetune recordings/ --lora 8
+
+The folder holds clips of at most 30 seconds, and a metadata.csv with `file_name,text`.
+"""
+
+import argparse
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import singe
+from singe import Tensor, nn, optim
+from singe.data import DataLoader, HuggingFaceDataset, pad_collate
+from singe.data.audio import N_SAMPLES, SAMPLE_RATE, log_mel_spectrogram, pad_or_trim
+from singe.models import Whisper
+from singe.nn import functional as F
+from singe.optim.lr_scheduler import LinearLR
+from singe.record import RecordError
+from singe.trainer import Learner, Output, WordErrorRate
+
+IGNORED = -100  # a target that adds no loss
+TIMESTAMPS_PER_SECOND = 50
+
+
+def prepare(whisper: Whisper, language: str, sample: dict[str, Any]) -> dict[str, Any]:
+    """A clip as one segment with its timestamps, so that the tuned model still writes them."""
+    if "audio" not in sample or not isinstance(sample.get("text"), str):
+        raise ValueError("each sample needs 'audio' and 'text': list them in a metadata.csv")
+    audio, text, tokenizer = sample["audio"]["array"], sample["text"].strip(), whisper.tokenizer
+    text = text.capitalize() if text.isupper() else text  # as corpora often are, and Whisper isn't
+    start, zero = tokenizer.start(language), tokenizer.timestamp_begin
+    end = zero + round(len(audio) / SAMPLE_RATE * TIMESTAMPS_PER_SECOND)
+    written = [zero, *tokenizer.encode(f" {text}"), end, tokenizer.eot]
+    if len(audio) > N_SAMPLES or len(start) + len(written) > whisper.dims.n_text_ctx:
+        raise ValueError(f"the clip that says {text[:40]!r} is over 30 s or too wordy; split it")
+    return {
+        "audio": pad_or_trim(audio),
+        "tokens": np.array([*start, *written[:-1]]),
+        "targets": np.array([IGNORED] * (len(start) - 1) + written),
+        "text": text,
+    }
+
+
+def features(whisper: Whisper, batch: dict[str, Any]) -> Tensor:
+    return log_mel_spectrogram(batch["audio"], whisper.dims.n_mels)
+
+
+def step(whisper: Whisper, batch: dict[str, Any]) -> Output:
+    """The loss of each token, given the true ones before it."""
+    logits, targets = whisper(features(whisper, batch), batch["tokens"]), batch["targets"]
+    loss = F.cross_entropy(logits.flatten(0, 1), targets.flatten(), ignore_index=IGNORED)
+    return Output(loss, weight=(targets != IGNORED).sum())
+
+
+def valid_step(language: str, whisper: Whisper, batch: dict[str, Any]) -> Output:
+    """The loss, and the text that the model writes by itself."""
+    output = step(whisper, batch)
+    said = [result.text for result in whisper.decode(features(whisper, batch), language=language)]
+    return Output(output.loss, said, batch["text"], output.weight)
+
+
+def words_only(text: str) -> str:
+    """Case and punctuation are not errors."""
+    return re.sub(r"[^\w']+", " ", text.lower())
+
+
+def finetune(args: argparse.Namespace) -> None:
+    """Measure, train, measure again and export."""
+    singe.manual_seed(0)
+    whisper = Whisper.from_pretrained(args.model, tokenizer=args.tokenizer)  # in float32
+    whisper.tokenizer.start(args.language)  # refuses a language that this model lacks
+    if args.lora:
+        nn.add_lora(whisper, args.lora)
+    if args.freeze_encoder:
+        whisper.encoder.freeze()
+
+    def batches(split: str, shuffle: bool) -> DataLoader:
+        transform = partial(prepare, whisper, args.language)
+        clips = HuggingFaceDataset(args.data, None, split, False, transform, SAMPLE_RATE)
+        collate = partial(pad_collate, padding_value={"targets": IGNORED}, multiple_of=32)
+        return DataLoader(clips, args.batch_size, shuffle, collate_fn=collate, seed=0)
+
+    valid_split = args.valid_split or args.split
+    train, valid = batches(args.split, shuffle=True), batches(valid_split, shuffle=False)
+    trained = [parameter for parameter in whisper.parameters() if parameter.requires_grad]
+    optimizer = optim.AdamW(trained, lr=args.lr or (1e-3 if args.lora else 3e-5))
+    learner = Learner(
+        whisper, optimizer, step,
+        scheduler=LinearLR(optimizer, 1, 0.1, args.epochs * len(train)), scheduler_interval="step",
+        valid_step=partial(valid_step, args.language),
+        valid_metrics=[WordErrorRate(normalize=words_only)],
+        clip_norm=1, precision=args.precision, device=args.device, directory=args.out,
+    )  # fmt: skip
+    before = learner.evaluate(valid)["wer"]
+    history = learner.fit(train, valid, args.epochs, resume=args.resume)
+
+    whisper.save(args.out / "tuned.pt")
+    print(f"Saved {args.out / 'tuned.pt'}")
+    after = history["valid/wer"][-1]
+    print(f"word error rate on {valid_split}: {before:.1%} before, {after:.1%} after")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the example."""
+    parser = argparse.ArgumentParser(description="Fine-tune Whisper on your own recordings.")
+    add = parser.add_argument
+    add("data", metavar="NAME_OR_FOLDER", help="a dataset with 'audio' and 'text'")
+    add("--split", default="train", help="to train on, such as 'train[:80%%]'; default: train")
+    add("--valid-split", help="to measure on; default: the training clips")
+    add("--model", default="openai/whisper-tiny", metavar="NAME_OR_PATH")
+    add("--tokenizer", metavar="PATH", help="for a .pt; default: from the Hub")
+    add("--language", default="en")
+    add("--lora", type=int, metavar="RANK", help="train only low-rank corrections")
+    add("--freeze-encoder", action="store_true", help="much quicker on a CPU")
+    add("--epochs", type=int, default=3, metavar="N")
+    add("--batch-size", type=int, default=4, metavar="N")
+    add("--lr", type=float, help="default: 3e-5, or 1e-3 with LoRA")
+    add("--precision", choices=["fp32", "bf16", "fp16"], default="fp32")
+    add("--device", default="auto")
+    add("--out", type=Path, default=Path("runs/whisper"), metavar="DIR")
+    add("--resume", action="store_true", help="continue the run in --out")
+    args = parser.parse_args(arguments)
+    if args.epochs < 1:
+        parser.error("--epochs must be 1 or more")
+    try:
+        finetune(args)
+    except (ImportError, OSError, RecordError, RuntimeError, ValueError) as error:
+        parser.exit(1, f"error: {error}\n")
+
+
+if __name__ == "__main__":
+    main()

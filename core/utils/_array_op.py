@@ -64,5 +64,5 @@ class _ArrayCall(Opaque):
         if not results or not all(isinstance(each, allowed) for each in results):
             kinds = ", ".join(type(each).__name__ for each in results) or "nothing"
             raise TypeError(f"{self.name} must return {xp.__name__} arrays, not {kinds}")
-        # Values never change, but the function may reuse the memory that it returned.
-        return tuple(xp.array(each, order="C") for each in results)
+        # The function may reuse the memory that it returned. A GPU's backend copies by itself.
+        return tuple(map(np.array, results)) if xp is np else results

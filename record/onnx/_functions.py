@@ -1,0 +1,135 @@
+"""Functions: a model's own, and those by which ONNX defines many of its operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import onnx
+
+from singe.record._errors import RecordError
+from singe.record.onnx._graph import Graph, Node
+from singe.record.onnx._values import Value
+
+# docs/onnx.md states these limits.
+FIRST_OPSET = 7
+MAX_NODES = 1_000_000
+MAX_NESTING = 64
+
+
+def opsets_of(proto: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
+    return {("" if x.domain == "ai.onnx" else x.domain): x.version for x in proto.opset_import}
+
+
+def _schema(op_type: str, opset: int) -> onnx.defs.OpSchema:
+    domain, _, name = op_type.rpartition(".")
+    try:
+        return onnx.defs.get_schema(name, opset, domain)
+    except onnx.defs.SchemaError:
+        raise NotImplementedError from None
+
+
+def schema_of(node: Node, attributes: Iterable[str]) -> onnx.defs.OpSchema:
+    """ONNX's description of a node. Raises NotImplementedError if the node does not keep to it."""
+    newest = onnx.defs.onnx_opset_version()
+    if "." not in node.op_type and node.opset > newest:
+        raise NotImplementedError(f"but the onnx package knows only {newest}; upgrade it")
+    schema = _schema(node.op_type, node.opset)
+    if not schema.domain and node.opset < FIRST_OPSET:
+        is_unchanged = schema.since_version == _schema(node.op_type, FIRST_OPSET).since_version
+        if not is_unchanged:
+            raise NotImplementedError(f"older than {FIRST_OPSET}; use onnx.version_converter")
+    if unknown := set(attributes) - set(schema.attributes):
+        raise NotImplementedError(f"unknown attribute {min(unknown)!r}")
+    inputs, outputs = len(node.inputs), len(node.outputs)
+    if not schema.min_input <= inputs <= schema.max_input or outputs > schema.max_output:
+        raise NotImplementedError(f"with {inputs} inputs and {outputs} outputs")
+    return schema
+
+
+class LocalFunctions:
+    """The functions that a model defines."""
+
+    def __init__(self, functions: Iterable[onnx.FunctionProto]) -> None:
+        self._by_key = {(each.domain, each.name, each.overload): each for each in functions}
+        self._sizes: dict[int, int] = {}
+
+    def called_by(self, node: onnx.NodeProto) -> onnx.FunctionProto | None:
+        return self._by_key.get((node.domain, node.op_type, node.overload))
+
+    def check_size(self, nodes: Iterable[onnx.NodeProto]) -> None:
+        """Refuse, before any is inlined, calls that would never end or would fill the memory."""
+        if self._size(nodes, 0) > MAX_NODES:
+            raise RecordError(f"with its functions inlined, it has over {MAX_NODES:,} nodes")
+
+    def _size(self, nodes: Iterable[onnx.NodeProto], depth: int) -> int:
+        if depth > MAX_NESTING:
+            raise RecordError(
+                f"its functions call each other in a cycle, or nest over {MAX_NESTING} deep"
+            )
+        size = 0
+        for node in nodes:
+            graphs = (each.g for each in node.attribute if each.HasField("g"))
+            size += 1 + sum(self._size(graph.node, depth + 1) for graph in graphs)
+            if function := self.called_by(node):
+                if id(function) not in self._sizes:
+                    self._sizes[id(function)] = self._size(function.node, depth + 1)
+                size += self._sizes[id(function)]
+        return size
+
+
+class FunctionBody:
+    """ONNX's definition of a node. It may depend on the inputs' types, so it is built on use."""
+
+    def __init__(
+        self,
+        node: Node,
+        attributes: Mapping[str, onnx.AttributeProto],
+        to_graph: Callable[[onnx.FunctionProto, onnx.NodeProto, int], Graph],
+    ) -> None:
+        self._op_type, self._opset, self._to_graph = node.op_type, node.opset, to_graph
+        self._graphs: dict[tuple[Any, ...], Graph] = {}
+        domain, _, name = node.op_type.rpartition(".")
+        inputs = [each and f"input {position}" for position, each in enumerate(node.inputs)]
+        outputs = [each and f"output {position}" for position, each in enumerate(node.outputs)]
+        self._call = onnx.helper.make_node(name, inputs, outputs, domain=domain)
+        for key, attribute in attributes.items():
+            self._call.attribute.append(attribute)
+            self._call.attribute[-1].name = key
+
+    def __call__(self, values: Sequence[Value]) -> Graph:
+        tensors: Any = values
+        key = tuple(None if x is None else (x.dtype, len(x.shape)) for x in tensors)
+        if key not in self._graphs:
+            self._graphs[key] = self._to_graph(self._function(key), self._call, self._opset)
+        return self._graphs[key]
+
+    def _function(self, types: tuple[Any, ...]) -> onnx.FunctionProto:
+        schema = _schema(self._op_type, self._opset)
+        if schema.has_context_dependent_function:
+            serialized = schema.get_context_dependent_function_with_opset_version(
+                self._nearest(schema.context_dependent_function_opset_versions),
+                self._call.SerializeToString(),
+                [_type_proto(each).SerializeToString() for each in types],
+            )
+        else:
+            version = self._nearest(schema.function_opset_versions)
+            serialized = schema.get_function_with_opset_version(version)
+        function = onnx.FunctionProto.FromString(serialized)
+        if not function.node:
+            raise NotImplementedError("ONNX gives no definition for these inputs and attributes")
+        defaults = (each.default_value for each in schema.attributes.values())
+        function.attribute_proto.extend(each for each in defaults if each.type)
+        return function
+
+    def _nearest(self, versions: Sequence[int]) -> int:
+        """An operator may be older than its first body, which still means the same."""
+        return max((each for each in versions if each <= self._opset), default=min(versions))
+
+
+def _type_proto(dtype_and_rank: tuple[Any, int] | None) -> onnx.TypeProto:
+    if dtype_and_rank is None:
+        return onnx.TypeProto()
+    dtype, rank = dtype_and_rank
+    code = onnx.helper.np_dtype_to_tensor_dtype(dtype)
+    return onnx.helper.make_tensor_type_proto(code, [None] * rank)

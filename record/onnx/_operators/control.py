@@ -1,0 +1,98 @@
+"""If, Loop and Scan, as Python control flow. Gradients follow the path that was taken."""
+
+import itertools
+from collections.abc import Sequence
+
+import singe
+from singe import Tensor
+from singe.record.onnx._graph import Declared
+from singe.record.onnx._registry import Ints, operator
+from singe.record.onnx._run import Subgraph
+from singe.record.onnx._values import Value, on_host, placed, read_number
+
+
+@operator("If")
+def if_(condition: bool, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple[Value, ...]:
+    return tuple((then_branch if condition else else_branch)())
+
+
+def _stacked(body: Subgraph, rows: Sequence[Sequence[Value]], skipped: int) -> list[Tensor]:
+    """The outputs of the body's iterations, other than the first `skipped`, along a new axis."""
+    if not rows:
+        return [_empty(each, body.device) for each in body.graph.output_types[skipped:]]
+    return [singe.stack([placed(x, body.device) for x in column]) for column in zip(*rows)]
+
+
+def _empty(row: Declared, device: str) -> Tensor:
+    if row.dtype is None:
+        raise NotImplementedError("it ran no iteration, and its body declares no output type")
+    sizes = [size if isinstance(size, int) else 0 for size in row.shape or ()]
+    return singe.zeros((0, *sizes), dtype=row.dtype, device=device)
+
+
+@operator("Loop")
+def loop(
+    most: int | None = None, condition: bool | None = None, *initial: Value, body: Subgraph
+) -> tuple[Value, ...]:
+    if most is None and condition is None:
+        raise ValueError("it has neither a trip count nor a condition, so it would never end")
+    carried, rows, goes_on = list(initial), [], condition is None or condition
+    for iteration in itertools.count() if most is None else range(most):
+        if not goes_on:
+            break
+        verdict, *results = body(on_host(iteration), on_host(True), *carried)
+        goes_on = condition is None or read_number(verdict)
+        carried = results[: len(initial)]
+        rows.append(results[len(initial) :])
+    return *carried, *_stacked(body, rows, 1 + len(initial))
+
+
+@operator("Scan")
+def scan(
+    *inputs: Tensor,
+    body: Subgraph,
+    num_scan_inputs: int,
+    scan_input_axes: Ints = (),
+    scan_input_directions: Ints = (),
+    scan_output_axes: Ints = (),
+    scan_output_directions: Ints = (),
+) -> tuple[Value, ...]:
+    count = len(inputs) - num_scan_inputs
+    states: Sequence[Value] = inputs[:count]
+    ways = itertools.zip_longest(
+        inputs[count:], scan_input_axes, scan_input_directions, fillvalue=0
+    )
+    slices = [x.unbind(axis)[:: -1 if is_backward else 1] for x, axis, is_backward in ways]
+    rows = []
+    for elements in zip(*slices, strict=True):
+        results = body(*states, *elements)
+        states = results[:count]
+        rows.append(results[count:])
+    stacked = _stacked(body, rows, count)
+    ways = itertools.zip_longest(stacked, scan_output_axes, scan_output_directions, fillvalue=0)
+    return *states, *((x.flip(0) if back else x).movedim(0, axis) for x, axis, back in ways)
+
+
+@operator("Scan", until=8)
+def scan_batches(
+    lengths: Ints | None,
+    *inputs: Tensor,
+    body: Subgraph,
+    num_scan_inputs: int,
+    directions: Ints = (),
+) -> tuple[Value, ...]:
+    if lengths and set(lengths) != {inputs[-1].shape[1]}:
+        raise NotImplementedError("singe can't scan sequences of different lengths")
+    rows = [
+        scan(*sample, body=body, num_scan_inputs=num_scan_inputs, scan_input_directions=directions)
+        for sample in zip(*inputs, strict=True)
+    ]
+    return tuple(_stacked(body, rows, 0))
+
+
+@operator("SequenceMap", takes_any_dtype=True)
+def sequence_map(first: list[Tensor], *others: Tensor, body: Subgraph) -> tuple[Value, ...]:
+    columns = [each if isinstance(each, list) else [each] * len(first) for each in others]
+    rows = [body(*elements) for elements in zip(first, *columns, strict=True)]
+    places = range(len(body.graph.outputs))
+    return tuple([placed(row[place], body.device) for row in rows] for place in places)

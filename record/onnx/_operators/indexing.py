@@ -1,0 +1,98 @@
+"""Gathers and scatters. Negative indices count from the end, and any out of range raises."""
+
+import math
+from typing import Literal
+
+import singe
+from singe import Tensor
+from singe._ops.arguments import as_axis
+from singe.record.onnx._registry import operator
+
+Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
+_REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin", "mean": "mean"}
+
+
+def _from_start(indices: Tensor, length: int) -> Tensor:
+    return singe.where(indices < 0, indices + length, indices).long()
+
+
+def _along(axis: int, like: Tensor) -> Tensor:
+    """0, 1, 2 and so on along one axis of `like`, in a shape that broadcasts to it."""
+    counted = singe.arange(like.shape[axis], device=like.device)
+    return counted.view(-1, *[1] * (like.ndim - axis - 1))
+
+
+@operator("Gather")
+def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    axis = as_axis(axis, x.ndim)
+    taken = x[(slice(None),) * axis + (indices.flatten(),)]
+    return taken.reshape((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
+
+
+@operator("GatherElements")
+def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return x.gather(axis, _from_start(indices, x.shape[axis]))
+
+
+@operator("GatherND")
+def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    columns = indices[None].unbind(-1)  # the extra axis keeps a lone index from being read
+    batches = [_along(axis + 1, columns[0]) for axis in range(batch_dims)]
+    return x[(*batches, *columns)][0]
+
+
+def _scattered(x: Tensor, axis: int, indices: Tensor, updates: Tensor, reduction: str) -> Tensor:
+    if reduction == "none":
+        return x.scatter(axis, indices, updates)
+    if reduction == "mean" and not x.is_floating_point():
+        sums = x.long().scatter_add(axis, indices, updates.long())
+        counts = singe.ones_like(sums).scatter_add(axis, indices, singe.ones_like(indices))
+        return sums.div(counts, rounding_mode="trunc").to(x.dtype)
+    return x.scatter_reduce(axis, indices, updates, _REDUCTIONS[reduction])
+
+
+@operator("ScatterElements", "Scatter")
+def scatter_elements(
+    x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: Reduction = "none"
+) -> Tensor:
+    return _scattered(x, axis, _from_start(indices, x.shape[axis]), updates, reduction)
+
+
+@operator("ScatterND")
+def scatter_nd(
+    x: Tensor, indices: Tensor, updates: Tensor, *, reduction: Reduction = "none"
+) -> Tensor:
+    depth, count = indices.shape[-1], math.prod(indices.shape[:-1])
+    rows = x.reshape(math.prod(x.shape[:depth]), math.prod(x.shape[depth:]))
+    numbers = singe.arange(len(rows), device=x.device).view(x.shape[:depth])
+    places = numbers[indices.reshape(count, depth).unbind(1)].expand(count)
+    updates = updates.reshape(count, rows.shape[1])
+    return _scattered(rows, 0, places[:, None].expand(updates.shape), updates, reduction).view(
+        x.shape
+    )
+
+
+@operator("TensorScatter")
+def tensor_scatter(
+    cache: Tensor,
+    update: Tensor,
+    starts: Tensor | None = None,
+    *,
+    axis: int = -2,
+    mode: Literal["linear", "circular"] = "linear",
+) -> Tensor:
+    places = _along(as_axis(axis, cache.ndim), update)
+    if starts is not None:
+        places = places + starts.view(-1, *[1] * (cache.ndim - 1))
+    if mode == "circular":
+        places = places % cache.shape[axis]
+    return cache.scatter(axis, places.expand(update.shape), update)
+
+
+@operator("ReverseSequence")
+def reverse_sequence(
+    x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0
+) -> Tensor:
+    times, lengths = _along(time_axis, x), lengths.view(-1, *[1] * (x.ndim - batch_axis - 1))
+    sources = singe.where(times < lengths, lengths - 1 - times, times)
+    return x.gather(time_axis, sources.expand(x.shape))

@@ -1,0 +1,146 @@
+"""Operators that read an image between its pixels, at places that are data."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import singe
+from singe import Tensor
+from singe._engine.dtypes import wide
+from singe.record.onnx._operators.convolution import kernel_of
+from singe.record.onnx._operators.resize import cubic
+from singe.record.onnx._operators.windows import Windows
+from singe.record.onnx._registry import Ints, operator
+
+Tap = tuple[Tensor, Tensor]  # whole places along one axis, and their weights
+
+
+def _taps(places: Tensor, mode: str = "linear") -> list[Tap]:
+    if mode == "nearest":
+        return [(places.round(), singe.ones_like(places))]
+    below = places.floor()
+    part = places - below
+    if mode == "linear":
+        return [(below, 1 - part), (below + 1, part)]
+    return [(below + step, cubic((part - step).abs(), -0.75)) for step in (-1, 0, 1, 2)]
+
+
+def _terms(x: Tensor, taps: Sequence[list[Tap]]) -> Iterator[Tensor]:
+    """The weighted pixels (N, C, P) that add up to samples at (N, P). Outside there are zeros."""
+    pixels = x.flatten(2)
+    for corner in itertools.product(*taps):
+        index: Any = 0
+        weight: Any = 1
+        for (places, share), size in zip(corner, x.shape[2:], strict=True):
+            is_inside = (places >= 0) & (places < size)
+            index = index * size + singe.where(is_inside, places, 0).long()
+            weight = weight * singe.where(is_inside, share, 0)
+        yield pixels.take_along_dim(index[:, None], 2) * weight[:, None]
+
+
+def _sampled(x: Tensor, taps: Sequence[list[Tap]]) -> Tensor:
+    return functools.reduce(singe.add, _terms(x, taps))
+
+
+def _brought_inside(places: Tensor, size: int, padding_mode: str, align_corners: int) -> Tensor:
+    if padding_mode == "reflection" and size > 1:
+        low, span = (0, size - 1) if align_corners else (-0.5, size)
+        places = low + span - ((places - low) % (2 * span) - span).abs()
+    return places if padding_mode == "zeros" else places.clamp(0, size - 1)
+
+
+@operator("GridSample")
+def grid_sample(
+    x: Tensor,
+    grid: Tensor,
+    *,
+    mode: Literal["nearest", "linear", "bilinear", "cubic", "bicubic"] = "linear",
+    padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
+    align_corners: int = 0,
+) -> Tensor:
+    kind, taps = mode.removeprefix("bi"), []
+    columns = grid.to(wide(grid.dtype)).flatten(1, -2).unbind(-1)[::-1]
+    for column, size in zip(columns, x.shape[2:], strict=True):
+        places = (column + 1) / 2 * (size - 1) if align_corners else ((column + 1) * size - 1) / 2
+        edges = (size, padding_mode, align_corners)
+        places = places if kind == "cubic" else _brought_inside(places, *edges)
+        taps.append([(_brought_inside(at, *edges), share) for at, share in _taps(places, kind)])
+    return _sampled(x, taps).unflatten(2, grid.shape[1:-1]).to(x.dtype)
+
+
+@operator("DeformConv")
+def deform_conv(
+    x: Tensor,
+    weight: Tensor,
+    offsets: Tensor,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    *,
+    group: int = 1,
+    offset_group: int = 1,
+    kernel_shape: Ints = (),
+    **layout: Any,
+) -> Tensor:
+    windows = Windows(x.shape[2:], kernel_of(weight, kernel_shape), **layout)
+    images, sizes = len(x) * offset_group, offsets.shape[2:]
+    offsets = offsets.reshape(images, math.prod(windows.kernel), windows.rank, math.prod(sizes))
+    counts = (singe.arange(n, device=x.device) for n in (*windows.kernel, *sizes))
+    steps, taps = singe.meshgrid(*counts, indexing="ij"), []
+    for axis, (before, _) in enumerate(windows.sides):
+        start = steps[windows.rank + axis] * windows.strides[axis] - before
+        usual = start + steps[axis] * windows.dilations[axis]
+        taps.append(_taps(offsets[:, :, axis].flatten(1).to(wide(x.dtype)) + usual.flatten()))
+    columns = _sampled(x.reshape(images, -1, *x.shape[2:]), taps).to(x.dtype)
+    if mask is not None:
+        columns = columns * mask.reshape(images, 1, -1)
+    columns = columns.reshape(len(x), group, -1, math.prod(sizes))
+    result = (weight.reshape(group, len(weight) // group, -1) @ columns).flatten(1, 2)
+    return (result if bias is None else result + bias[:, None]).unflatten(2, sizes)
+
+
+def _bin_taps(
+    start: float, length: float, bins: int, ratio: int, size: int, x: Tensor
+) -> list[Tap]:
+    """Taps of the shape (bins, samples in a bin) along one side of a region."""
+    samples = ratio or max(math.ceil(length / bins), 1)
+    steps = singe.arange(bins * samples, dtype=wide(x.dtype), device=x.device).view(bins, samples)
+    places = start + (steps + 0.5) * (length / bins / samples)
+    is_near = (places >= -1) & (places <= size) & bool(ratio or length > 0)
+    return [(at, share * is_near) for at, share in _taps(places.clamp(0, size - 1))]
+
+
+@operator("RoiAlign")
+def roi_align(
+    x: Tensor,
+    regions: Tensor,
+    images: Ints,
+    *,
+    mode: Literal["avg", "max"] = "avg",
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1.0,
+    coordinate_transformation_mode: Literal["half_pixel", "output_half_pixel"] = "half_pixel",
+    opset: int,
+) -> Tensor:
+    is_centered = opset >= 16 and coordinate_transformation_mode == "half_pixel"
+    bins = (output_height, output_width)
+    results = [x.new_zeros(0, x.shape[1], *bins)]
+    for image, corners in zip(images, (regions * spatial_scale).tolist(), strict=True):
+        sides = []
+        for start, end, count, size in zip(corners[1::-1], corners[:1:-1], bins, x.shape[2:]):
+            start, length = (
+                (start - 0.5, end - start) if is_centered else (start, max(end - start, 1))
+            )
+            sides.append(_bin_taps(start, length, count, sampling_ratio, size, x))
+        shape = (*sides[0][0][0].shape, *sides[1][0][0].shape)
+        taps = [
+            [tuple(part[key].expand(shape).reshape(1, -1) for part in tap) for tap in side]
+            for side, key in zip(sides, ((..., None, None), ...))
+        ]
+        terms = singe.stack(list(_terms(x[image][None], taps))).unflatten(3, shape)  # type: ignore[arg-type]
+        pooled = terms.sum(0).mean((3, 5)) if mode == "avg" else terms.amax((0, 4, 6))
+        results.append(pooled.to(x.dtype))
+    return singe.cat(results)

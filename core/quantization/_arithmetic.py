@@ -92,13 +92,18 @@ def packed(integers: Tensor, format: Format) -> Tensor:
     return pairs[..., 0] | pairs[..., 1] << 4
 
 
+def half_byte(values: Tensor, shift: Tensor | int) -> Tensor:
+    """The signed integers in the four bits from `shift` up."""
+    return ((values >> shift & 15).char() ^ 8) - 8
+
+
 def unpacked(values: Tensor, format: Format, shape: Shape) -> Tensor:
     """The int8 integers that stored values hold."""
     if not format.is_packed:
         return values
     shifts = singe.arange(2, dtype=dtypes.uint8, device=values.device) * 4
-    halves = (values.unsqueeze(-1) >> shifts & 15).flatten(-2).char()
-    return ((halves ^ 8) - 8)[..., : shape[-1] if shape else 1].reshape(shape)
+    integers = half_byte(values.unsqueeze(-1), shifts).flatten(-2)
+    return integers[..., : shape[-1] if shape else 1].reshape(shape)
 
 
 @composite

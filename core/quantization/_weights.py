@@ -6,13 +6,14 @@ import math
 from dataclasses import replace
 
 from singe import Size, Tensor
+from singe._engine import dtypes
 from singe._engine.aliasing import Alias, Root, Storage
 from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
 from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.modes import modes, switched
 from singe._engine.value import Shape
-from singe.quantization._arithmetic import dequantized, restored, unpacked
+from singe.quantization._arithmetic import dequantized, half_byte, restored, unpacked
 from singe.quantization._format import Format
 from singe.quantization._tensor import QuantizedTensor
 
@@ -85,13 +86,29 @@ def _linear(
     shape: Shape,
     fused: bool,
 ) -> Tensor:
-    if fused:  # one kernel, which reads each weight as an integer and never stores its float
-        weight = restored(unpacked(values, format, shape), scale, zero_point, format)
-        product = (x.to(weight.dtype).unsqueeze(-2) * weight).sum(-1)
+    if fused:
+        product = _terms(x, values, scale, zero_point, format).sum(-1)
     else:
         weight = dequantized(values, scale, zero_point, format=format, shape=shape)
         product = x @ weight.to(x.dtype).t()
     return (product if bias is None else product + bias).to(x.dtype)
+
+
+def _terms(
+    x: Tensor, values: Tensor, scale: Tensor, zero_point: Tensor | None, format: Format
+) -> Tensor:
+    """What each output adds up. With that sum it is one kernel, which stores no float weight."""
+    # Broadcast first, because the planner would store floats that several rows share.
+    values = values.expand(*x.shape[:-1], *values.shape)
+    x = x.to(dtypes.wide(x.dtype)).unsqueeze(-2)
+    width, block = x.shape[-1], format.block_size
+    if not format.is_packed or format.axis == 1 or width % 2 or (block or 0) % 2:
+        integers = unpacked(values, format, (*values.shape[:-1], width))
+        return x * restored(integers, scale, zero_point, format)
+    # A byte's two weights share a scale. Taking both at once keeps the loop vectorized.
+    bytewise = replace(format, block_size=block and block // 2)
+    even, odd = (restored(half_byte(values, n), scale, zero_point, bytewise) for n in (0, 4))
+    return x[..., 0::2] * even + x[..., 1::2] * odd
 
 
 def rows(weight: QuantizedTensor, ids: Tensor) -> Tensor:

@@ -6,6 +6,10 @@ import pytest
 
 import singe
 from singe import nn
+from singe._backends.cpu.backend import has_numpy_function
+from singe._jit.demands import Demands
+from singe._jit.graph import Graph
+from singe._jit.schedule import Schedule
 from singe.nn import functional as F
 from singe.quantization import quantize
 from support.oracle import assert_close, integers, normal
@@ -17,7 +21,7 @@ FORMATS = [
 ]
 LAYERS = {
     "few rows": (lambda: nn.Linear(9, 5), normal(2, 1, 9)),
-    "a vector": (lambda: nn.Linear(9, 5, bias=False), normal(9)),
+    "a vector": (lambda: nn.Linear(10, 5, bias=False), normal(10)),
     "many rows": (lambda: nn.Linear(9, 5), normal(4, 6, 9)),
     "embedding": (lambda: nn.Embedding(7, 9), integers(0, 7, 2, 3)),
     "convolution": (lambda: nn.Conv2d(2, 3, 3), normal(1, 2, 5, 5)),
@@ -94,6 +98,20 @@ def test_a_lookup_dequantizes_only_its_rows():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < size(table) / 10
+
+
+@pytest.mark.parametrize("options", FORMATS, ids=["channel", "tensor", "block"])
+@pytest.mark.parametrize("is_gpu", [False, True])
+def test_few_rows_take_one_kernel_that_reads_the_integers(monkeypatch, options, is_gpu):
+    layer, programs = nn.quantize_module(nn.Linear(256, 128), **options), []
+    x, backend = singe.ones(5, 256), singe.device("cpu")._backend
+    run = backend.run
+    monkeypatch.setattr(backend, "run", lambda *args: programs.append(args[0]) or run(*args))
+    with singe.no_grad():
+        singe.jit(layer)(x)
+    (program,) = programs
+    (kernel,) = Schedule(Graph(program, has_numpy_function), Demands(is_gpu), in_place=False).steps
+    assert kernel.bytes_moved <= size(layer) + x.nbytes + 5 * 128 * 4 + 64
 
 
 def test_a_write_to_a_quantized_weight_raises():

@@ -1,22 +1,58 @@
-"""The run that test_resume.py kills. It prints each step, and at last its history and weights."""
+"""`killed_run.py DIRECTORY DEVICE KILLS` kills a run so many times, finishes it, and prints JSON.
+
+Each victim is forked before any device is used, which spares it only the imports.
+"""
 
 import json
+import multiprocessing
+import random
+import signal
 import sys
+import time
 
 import singe
 from support.training import bits, learner, loaders
 
+MOST_STEPS_A_LIFE = 6  # so that 20 victims can't reach the last of the 128 steps
+
 
 class Announce:
+    def __init__(self, pipe):
+        self.pipe, self.steps = pipe, 0
+
     def on_step_end(self, learner):
-        print("step", learner.step, flush=True)
+        self.pipe.send(learner.step)
+        self.steps += 1
+        if self.steps == MOST_STEPS_A_LIFE:
+            time.sleep(60)
+
+
+def train(directory, device, **options):
+    singe.use_deterministic_algorithms(True)
+    trainer = learner(directory, device=device, period=128, **options)
+    history = trainer.fit(*loaders(114), epochs=16, resume=True)
+    return {"history": history, "weights": {k: v.hex() for k, v in bits(trainer.model).items()}}
+
+
+def kill_once(directory, device, moments):
+    """Gives the victim's first step."""
+    steps, pipe = multiprocessing.Pipe(duplex=False)
+    options = {"checkpoint_every": 1, "callbacks": [Announce(pipe)]}
+    victim = multiprocessing.get_context("fork").Process(
+        None, train, None, (directory, device), options
+    )
+    victim.start()
+    pipe.close()
+    first, *_ = [steps.recv() for _ in range(moments.randrange(2, MOST_STEPS_A_LIFE))]
+    time.sleep(moments.uniform(0, 0.02))
+    victim.kill()
+    victim.join()
+    assert victim.exitcode == -signal.SIGKILL
+    return first
 
 
 if __name__ == "__main__":
-    directory, device = sys.argv[1:]
-    singe.use_deterministic_algorithms(True)
-    trainer = learner(
-        directory, device=device, period=200, checkpoint_every=1, callbacks=[Announce()]
-    )
-    history = trainer.fit(*loaders(114), epochs=25, resume=True)
-    print(json.dumps([history, {name: data.hex() for name, data in bits(trainer.model).items()}]))
+    directory, device, kills = sys.argv[1:]
+    moments = random.Random(0)
+    starts = [kill_once(directory, device, moments) for _ in range(int(kills))]
+    print(json.dumps({"starts": starts, **train(directory, device)}))

@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -169,28 +168,14 @@ def test_parameters_outside_the_model_resume(tmp_path):
 def test_twenty_kills_end_with_the_bits_and_history_of_an_unbroken_run(tmp_path, device):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
 
-    def start(name):
-        command = [sys.executable, HERE / "killed_run.py", tmp_path / name, device]
-        return subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, text=True)
+    def run(name, kills):
+        command = [sys.executable, HERE / "killed_run.py", tmp_path / name, device, str(kills)]
+        return json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
 
-    def finish(name):
-        with start(name) as process:
-            lines = process.stdout.readlines()
-        assert process.returncode == 0
-        return json.loads(lines[-1])
-
-    expected, moments, resumed_at = finish("unbroken"), random.Random(0), set()
-    for _ in range(20):
-        with start("killed") as process:
-            steps = (line for line in process.stdout if line.startswith("step"))
-            resumed_at.add(next(steps))
-            for _ in range(moments.randrange(1, 6)):
-                next(steps)
-            time.sleep(moments.uniform(0, 0.02))
-            process.kill()
-        assert process.returncode == -signal.SIGKILL
-    assert len(resumed_at) == 20
-    assert finish("killed") == expected
+    unbroken, killed = run("unbroken", 0), run("killed", 20)
+    assert len(set(killed["starts"])) == 20
+    assert killed["history"] == unbroken["history"]
+    assert killed["weights"] == unbroken["weights"]
     lines = [(tmp_path / name / "metrics.jsonl").read_text() for name in ("killed", "unbroken")]
     assert lines[0] == lines[1]
     assert len(list(tmp_path.glob("killed/checkpoints/*"))) <= 4

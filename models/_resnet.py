@@ -102,22 +102,23 @@ class ResNet(nn.Module):
 
 def resnet18(*, weights: Source | None = None, **options: Any) -> ResNet:
     """ResNet-18. `weights` is a folder or a Hub name, such as "timm/resnet18.a1_in1k"."""
-    return _loaded(ResNet(BasicBlock, [2, 2, 2, 2], **options), weights)
+    return _resnet(weights, BasicBlock, [2, 2, 2, 2], **options)
 
 
 def resnet50(*, weights: Source | None = None, **options: Any) -> ResNet:
     """ResNet-50. `weights` is a folder or a Hub name, such as "timm/resnet50.a1_in1k"."""
-    return _loaded(ResNet(Bottleneck, [3, 4, 6, 3], **options), weights)
+    return _resnet(weights, Bottleneck, [3, 4, 6, 3], **options)
 
 
-def _loaded(model: ResNet, weights: Source | None) -> ResNet:
+def _resnet(weights: Source | None, *shape: Any, **options: Any) -> ResNet:
     if weights is None:
-        return model
+        return ResNet(*shape, **options)
     if "/" not in str(weights) and not Path(str(weights)).is_dir():  # as torchvision's "DEFAULT"
         raise ValueError(
             f"weights is a folder or a Hub name like 'timm/resnet18.a1_in1k', not {weights!r}; "
             "for one of torchvision's files, use model.load_state_dict(singe.load(path))"
         )
     with read_weights(weights) as record:
+        model = ResNet(*shape, **options)
         model.load_state_dict(record)
     return model

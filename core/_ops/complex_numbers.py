@@ -28,12 +28,14 @@ __all__ = [
 
 def view_as_real(input: Tensor) -> Tensor:
     """The float32 view whose new last axis holds the real and imaginary parts."""
-    return aliasing.view(ViewAsReal(), input)  # type: ignore[arg-type]
+    if input.dtype != dtypes.complex64:
+        raise DtypeError("it takes complex64").naming("view_as_real", input)
+    return aliasing.view(ViewAsReal(), input.unsqueeze(-1))  # type: ignore[arg-type]
 
 
 def view_as_complex(input: Tensor) -> Tensor:
     """The complex64 view of a tensor whose last axis holds real and imaginary parts."""
-    return aliasing.view(ViewAsComplex(), input)  # type: ignore[arg-type]
+    return aliasing.view(ViewAsComplex(), input).squeeze(-1)  # type: ignore[arg-type]
 
 
 def real(input: Tensor) -> Tensor:

@@ -36,21 +36,19 @@ class Reading(Fusible):
 
 @dataclass(frozen=True)
 class ViewAsReal(Reading):
-    """A new last axis holds the real and the imaginary part."""
+    """A last axis of size 1 comes to hold the real and the imaginary part."""
 
     def inverse(self) -> Reading:
         return ViewAsComplex()
 
     def infer(self, x: Spec) -> Spec:
-        if x.dtype != dtypes.complex64:
-            raise DtypeError("it takes complex64")
-        return x.like((*x.shape, 2), dtypes.float32)
+        return x.like((*x.shape[:-1], 2), dtypes.float32)
 
     def compute(self, call: Call, x: Array) -> Array:
-        return np.asarray(x)[..., None].view(np.float32)
+        return x.view(np.float32)
 
     def emit(self, body: Body, node: Node, at: Indices) -> str:
-        number = body.read(node.inputs[0], at[:-1])
+        number = body.read(node.inputs[0], (*at[:-1], ZERO))
         return f"({body.integer(at[-1])}) ? ({number}).im : ({number}).re"
 
 
@@ -64,13 +62,13 @@ class ViewAsComplex(Reading):
             raise DtypeError("complex64 is made of float32; cast with .float()")
         if x.shape[-1:] != (2,):
             raise ShapeError("the last axis must have size 2")
-        return x.like(x.shape[:-1], dtypes.complex64)
+        return x.like((*x.shape[:-1], 1), dtypes.complex64)
 
     def compute(self, call: Call, x: Array) -> Array:
-        return np.ascontiguousarray(x).view(np.complex64)[..., 0]
+        return np.ascontiguousarray(x).view(np.complex64)
 
     def emit(self, body: Body, node: Node, at: Indices) -> str:
-        real, imaginary = (body.read(node.inputs[0], (*at, ZERO + part)) for part in (0, 1))
+        real, imaginary = (body.read(node.inputs[0], (*at[:-1], ZERO + part)) for part in (0, 1))
         return f"complex64({real}, {imaginary})"
 
 

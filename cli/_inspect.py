@@ -1,8 +1,9 @@
-"""Show a checkpoint's keys, shapes, dtypes and sizes, without reading its tensors."""
+"""Show a checkpoint's keys, shapes and sizes, or an ONNX model's inputs and operators."""
 
 import argparse
 import math
 
+from singe.cli import _inspect_onnx
 from singe.cli._text import byte_size, counted, printable
 from singe.record._errors import reading
 from singe.record._formats import open_content
@@ -13,11 +14,13 @@ _WIDEST_KEY = 80  # A longer one pushes only its own line out.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="a PyTorch or safetensors file, or an *.index.json")
+    parser.add_argument("file", help="a PyTorch, safetensors or .onnx file, or an *.index.json")
     parser.add_argument("--key", help="show only what is under this key; it may be dotted")
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.file.lower().endswith(".onnx"):
+        return _inspect_onnx.run(args)
     content = open_content(args.file)
     with reading(content.name):
         root = descend(content.root, args.key)

@@ -9,12 +9,13 @@ import onnx
 
 from singe.record._errors import RecordError
 from singe.record.onnx._graph import Graph, Node
-from singe.record.onnx._values import Value
 
 # docs/onnx.md states these limits.
 FIRST_OPSET = 7
 MAX_NODES = 1_000_000
 MAX_NESTING = 64
+
+_REMEMBERED_BODIES = 32  # for each node
 
 
 def opsets_of(proto: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
@@ -85,10 +86,11 @@ class FunctionBody:
         self,
         node: Node,
         attributes: Mapping[str, onnx.AttributeProto],
-        to_graph: Callable[[onnx.FunctionProto, onnx.NodeProto, int], Graph],
+        to_graph: Callable[[onnx.FunctionProto, onnx.NodeProto], Graph],
     ) -> None:
         self._op_type, self._opset, self._to_graph = node.op_type, node.opset, to_graph
         self._graphs: dict[tuple[Any, ...], Graph] = {}
+        self._needs_sizes = False
         domain, _, name = node.op_type.rpartition(".")
         inputs = [each and f"input {position}" for position, each in enumerate(node.inputs)]
         outputs = [each and f"output {position}" for position, each in enumerate(node.outputs)]
@@ -97,12 +99,22 @@ class FunctionBody:
             self._call.attribute.append(attribute)
             self._call.attribute[-1].name = key
 
-    def __call__(self, values: Sequence[Value]) -> Graph:
-        tensors: Any = values
-        key = tuple(None if x is None else (x.dtype, len(x.shape)) for x in tensors)
-        if key not in self._graphs:
-            self._graphs[key] = self._to_graph(self._function(key), self._call, self._opset)
-        return self._graphs[key]
+    def __call__(self, values: Sequence[Any]) -> Graph:
+        types = tuple(None if each is None else (each.dtype, self._sizes(each)) for each in values)
+        if types not in self._graphs:
+            function = self._function(types)
+            if not function.node and not self._needs_sizes:  # Most can do with ranks alone.
+                self._needs_sizes = True
+                return self(values)
+            if not function.node:
+                raise NotImplementedError("ONNX does not define it for these inputs and attributes")
+            if len(self._graphs) >= _REMEMBERED_BODIES:
+                self._graphs.clear()
+            self._graphs[types] = self._to_graph(function, self._call)
+        return self._graphs[types]
+
+    def _sizes(self, value: Any) -> tuple[int | None, ...]:
+        return tuple(size if self._needs_sizes else None for size in value.shape)
 
     def _function(self, types: tuple[Any, ...]) -> onnx.FunctionProto:
         schema = _schema(self._op_type, self._opset)
@@ -116,8 +128,6 @@ class FunctionBody:
             version = self._nearest(schema.function_opset_versions)
             serialized = schema.get_function_with_opset_version(version)
         function = onnx.FunctionProto.FromString(serialized)
-        if not function.node:
-            raise NotImplementedError("ONNX gives no definition for these inputs and attributes")
         defaults = (each.default_value for each in schema.attributes.values())
         function.attribute_proto.extend(each for each in defaults if each.type)
         return function
@@ -127,9 +137,8 @@ class FunctionBody:
         return max((each for each in versions if each <= self._opset), default=min(versions))
 
 
-def _type_proto(dtype_and_rank: tuple[Any, int] | None) -> onnx.TypeProto:
-    if dtype_and_rank is None:
+def _type_proto(dtype_and_sizes: tuple[Any, Any] | None) -> onnx.TypeProto:
+    if dtype_and_sizes is None:
         return onnx.TypeProto()
-    dtype, rank = dtype_and_rank
-    code = onnx.helper.np_dtype_to_tensor_dtype(dtype)
-    return onnx.helper.make_tensor_type_proto(code, [None] * rank)
+    dtype, sizes = dtype_and_sizes
+    return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(dtype), sizes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap, Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -127,7 +128,7 @@ class Parser:
             self.constants[node.outputs[0]] = _constant(*values.items())
             return
         if schema.has_function or schema.has_context_dependent_function:
-            node.body = FunctionBody(node, given, _graph_of)
+            node.body = FunctionBody(node, given, partial(_graph_of, opsets=dict(scope.opsets)))
         if operator is not None:
             node.attributes = operator.bind(node.inputs, values)
         elif node.body is None:
@@ -165,11 +166,13 @@ class Parser:
         return self._nodes(function.node, scope) + copies
 
 
-def _graph_of(function: onnx.FunctionProto, call: onnx.NodeProto, opset: int) -> Graph:
+def _graph_of(
+    function: onnx.FunctionProto, call: onnx.NodeProto, opsets: Mapping[str, int]
+) -> Graph:
     """The graph that runs one of ONNX's function bodies for a node."""
     parser, inputs, outputs = Parser([], None), list(call.input), list(call.output)
     given = {each.name: each for each in call.attribute}
-    graph = Graph(inputs, outputs, parser.inlined(function, inputs, outputs, given, {"": opset}))
+    graph = Graph(inputs, outputs, parser.inlined(function, inputs, outputs, given, opsets))
     if parser.unsupported:
         raise NotImplementedError(f"its definition needs {'; '.join(parser.complaints())}")
     graph.constants = parser.constants | {k: Host(v) for k, v in parser.initializers.items()}

@@ -47,5 +47,7 @@ def narrowed(node: Node, arguments: Sequence[Any], results: Sequence[Any]) -> li
     }
     return [
         result.to(dtypes.get(type_name(schema.outputs, position)))
+        if isinstance(result, Tensor)
+        else result
         for position, result in enumerate(results)
     ]

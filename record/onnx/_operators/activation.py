@@ -6,6 +6,8 @@ from typing import Literal
 
 import singe
 from singe import Tensor
+from singe._engine.composite import composite
+from singe._engine.dtypes import wide
 from singe.nn import functional as F
 from singe.record.onnx._registry import operator
 
@@ -70,6 +72,15 @@ def softsign(x: Tensor) -> Tensor:
     return F.softsign(x)
 
 
+@composite
+def _log_softmax(x: Tensor, *, axis: int) -> Tensor:
+    """ONNX wants a log-probability near 0 to keep its digits, so the peak's 1 is not added in."""
+    shifted = x.to(wide(x.dtype)) - x.detach().amax(axis, keepdim=True)
+    is_peak = shifted == 0
+    rest = singe.where(is_peak, shifted.expm1(), shifted.exp()).sum(axis, keepdim=True)
+    return (shifted - (rest + (is_peak.sum(axis, keepdim=True) - 1)).log1p()).to(x.dtype)
+
+
 def _hardmax(x: Tensor, axis: int) -> Tensor:
     return singe.zeros_like(x).scatter(axis, x.argmax(axis, keepdim=True), 1)
 
@@ -85,5 +96,5 @@ def _along_an_axis(op_type: str, function: Callable[[Tensor, int], Tensor]) -> N
 
 
 _along_an_axis("Softmax", singe.softmax)
-_along_an_axis("LogSoftmax", singe.log_softmax)
+_along_an_axis("LogSoftmax", lambda x, axis: _log_softmax(x, axis=axis) if x.numel() else x)
 _along_an_axis("Hardmax", _hardmax)

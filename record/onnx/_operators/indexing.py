@@ -44,10 +44,6 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
 def _scattered(x: Tensor, axis: int, indices: Tensor, updates: Tensor, reduction: str) -> Tensor:
     if reduction == "none":
         return x.scatter(axis, indices, updates)
-    if reduction == "mean" and not x.is_floating_point():
-        sums = x.long().scatter_add(axis, indices, updates.long())
-        counts = singe.ones_like(sums).scatter_add(axis, indices, singe.ones_like(indices))
-        return sums.div(counts, rounding_mode="trunc").to(x.dtype)
     return x.scatter_reduce(axis, indices, updates, _REDUCTIONS[reduction])
 
 

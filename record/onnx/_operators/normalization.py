@@ -4,6 +4,7 @@ from typing import Any
 
 import singe
 from singe import Tensor
+from singe._engine.dtypes import wide
 from singe.nn import functional as F
 from singe.record.onnx._operators.shape import padded
 from singe.record.onnx._registry import operator
@@ -67,6 +68,6 @@ def lp_norm(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
 def local_response_norm(
     x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:
-    squares = padded(x.square().movedim(1, -1), [((size - 1) // 2, size // 2)])
+    squares = padded(x.to(wide(x.dtype)).square().movedim(1, -1), [((size - 1) // 2, size // 2)])
     means = squares.unfold(-1, size, 1).mean(-1).movedim(-1, 1)
-    return x / (bias + alpha * means) ** beta
+    return (x / (bias + alpha * means) ** beta).to(x.dtype)

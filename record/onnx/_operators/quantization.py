@@ -68,9 +68,8 @@ def dequantize(
 
 @operator("DynamicQuantizeLinear")
 def dynamic_quantize(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """ONNX's function body would divide 0 by 0 for a tensor of zeros."""
     low, high = x.min().clamp(max=0), x.max().clamp(min=0)
-    scale = singe.where(high == low, 1, high - low) / 255
+    scale = singe.where(high == low, 1, (high - low) / 255)
     zero = _saturated((-low / scale).round(), singe.uint8)
     return quantize(x, scale, zero), scale, zero
 

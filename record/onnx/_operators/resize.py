@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class Grid(NamedTuple):
         return centers - 0.5
 
 
-def cubic(distance: Any, a: float) -> Any:
+def _cubic(distance: np.ndarray, a: float) -> np.ndarray:
     """Keys' kernel, at distances that are not negative."""
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
     far = a * (((distance - 5) * distance + 8) * distance - 4)
@@ -72,7 +72,7 @@ def _blended(size: int, grid: Grid, a: float | None, antialias: int, exclude_out
     reach = math.ceil((1 if a is None else 2) / sharpness)
     sources = np.floor(places).astype(np.int64) + np.arange(1 - reach, reach + 1)[:, None]
     distance = abs(sources - places) * sharpness
-    weights = np.maximum(1 - distance, 0) if a is None else cubic(distance, a)
+    weights = np.maximum(1 - distance, 0) if a is None else _cubic(distance, a)
     if exclude_outside:
         weights = weights * ((sources >= 0) & (sources < size))
     totals = weights.sum(0)

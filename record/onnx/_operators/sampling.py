@@ -9,22 +9,17 @@ from typing import Any, Literal
 import singe
 from singe import Tensor
 from singe._engine.dtypes import wide
+from singe.nn import functional as F
 from singe.record.onnx._operators.convolution import kernel_of
-from singe.record.onnx._operators.resize import cubic
 from singe.record.onnx._operators.windows import Windows
 from singe.record.onnx._registry import Ints, operator
 
 Tap = tuple[Tensor, Tensor]  # whole places along one axis, and their weights
 
 
-def _taps(places: Tensor, mode: str = "linear") -> list[Tap]:
-    if mode == "nearest":
-        return [(places.round(), singe.ones_like(places))]
+def _taps(places: Tensor) -> list[Tap]:
     below = places.floor()
-    part = places - below
-    if mode == "linear":
-        return [(below, 1 - part), (below + 1, part)]
-    return [(below + step, cubic((part - step).abs(), -0.75)) for step in (-1, 0, 1, 2)]
+    return [(below, below + 1 - places), (below + 1, places - below)]
 
 
 def _terms(x: Tensor, taps: Sequence[list[Tap]]) -> Iterator[Tensor]:
@@ -40,17 +35,6 @@ def _terms(x: Tensor, taps: Sequence[list[Tap]]) -> Iterator[Tensor]:
         yield pixels.take_along_dim(index[:, None], 2) * weight[:, None]
 
 
-def _sampled(x: Tensor, taps: Sequence[list[Tap]]) -> Tensor:
-    return functools.reduce(singe.add, _terms(x, taps))
-
-
-def _brought_inside(places: Tensor, size: int, padding_mode: str, align_corners: int) -> Tensor:
-    if padding_mode == "reflection" and size > 1:
-        low, span = (0, size - 1) if align_corners else (-0.5, size)
-        places = low + span - ((places - low) % (2 * span) - span).abs()
-    return places if padding_mode == "zeros" else places.clamp(0, size - 1)
-
-
 @operator("GridSample")
 def grid_sample(
     x: Tensor,
@@ -60,14 +44,10 @@ def grid_sample(
     padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
     align_corners: int = 0,
 ) -> Tensor:
-    kind, taps = mode.removeprefix("bi"), []
-    columns = grid.to(wide(grid.dtype)).flatten(1, -2).unbind(-1)[::-1]
-    for column, size in zip(columns, x.shape[2:], strict=True):
-        places = (column + 1) / 2 * (size - 1) if align_corners else ((column + 1) * size - 1) / 2
-        edges = (size, padding_mode, align_corners)
-        places = places if kind == "cubic" else _brought_inside(places, *edges)
-        taps.append([(_brought_inside(at, *edges), share) for at, share in _taps(places, kind)])
-    return _sampled(x, taps).unflatten(2, grid.shape[1:-1]).to(x.dtype)
+    kind = {"linear": "bilinear", "cubic": "bicubic"}.get(mode, mode)
+    dtype = wide(singe.promote_types(x.dtype, grid.dtype))
+    result = F.grid_sample(x.to(dtype), grid.to(dtype), kind, padding_mode, bool(align_corners))
+    return result.to(x.dtype)
 
 
 @operator("DeformConv")
@@ -92,7 +72,8 @@ def deform_conv(
         start = steps[windows.rank + axis] * windows.strides[axis] - before
         usual = start + steps[axis] * windows.dilations[axis]
         taps.append(_taps(offsets[:, :, axis].flatten(1).to(wide(x.dtype)) + usual.flatten()))
-    columns = _sampled(x.reshape(images, -1, *x.shape[2:]), taps).to(x.dtype)
+    terms = _terms(x.reshape(images, -1, *x.shape[2:]), taps)
+    columns = functools.reduce(singe.add, terms).to(x.dtype)
     if mask is not None:
         columns = columns * mask.reshape(images, 1, -1)
     columns = columns.reshape(len(x), group, -1, math.prod(sizes))

@@ -60,7 +60,7 @@ def concat(tensors: Tensors, *, axis: int, new_axis: int = 0) -> Tensor:
     return (singe.stack if new_axis else singe.cat)(tensors, axis)
 
 
-@operator("Optional")
+@operator("Optional", takes_any_dtype=True)
 def optional(value: Value = None, *, type: Any = None) -> tuple[Value]:
     return (value,)
 

@@ -12,12 +12,12 @@ from singe.record.onnx._registry import Ints, operator
 from singe.record.onnx._values import Host, on_host
 
 
-@operator("Shape")
+@operator("Shape", takes_any_dtype=True)
 def shape(x: Tensor | Host, *, start: int = 0, end: int | None = None) -> Host:
     return on_host(tuple(x.shape[start:end]))
 
 
-@operator("Size")
+@operator("Size", takes_any_dtype=True)
 def size(x: Tensor | Host) -> Host:
     return on_host(math.prod(x.shape))
 
@@ -121,9 +121,10 @@ def pad(
         raise ValueError(f"{len(axes)} axes need {2 * len(axes)} pads, not {list(pads)}")
     for axis, before, after in zip(axes, pads, pads[len(axes) :]):
         sides[axis] = before, after
-    if mode == "constant":
-        return padded(x, sides, value)
-    x = padded(x, [(min(before, 0), min(after, 0)) for before, after in sides])
+    cuts = [(min(before, 0), min(after, 0)) for before, after in sides]
+    if mode == "constant":  # a cut may reach into what the other side adds
+        return padded(padded(x, [(max(a, 0), max(b, 0)) for a, b in sides], value), cuts)
+    x = padded(x, cuts)
     for axis, (before, after) in enumerate(sides):
         if max(before, after) > 0:
             length = x.shape[axis]

@@ -3,37 +3,33 @@
 import math
 
 import singe
-from singe import Tensor, nn
+from singe import Tensor
 from singe._engine.composite import composite
-from singe.models.whisper._options import DecodingOptions
-from singe.models.whisper._search import Layout, Search, Text, likeliest
-from singe.models.whisper._tokenizer import Tokenizer
+from singe.models.whisper._search import Search, Setup, Text
 
 
 class BeamSearch(Search):
     """A clip's rows are its likeliest unfinished texts. The best that has ended is kept aside."""
 
-    def __init__(self, decoder: nn.Module, tokenizer: Tokenizer, layout: Layout) -> None:
-        super().__init__(decoder, tokenizer, layout)
-        batch = len(self.audio)
-        self.penalties = self.logprob.new_zeros(layout.capacity)  # by length
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        batch, lengths = len(self.audio), range(setup.capacity)
+        self.penalties = self.logprob.new_tensor([*map(self.options.penalty, lengths)])
         self.still_wanted = self.count.new_zeros(batch, 1)  # how many more texts have to end
-        self.winner = self.tokens.new_zeros(batch, layout.capacity)
+        self.winner = self.tokens.new_zeros(batch, setup.capacity)
         self.winner_logprob = self.logprob.new_zeros(batch, 1)
         self.winner_rank = self.logprob.new_zeros(batch, 1)
 
-    def reset(self, options: DecodingOptions) -> None:
-        beams = self.layout.group
-        # The beams start alike, so only the first may branch.
-        self.logprob.copy_([[-math.inf if row % beams else 0] for row in range(len(self.last))])
-        self.penalties.copy_([options.penalty(length) for length in range(self.layout.capacity)])
-        self.still_wanted.fill_(round(beams * (options.patience or 1)))
+    def reset(self) -> None:
+        self.logprob.fill_(-math.inf)
+        self.logprob[:: self.group] = 0  # the beams start alike, so only the first may branch
+        self.still_wanted.fill_(round(self.group * (self.options.patience or 1)))
         self.winner.fill_(self.tokenizer.eot)
         self.winner_logprob.fill_(-math.inf)
         self.winner_rank.fill_(-math.inf)
 
     def choose(self, logits: Tensor) -> Tensor:
-        batch, beams, eot = len(self.audio), self.layout.group, self.tokenizer.eot
+        batch, beams, eot = len(self.audio), self.group, self.tokenizer.eot
         totals = self.logprob + logits.log_softmax(1)
         is_eot = singe.arange(logits.shape[1], device=logits.device) == eot
         kept, places = _largest(totals.masked_fill(is_eot, -math.inf).view(batch, -1), count=beams)
@@ -60,11 +56,11 @@ class BeamSearch(Search):
     def has_ended(self) -> bool:
         return bool((self.still_wanted.numpy() <= 0).all())
 
-    def best(self, options: DecodingOptions) -> list[Text]:
+    def best(self) -> list[Text]:
         winners = self.texts(self.winner, self.winner_logprob)
         # Where the steps ran out first, the unfinished texts compete too.
         return [
-            likeliest([winner, *unfinished] if wanted > 0 else [winner], options)
+            self.likeliest([winner, *unfinished] if wanted > 0 else [winner])
             for winner, unfinished, (wanted,) in zip(
                 winners, self.rows_by_clip(), self.still_wanted.tolist()
             )

@@ -6,6 +6,7 @@ import contextlib
 import math
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import singe
@@ -13,7 +14,7 @@ from singe import Tensor, nn
 from singe.models.whisper._beams import BeamSearch
 from singe.models.whisper._languages import language_code
 from singe.models.whisper._options import DecodingOptions, DecodingResult
-from singe.models.whisper._search import Layout, Sampling, Search
+from singe.models.whisper._search import Sampling, Search, Setup
 
 if TYPE_CHECKING:
     from singe.models.whisper._model import Whisper
@@ -80,15 +81,13 @@ def decode(
     steps = options.sample_len or model.dims.n_text_ctx // 2
     starts = [_start(model, *clip, steps, options) for clip in zip(languages, prompts)]
     needed = max(map(len, starts)) + steps
-    layout = Layout(
-        audio._spec,
-        group=options.beam_size or options.best_of or 1,
-        capacity=min(math.ceil(needed / _CAPACITY_STEP) * _CAPACITY_STEP, model.dims.n_text_ctx),
-        has_timestamps=not options.without_timestamps,
-        is_random=options.temperature > 0,
-    )
-    with _search(model, BeamSearch if options.beam_size else Sampling, layout) as search:
-        texts = search.run(audio, starts, steps, options)
+    capacity = min(math.ceil(needed / _CAPACITY_STEP) * _CAPACITY_STEP, model.dims.n_text_ctx)
+    suppressed = () if options.suppress_tokens is None else tuple(options.suppress_tokens)
+    shared = replace(options, language=None, prompt=None, suppress_tokens=suppressed)
+    with _search(
+        model, Setup(model.decoder, model.tokenizer, shared, audio._spec, capacity)
+    ) as search:
+        texts = search.run(audio, starts, steps)
         no_speech = search.no_speech_prob.tolist()
     if not all(math.isfinite(text.logprob) for text in texts):
         raise ValueError("Whisper's logits are not finite; check its input, or use float32")
@@ -126,13 +125,12 @@ def prompt_tokens(model: Whisper, prompt: Prompt) -> list[int]:
 
 
 @contextlib.contextmanager
-def _search(model: Whisper, kind: type[Search], layout: Layout) -> Iterator[Search]:
+def _search(model: Whisper, setup: Setup) -> Iterator[Search]:
     """The model's idle search if that fits, or a new one. No two threads get the same."""
-    decoder = model.decoder
-    wanted = (kind, layout, model.tokenizer, decoder.positional_embedding.dtype, *decoder.modules())
+    wanted = (setup, model.decoder.positional_embedding.dtype, *model.decoder.modules())
     key, search = _idle.pop(model, (None, None))
     if search is None or key != wanted:
         del search  # before the new one takes its memory
-        search = kind(decoder, model.tokenizer, layout)
+        search = BeamSearch(setup) if setup.options.beam_size else Sampling(setup)
     yield search
     _idle[model] = wanted, search

@@ -92,7 +92,7 @@ def hand_over(source, target):
     file = io.BytesIO()
     source.lib.save([source.optimizer.state_dict(), [p.detach() for p in source.params]], file)
     file.seek(0)
-    state, params = target.lib.load(file)
+    state, params = target.lib.load(file, map_location="cpu")
     target.optimizer.load_state_dict(state)
     for param, saved in zip(target.params, params):
         param.data.copy_(saved)

@@ -1,6 +1,7 @@
 """Initializers. Each fills a tensor in place, unseen by autodiff, and returns it."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -159,7 +160,7 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     if filters % groups:
         raise ValueError(f"{filters} filters don't make {groups} groups")
     values = np.zeros(tensor.shape)
-    centre = [size // 2 for size in kernel]
+    centre: list[Any] = [size // 2 for size in kernel]
     values[:, :, *centre] = np.tile(np.eye(filters // groups, channels), (groups, 1))
     return _fill(tensor, values)
 

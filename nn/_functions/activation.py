@@ -37,16 +37,13 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return _gelu(input, is_exact=approximate == "none")
 
 
-def _twice_normal_cdf(x: Tensor, is_exact: bool) -> Tensor:
-    if is_exact:
-        return 1 + (x * math.sqrt(0.5)).erf()
-    return 1 + (_TANH_SCALE * x * (1 + _TANH_CUBIC * x * x)).tanh()
-
-
 @composite
 def _gelu(input: Tensor, *, is_exact: bool) -> Tensor:
     x = input.to(wide(input.dtype))
-    return (0.5 * x * _twice_normal_cdf(x, is_exact)).to(input.dtype)
+    if is_exact:
+        return (x * (0.5 + 0.5 * (x * math.sqrt(0.5)).erf())).to(input.dtype)
+    inner = x * (2 * _TANH_SCALE + 2 * _TANH_SCALE * _TANH_CUBIC * x * x)
+    return (x * inner.sigmoid()).to(input.dtype)  # (1 + tanh(u)) / 2 is sigmoid(2 * u)
 
 
 @fused
@@ -71,7 +68,9 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 
 @fused
-def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+def leaky_relu(
+    input: Tensor, negative_slope: float | Tensor = 0.01, inplace: bool = False
+) -> Tensor:
     """x where it is positive, and otherwise x times `negative_slope`."""
     return where(input > 0, input, input * negative_slope)
 

@@ -13,7 +13,7 @@ from singe._engine.dtypes import wide
 from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.value import Shape
 from singe._ops.arguments import per_axis
-from singe.nn._functions.formula import check_rank, named
+from singe.nn._functions.formula import check_rank, pooling
 from singe.nn._functions.resampling import Taps, resample
 
 __all__ = [
@@ -43,7 +43,7 @@ def _average_pooling(rank: int) -> Callable[..., Tensor]:
             raise DtypeError("it takes floats; cast with .float()").naming(pool.__name__, input)
         return average_to(input, _sizes(input, output_size, rank))
 
-    return named(f"adaptive_avg_pool{rank}d", pool)
+    return pooling("adaptive_avg_pool", rank, pool)
 
 
 def _max_pooling(rank: int) -> Callable[..., Any]:
@@ -52,7 +52,7 @@ def _max_pooling(rank: int) -> Callable[..., Any]:
         results = _adaptive_max(input, sizes=_sizes(input, output_size, rank))
         return results if return_indices else results[0]
 
-    return named(f"adaptive_max_pool{rank}d", pool)
+    return pooling("adaptive_max_pool", rank, pool)
 
 
 adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(_average_pooling, (1, 2, 3))

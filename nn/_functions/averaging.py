@@ -11,7 +11,7 @@ from singe._engine.dtypes import wide
 from singe._engine.errors import DtypeError, ShapeError
 from singe._ops.arguments import per_axis
 from singe._primitives.indexed import scatter
-from singe.nn._functions.formula import check_rank, named
+from singe.nn._functions.formula import check_rank, named, pooling
 from singe.nn._functions.pooling import Pool, Sizes, max_pool1d, max_pool2d, max_pool3d, pool_for
 from singe.nn._functions.reduction import check_same_shape
 
@@ -37,7 +37,7 @@ def _average_pooling(rank: int) -> Callable[..., Tensor]:
         pool = pool_for(input, rank, ceil_mode, kernel_size, stride, padding, 1)
         return _avg_pool(input, pool=pool, with_padding=count_include_pad, divisor=divisor_override)
 
-    return named(f"avg_pool{rank}d", avg_pool)
+    return pooling("avg_pool", rank, avg_pool)
 
 
 avg_pool1d, avg_pool2d, avg_pool3d = map(_average_pooling, (1, 2, 3))

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from singe import Tensor
-from singe._engine.autocast import narrowed
-from singe._engine.composite import composite
+from singe._engine.composite import product
 from singe._engine.dispatch import apply
 from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.value import Shape
@@ -12,6 +11,7 @@ from singe._ops.arguments import per_axis
 from singe._primitives.assembly import Paste
 from singe._primitives.conv import Conv, ConvImage, Geometry
 from singe._primitives.views import Slice
+from singe.nn._functions.formula import named
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
@@ -37,10 +37,9 @@ def _convolution(rank: int) -> Callable[..., Tensor]:
         `padding` is sizes, "valid" or "same".
         """
         moves = (_hashable(stride), _hashable(padding), _hashable(dilation))
-        return _conv(*narrowed(input, weight, bias), rank=rank, moves=moves, groups=groups)
+        return _conv(input, weight, bias, rank=rank, moves=moves, groups=groups)
 
-    conv.__name__ = conv.__qualname__ = f"conv{rank}d"
-    return conv
+    return named(f"conv{rank}d", conv)
 
 
 def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
@@ -55,15 +54,12 @@ def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
         dilation: Sizes = 1,
     ) -> Tensor:
         """The transpose of a convolution, with the filters (C, K / groups, ...)."""
-        named = {"stride": stride, "padding": padding, "dilation": dilation}
-        moves = tuple(per_axis(sizes, rank, name) for name, sizes in named.items())
+        given = {"stride": stride, "padding": padding, "dilation": dilation}
+        moves = tuple(per_axis(sizes, rank, name) for name, sizes in given.items())
         extra = per_axis(output_padding, rank, "output_padding")
-        return _conv_transpose(
-            *narrowed(input, weight, bias), moves=moves, extra=extra, groups=groups
-        )
+        return _conv_transpose(input, weight, bias, moves=moves, extra=extra, groups=groups)
 
-    conv_transpose.__name__ = conv_transpose.__qualname__ = f"conv_transpose{rank}d"
-    return conv_transpose
+    return named(f"conv_transpose{rank}d", conv_transpose)
 
 
 conv1d, conv2d, conv3d = (_convolution(rank) for rank in (1, 2, 3))
@@ -93,7 +89,7 @@ def same_padding(kernel: Shape, dilation: Shape) -> list[tuple[int, int]]:
     return [(total // 2, total - total // 2) for total in totals]
 
 
-@composite
+@product
 def _conv(
     x: Tensor,
     weight: Tensor,
@@ -120,7 +116,7 @@ def _conv(
     return _finished(name, apply(Conv(geometry), image, weight), bias, x)
 
 
-@composite
+@product
 def _conv_transpose(
     x: Tensor,
     weight: Tensor,

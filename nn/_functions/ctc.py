@@ -59,12 +59,8 @@ def ctc_loss(
 
 def _lengths(name: str, lengths: Lengths, batch: int, longest: int) -> np.ndarray:
     counts = np.asarray(lengths).ravel()
-    if (
-        len(counts) != batch
-        or counts.dtype.kind not in "iu"
-        or any(counts < 0)
-        or any(counts > longest)
-    ):
+    fits = counts.dtype.kind in "iu" and all(counts >= 0) and all(counts <= longest)
+    if len(counts) != batch or not fits:
         raise ValueError(f"{name} must be {batch} integers from 0 to {longest}, not {counts}")
     return counts.astype(np.int64)
 

@@ -81,6 +81,12 @@ def named(name: str, function: Function) -> Function:
     return function
 
 
+def pooling(name: str, rank: int, function: Function) -> Function:
+    """The pooling function of one rank. As in PyTorch, the CPU's autocast widens volumes."""
+    function = named(f"{name}{rank}d", function)
+    return float32_in_autocast("cpu")(function) if rank == 3 else function
+
+
 def check_rank(name: str, x: Tensor, *ranks: int) -> None:
     """Refuse a tensor whose number of axes is none of `ranks`."""
     if x.ndim not in ranks:

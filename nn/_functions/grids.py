@@ -7,6 +7,7 @@ import singe
 from singe import Tensor, where
 from singe._engine.dispatch import apply
 from singe._engine.errors import ShapeError
+from singe._primitives.base import replaced
 from singe._primitives.indexed import Gather
 from singe.nn._functions.formula import check_choice, float32_in_autocast, fused
 from singe.nn._functions.interpolation import cubic_pieces
@@ -49,12 +50,8 @@ def grid_sample(
     rank = input.ndim - 2
     check_choice("mode", mode, "bilinear", "nearest", *["bicubic"] * (rank == 2))
     check_choice("padding_mode", padding_mode, "zeros", "border", "reflection")
-    fits = (
-        grid.ndim == input.ndim
-        and rank in (2, 3)
-        and (len(grid), grid.shape[-1]) == (len(input), rank)
-    )
-    if not fits or 0 in input.shape[2:]:
+    fits = grid.shape[:1] == input.shape[:1] and grid.shape[rank + 1 :] == (rank,)
+    if rank not in (2, 3) or not fits or 0 in input.shape[2:]:
         reason = "it takes (N, C, H, W) with (N, H', W', 2), or (N, C, D, H, W) with (N, ..., 3)"
         raise ShapeError(reason).naming("grid_sample", input, grid)
     points = grid.flatten(1, -2)
@@ -65,12 +62,7 @@ def grid_sample(
         options = (size, mode, padding_mode, bool(align_corners))
         places, weights = _taps(points[..., rank - 1 - axis], *options)
         # Each axis gets its own axis of taps, so that broadcasting forms all the corners.
-        shape = (
-            len(grid),
-            1,
-            *(places.shape[1] if a == axis else 1 for a in range(rank)),
-            points.shape[1],
-        )
+        shape = (len(grid), 1, *replaced((1,) * rank, axis, places.shape[1]), points.shape[1])
         within = (places >= 0) & (places < size)
         flat = flat * size + where(within, places, 0).long().view(shape)
         weight, is_inside = weight * weights.view(shape), is_inside & within.view(shape)

@@ -48,7 +48,7 @@ def interpolate(
     if size is not None:
         new = per_axis(size, len(old), "size")
     else:
-        factors = np.ravel(scale_factor).tolist()
+        factors = np.asarray(scale_factor, float).ravel().tolist()
         if len(factors) not in (1, len(old)):
             raise ValueError(f"scale_factor takes 1 or {len(old)} numbers, not {scale_factor}")
         factors *= len(old) // len(factors)

@@ -109,7 +109,7 @@ def _(grad: Tensor, input: Tensor, weight: Tensor | None, *_: Any, eps: float) -
     by_bias = grad.sum(axes, keepdim=True)
     by_weight = (grad * (x - mean)).sum(axes, keepdim=True) * inverse
     centered = grad - by_bias / count - (x - mean) * (by_weight * inverse / count)
-    by_input = centered * _affine(inverse, *_by_channel(input, weight), None)
+    by_input = centered * _affine(inverse, _by_channel(input, weight)[0], None)
     return by_input.to(input.dtype), by_weight.flatten(), by_bias.flatten()
 
 

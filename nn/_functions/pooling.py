@@ -3,7 +3,8 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import singe
 from singe import Tensor
@@ -15,13 +16,15 @@ from singe._engine.value import Shape
 from singe._ops.arguments import per_axis
 from singe._primitives.assembly import OverlapAdd, Paste
 from singe._primitives.views import Slice, Windows
+from singe.nn._functions.formula import pooling
 
 __all__ = ["max_pool1d", "max_pool2d", "max_pool3d"]
 
 Sizes = int | Sequence[int]
 
 
-class Pool(NamedTuple):
+@dataclass(frozen=True, eq=False)  # `pool_for` gives equal pools as one object
+class Pool:
     """Windows over the last axes of a tensor, as if it were padded."""
 
     windows: tuple[Windows, ...]
@@ -105,8 +108,7 @@ def _max_pooling(rank: int) -> Callable[..., Any]:
         values = _max_pool(input, pool=pool)
         return (values, _max_positions(input, pool=pool)) if return_indices else values
 
-    max_pool.__name__ = max_pool.__qualname__ = f"max_pool{rank}d"
-    return max_pool
+    return pooling("max_pool", rank, max_pool)
 
 
 max_pool1d, max_pool2d, max_pool3d = map(_max_pooling, (1, 2, 3))

@@ -26,7 +26,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     r = upscale_factor
     if input.ndim < 3 or r < 1 or input.shape[-3] % r**2:
         raise ShapeError(f"its channels must divide by {r} * {r}").naming("pixel_shuffle", input)
-    c, h, w = input.shape[-3] // r**2, *input.shape[-2:]
+    c, h, w = input.shape[-3] // r**2, input.shape[-2], input.shape[-1]
     return _reordered(input, (c, r, r, h, w), (0, 3, 1, 4, 2), (c, h * r, w * r))
 
 

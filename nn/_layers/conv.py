@@ -1,6 +1,7 @@
 """Convolution layers."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import singe
 from singe import Tensor
@@ -78,7 +79,7 @@ class _Conv(_Filters):
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """Subclasses written for PyTorch call this by name."""
-        padding = self.padding
+        padding: Any = self.padding
         if self.padding_mode != "zeros" and padding != "valid":
             is_same = padding == "same"
             sides = (

@@ -44,7 +44,8 @@ class _FromParts:
     dim: int | None
 
     def __call__(self, module: Module) -> Tensor:
-        return rescaled(*(getattr(module, f"{self.name}_{part}") for part in "gv"), self.dim)
+        length, direction = (getattr(module, f"{self.name}_{part}") for part in "gv")
+        return rescaled(length, direction, self.dim)
 
 
 def weight_norm(module: Layer, name: str = "weight", dim: int | None = 0) -> Layer:

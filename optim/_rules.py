@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import singe
 from singe import Tensor
-from singe._engine.aliasing import overwrite
 from singe._engine.composite import composite
 from singe._engine.dtypes import wide
 from singe._engine.modes import switched
@@ -83,12 +82,10 @@ class RuleOptimizer(Optimizer):
             tensors = [state[name] for name in names]
             operands += [param, param._grad, *tensors]
             targets += [param, *tensors]
-        results: Any = _update_all(
-            *update.numbers, *operands, rule=update.rule, counts=(len(update.numbers), len(names)),
-            flags=tuple(update.flags.items()), maximize=maximize,
+        _update_all.into(
+            targets, *update.numbers, *operands, rule=update.rule, maximize=maximize,
+            counts=(len(update.numbers), len(names)), flags=tuple(update.flags.items()),
         )  # fmt: skip
-        for target, result in zip(targets, results if len(targets) > 1 else [results]):
-            overwrite(target, result)
 
 
 @composite

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from singe._codegen.index import Bound, Index, Indices, Variable, flatten
 from singe._engine import dtypes
 from singe._engine.dtypes import Dtype
+from singe._engine.strides import extent
 from singe._engine.value import Number
 from singe._primitives.views import broadcast_source
 
@@ -24,6 +25,7 @@ _C_TYPES = {
     dtypes.bfloat16: "bfloat16", dtypes.float32: "float", dtypes.float64: "double",
     dtypes.complex64: "complex64",
 }  # fmt: skip
+_CACHED = 8192  # elements; loads from so few need no guard, and can then be shared
 
 
 def c_type(dtype: Dtype) -> str:
@@ -137,7 +139,9 @@ class Body:
 
     def load(self, place: Place, at: Indices) -> str:
         name, address = next(self.names), flatten(at, *place.layout)
-        self.lines.append(Access(name, place, address, self._guards if at else ()))
+        span = extent(place.spec.shape, place.layout)
+        is_harmless = len(span) <= _CACHED and address.low in span and address.high in span
+        self.lines.append(Access(name, place, address, () if is_harmless else self._guards))
         return name
 
     def store(self, place: Place, at: Indices, name: str) -> None:

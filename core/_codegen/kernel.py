@@ -49,6 +49,7 @@ class Kernel:
         return [argument for argument in self.arguments if isinstance(argument, Buffer)]
 
 
+_ON_CHIP = 32  # elements of a row that one thread keeps
 Tiler = Callable[[Nest], Tiling]
 
 
@@ -174,6 +175,19 @@ class _Template:
             return ["{", *inside, "}"]
         tiling, size = self.tiling, self.signature.size
         start, stop = "rank", size(self.reduced_count)
+        rounds = -(-self.reduced_count // tiling.reduced_threads)
+        if tiling.has_vectors and tiling.splits == 1 and rounds * tiling.lanes <= _ON_CHIP:
+            # Unrolled, so that every load starts at once, and later phases find it in a register.
+            is_exact = self.reduced_count % tiling.reduced_threads == 0
+            step = f"const counter step = rank + round * {tiling.reduced_threads};"
+            body = ["{" if is_exact else f"if (step < {stop}) {{", *inside, "}"]
+            return [
+                "UNROLL_FULLY",
+                f"for (int round = 0; round < {rounds}; ++round) {{",
+                step,
+                *body,
+                "}",
+            ]
         if tiling.splits > 1:
             rounds = -(-self.reduced_count // (tiling.splits * tiling.reduced_threads))
             share = size(rounds * tiling.reduced_threads)

@@ -81,6 +81,7 @@ INLINE int64 checked_index(int64 index, int64 size, bool wraps, bool is_read, in
 
 template <class T> INLINE T maximum(T a, T b) { return a > b || a != a ? a : b; }
 template <class T> INLINE T minimum(T a, T b) { return a < b || a != a ? a : b; }
+template <class T> INLINE T rectified(T a) { return maximum(a, T(0)); }
 template <class T> INLINE T absolute(T a) { return a <= 0 ? 0 - a : a; }
 template <class T> INLINE T invert(T a) { return ~a; }
 INLINE bool invert(bool a) { return !a; }

@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
-from singe._engine.dispatch import apply, wrap
+from singe._engine.dispatch import apply, evaluate, with_history, wrap
 from singe._engine.handle import Handle
 from singe._engine.history import Edge, Leaf
 from singe._engine.modes import modes, switched
-from singe._engine.op import Call, checked
+from singe._engine.op import Call
 from singe._engine.value import Value
 
 if TYPE_CHECKING:
@@ -29,11 +29,6 @@ class Storage:
     def __init__(self, value: Value) -> None:
         self.value = value
         self.version = 0
-
-    def replace(self, value: Value) -> None:
-        _note_write(self.value, value)
-        self.value = value
-        self.version += 1
 
 
 class Root:
@@ -71,7 +66,9 @@ class Alias:
         storage, depth = self.storage, self.root.depth
         root = _put_back(self._root_tensor(), self.cuts[depth:], new)
         whole = _put_back(wrap(storage.value), self.cuts[:depth], wrap(root._current()))
-        storage.replace(whole._value)
+        old, storage.value, storage.version = storage.value, whole._value, storage.version + 1
+        if whole._value.tape is not None:
+            whole._value.tape.note_write(old, whole._value)
         return root._edge
 
     def _root_tensor(self) -> Tensor:
@@ -81,9 +78,10 @@ class Alias:
 
 def view(op: View, tensor: Tensor) -> Tensor:
     """Apply `op`, and tie the result to `tensor` so that each sees the other's writes."""
-    result = apply(op, tensor)
-    parent = _alias_of(tensor)
-    cuts = (*parent.cuts, checked(op, tensor._value.spec))
+    call, *rest = evaluate(op, (tensor,))
+    (result,) = with_history(call, *rest)  # type: ignore[arg-type]
+    parent = tensor._alias or _alias_of(tensor)
+    cuts = (*parent.cuts, call)
     root = parent.root if modes.grad else Root(None, len(cuts))
     result._alias = Alias(parent.storage, root, cuts)
     return result
@@ -126,16 +124,27 @@ def write(target: Tensor, new: Tensor) -> None:
 
 def overwrite(target: Tensor, new: Tensor) -> None:
     """Like `write`, but unseen by autodiff, as for a parameter's update."""
-    alias, value = target._alias, new._current()
-    if alias is None:
-        _note_write(target._value, value)
-        target._value = value
-    elif alias.cuts:
-        with switched(grad=False):
-            alias.write_back(new)  # `target` is cut again on its next read, which may never come
-    else:
-        alias.storage.replace(value)
-        target._value, target._edge, alias.version = value, alias.root.edge, alias.storage.version
+    overwrite_all([target], [new._current()])
+
+
+def overwrite_all(targets: Sequence[Tensor], values: Sequence[Value]) -> None:
+    for target, value in zip(targets, values):
+        alias = target._alias
+        if alias is None:
+            old, target._value = target._value, value
+        elif alias.cuts:
+            with switched(grad=False):
+                alias.write_back(
+                    wrap(value)
+                )  # `target` is cut again on its next read, if one comes
+            continue
+        else:
+            storage = alias.storage
+            old, storage.value, target._value = storage.value, value, value
+            alias.version = storage.version = storage.version + 1
+            target._edge = alias.root.edge
+        if value.tape is not None:
+            value.tape.note_write(old, value)
 
 
 def _alias_of(tensor: Tensor) -> Alias:
@@ -156,8 +165,3 @@ def _put_back(base: Tensor, cuts: Sequence[Call], new: Tensor) -> Tensor:
     first = cast("View", cuts[0].op)
     inner = _put_back(apply(first, base), cuts[1:], new) if cuts[1:] else new
     return first.put_back(base, inner)
-
-
-def _note_write(old: Value, new: Value) -> None:
-    if new.tape is not None:
-        new.tape.note_write(old, new)

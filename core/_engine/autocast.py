@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from singe._engine import dtypes
@@ -45,13 +46,15 @@ class autocast(switched):
         return super().__enter__()
 
 
-def narrowed(*tensors: Any) -> tuple[Any, ...]:
+def narrowed(*tensors: Any) -> Sequence[Any]:
     """The operands of a product (tensors or None), in autocast's dtype if it is on."""
     dtype = modes.autocast and modes.autocast.get(tensors[0].device.type)
-    if dtype is None:
-        return tensors
+    return tensors if dtype is None else cast_all(tensors, dtype)  # type: ignore[arg-type]
+
+
+def cast_all(tensors: Sequence[Any], dtype: Dtype) -> Sequence[Any]:
     eligible = (dtypes.float32, *dtypes.HALVES)
-    return tuple(t.to(dtype) if t is not None and t.dtype in eligible else t for t in tensors)
+    return [t.to(dtype) if t is not None and t.dtype in eligible else t for t in tensors]
 
 
 def widened(tensor: Tensor) -> Tensor:

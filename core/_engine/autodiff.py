@@ -28,26 +28,20 @@ def gradients(
     create_graph: bool = False,
 ) -> dict[Edge, Tensor]:
     """The gradients that flow from `seeds` to each target that they reach (None: to every leaf)."""
-    origins = _upstream(edge for edge, _ in seeds)
-    if targets is None:
-        targets = [(origin, 0) for origin in origins if type(origin) is Leaf]
-        steps = [origin for origin in origins if type(origin) is Step]
-    else:
-        origins, steps = _leading_to(targets, origins)
-    if any(step.inputs is None for step in steps):
-        raise RuntimeError(
-            "backward ran through this graph before, and freed its saved values; "
-            "pass retain_graph=True the first time"
-        )
     with switched(grad=create_graph, autocast=None):
-        if not create_graph and _is_one_entry(origins, steps):
-            found = Backward.record(seeds, targets, steps)
-        else:
-            found = _propagate(seeds, targets, origins, steps, release=not retain_graph)
-    if not retain_graph:
-        for step in steps:
-            step.release()
-    return found
+        found = None if create_graph else _as_one_entry(seeds, targets, retain_graph)
+        if found is not None:
+            return found
+        origins = _upstream(edge for edge, _ in seeds)
+        if targets is None:
+            targets = [(origin, 0) for origin in origins if isinstance(origin, Leaf)]
+        origins, steps = _leading_to(targets, origins)
+        if any(step.inputs is None for step in steps):
+            raise RuntimeError(
+                "backward ran through this graph before, and freed its saved values; "
+                "pass retain_graph=True the first time"
+            )
+        return _propagate(seeds, targets, origins, steps, release=not retain_graph)
 
 
 def accumulate(tensor: Tensor, grad: Tensor) -> None:
@@ -71,7 +65,11 @@ def _upstream(edges: Iterable[Edge]) -> list[Origin]:
             if edge is not None and edge[0] not in seen:
                 seen[edge[0]] = None
                 origins.append(edge[0])
-    return sorted(origins, key=lambda origin: origin.time, reverse=True)
+    return sorted(origins, key=_latest_first)
+
+
+def _latest_first(origin: Origin) -> int:
+    return -origin.time
 
 
 def _leading_to(
@@ -128,14 +126,14 @@ def _propagate(
 def _step_gradients(
     step: Step, needed: Sequence[bool], grads: dict[int, Tensor]
 ) -> Sequence[Tensor | None]:
-    call, saved = step.call, step.inputs or {}
+    call, saved = step.call, iter(step.inputs or ())
     inputs = [
-        wrap(saved.get(position) or Value(spec, None), edge)
-        for position, (spec, edge) in enumerate(zip(call.inputs, step.edges))
+        wrap(next(saved) if is_saved else Value(spec, None), edge)
+        for spec, edge, is_saved in zip(call.inputs, step.edges, call.saves_inputs)
     ]
     values = step.outputs or [Value(spec, None) for spec in call.outputs]
     outputs = [
-        wrap(value, (step, position) if call.differentiable[position] else None)
+        wrap(value, (step, position) if position in call.differentiable else None)
         for position, value in enumerate(values)
     ]
     filled = [
@@ -154,72 +152,80 @@ def _fitted(grad: Tensor, spec: Spec) -> Tensor:
     return grad.sum_to_size(spec.shape).to(spec.dtype)
 
 
-def _is_one_entry(origins: Sequence[Origin], steps: Sequence[Step]) -> bool:
-    """Whether backward is a pure function of what is on the open tape."""
-    tape = steps[0].tape if steps else None
-    return (
-        tape is not None
-        and modes.graph is None
-        and (modes.tapes or {}).get(tape.device) is tape
-        and not tape.is_flushed
-        and all(step.tape is tape for step in steps)
-        and not any(origin.hooks for origin in origins)
-    )
+Link = tuple[int, int] | None  # an edge by position: the origin's number, and which of its results
 
 
-Link = tuple[int, int]  # an edge by position: the origin's number, and which of its results
+def _as_one_entry(
+    seeds: Seeds, targets: Collection[Edge] | None, retain_graph: bool
+) -> dict[Edge, Tensor] | None:
+    """Record backward as one entry if it is a pure function of the open tape; otherwise None."""
+    tape = modes.tapes.get(seeds[0][1].device) if modes.tapes and seeds else None
+    if tape is None or tape.is_flushed:
+        return None
+    root = Origin()
+    root.edges, root.hooks = [edge for edge, _ in seeds], None
+    origins, numbers, leaves = [root], {}, []
+    outline: list[tuple[Any, ...]] = []
+    for origin in origins:
+        if origin.hooks:
+            return None
+        if type(origin) is Leaf:
+            leaves.append((origin, 0))
+            outline.append(())
+            continue
+        if type(origin) is Step and (origin.tape is not tape or origin.inputs is None):
+            return None
+        links: list[Any] = [origin.entry]
+        for edge in origin.edges:
+            if edge is not None and edge[0] not in numbers:
+                numbers[edge[0]] = len(origins)
+                origins.append(edge[0])
+            links.append(edge and (numbers[edge[0]], edge[1]))
+        outline.append(tuple(links))
+    found: list[Edge] = leaves  # type: ignore[assignment]
+    if targets is not None:
+        reached = {edge for origin in origins for edge in origin.edges}
+        found = [edge for edge in dict.fromkeys(targets) if edge in reached]
+        origins = [*_leading_to(found, sorted(origins[1:], key=_latest_first))[1]]
+    if not found:
+        return None
+    ends = tuple([(numbers[origin], position, origin.spec(position)) for origin, position in found])
+    results = apply_all(Backward(tuple(outline), ends), [seed for _, seed in seeds])
+    if not retain_graph:
+        for origin in origins:
+            origin.release()
+    return dict(zip(found, results))
 
 
 @dataclass(frozen=True)
 class Backward(Op):
     """A whole backward pass as one entry on the tape, which is expanded when a plan is built.
 
-    Origins are numbered: first the steps, latest first, then the targets that are not steps.
+    `outline` has, for each origin, its entry on the tape and then its links, or nothing for a leaf.
+    The links of origin 0 lead to where the seeds go.
     """
 
-    steps: tuple[tuple[int, tuple[Link | None, ...]], ...]  # each one's tape entry and edges
-    seeds: tuple[Link | None, ...]
-    targets: tuple[Link, ...]
-    specs: tuple[Spec, ...]
+    outline: tuple[tuple[Any, ...], ...]
+    ends: tuple[tuple[int, int, Spec], ...]  # the link to each target, and its spec
     is_composite = True
 
-    @staticmethod
-    def record(seeds: Seeds, targets: Collection[Edge], steps: list[Step]) -> dict[Edge, Tensor]:
-        numbers: dict[Origin, int] = {step: number for number, step in enumerate(steps)}
-        reached = {edge for step in steps for edge in step.edges} | {edge for edge, _ in seeds}
-        found = [edge for edge in dict.fromkeys(targets) if edge in reached]
-        if not found:
-            return {}
-        for origin, _ in found:
-            numbers.setdefault(origin, len(numbers))
-
-        def links(edges: Iterable[Edge | None]) -> tuple[Any, ...]:
-            return tuple([(numbers[e[0]], e[1]) if e and e[0] in numbers else None for e in edges])
-
-        op = Backward(
-            tuple([(step.entry, links(step.edges)) for step in steps]),
-            links(edge for edge, _ in seeds),
-            links(found),
-            tuple([origin.spec(position) for origin, position in found]),
-        )
-        return dict(zip(found, apply_all(op, [seed for _, seed in seeds])))
-
     def infer(self, *seeds: Spec) -> tuple[Spec, ...]:
-        return self.specs
+        return tuple(spec for *_, spec in self.ends)
 
     def decompose(self, *seeds: Tensor) -> list[Tensor]:
         assert modes.graph is not None
         modes.graph.start_backward()
-        blanks = [wrap(Value(spec, None)) for spec in self.specs]
-        edges: dict[Link | None, Edge] = {
-            link: (Leaf(blank), 0) for link, blank in zip(self.targets, blanks)
+        blanks = [wrap(Value(spec, None)) for spec in self.infer()]
+        edges: dict[Link, Edge] = {
+            end[:2]: (Leaf(blank), 0) for end, blank in zip(self.ends, blanks)
         }
-        for number, (entry, links) in reversed(list(enumerate(self.steps))):
+        steps = sorted((row, number) for number, row in enumerate(self.outline) if row)
+        for (entry, *links), number in steps[1:]:
             call, inputs, outputs = modes.graph.entries[entry]
             step = Step(call, [edges.get(link) for link in links], inputs, outputs)
             edges.update({(number, position): (step, position) for position in range(len(outputs))})
-        targets = [edges[link] for link in self.targets]
-        sources = [(edges[link], seed) for link, seed in zip(self.seeds, seeds) if link]
+        sources = [(edges[n], seed) for n, seed in zip(self.outline[0][1:], seeds) if n in edges]
+        targets = [edges[end[:2]] for end in self.ends]
         found = gradients(sources, targets)
         return [
             found[edge] if edge in found else singe.zeros_like(blank)

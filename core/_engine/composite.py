@@ -5,12 +5,16 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import NoneType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 import singe
 from singe._engine import autodiff
+from singe._engine.aliasing import overwrite_all
+from singe._engine.autocast import cast_all
 from singe._engine.device import CPU
-from singe._engine.dispatch import apply_all, wrap
+from singe._engine.dispatch import apply_all, evaluate, wrap
+from singe._engine.dtypes import Dtype
 from singe._engine.handle import Handle
 from singe._engine.history import Leaf
 from singe._engine.modes import modes, switched
@@ -34,6 +38,8 @@ class composite(Generic[Arguments, Result]):
     no value and draws no random number, and autocast is off inside it.
     """
 
+    narrows = False
+
     def __init__(self, body: Callable[Arguments, Result]) -> None:
         self.body = body
         self.custom_gradient: Callable[..., Sequence[Any]] | None = None
@@ -49,10 +55,31 @@ class composite(Generic[Arguments, Result]):
         return function
 
     def __call__(self, *operands: Arguments.args, **statics: Arguments.kwargs) -> Result:
-        absent = tuple([operand is None for operand in operands])
-        op = Composite(self, tuple(statics.items()), absent)
-        results = op.call([operand for operand in operands if operand is not None])
+        results = self._op(operands, statics).call([x for x in operands if x is not None])
         return results[0] if len(results) == 1 else tuple(results)  # type: ignore[return-value]
+
+    def into(self, targets: Sequence[Tensor], *operands: Any, **statics: Any) -> None:
+        """Overwrite `targets` with the results, unseen by autodiff. No operand may be None."""
+        overwrite_all(targets, evaluate(self._op(operands, statics), operands)[3])
+
+    def _op(self, operands: Sequence[Any], statics: dict[str, Any]) -> Composite:
+        narrow = None
+        if self.narrows and modes.autocast:
+            narrow = modes.autocast.get(operands[0].device.type)
+        return _interned(self, narrow, *map(type, operands), **statics)
+
+
+class product(composite[Arguments, Result]):
+    """A composite of tensors and None, which autocast runs in 16 bits at no extra entries."""
+
+    narrows = True
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _interned(
+    function: composite[..., Any], narrow: Dtype | None, /, *types: type, **statics: Any
+) -> Composite:
+    return Composite(function, statics, [each is NoneType for each in types], narrow)
 
 
 class _SpecsOnly:
@@ -119,20 +146,21 @@ def _fresh_origin(tensor: Tensor) -> Tensor:
     return fresh
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Composite(Pure):
-    """One call of a `composite` function."""
+    """One way to call a `composite` function."""
 
     function: composite[..., Any]
-    statics: tuple[tuple[str, Any], ...]
-    absent: tuple[bool, ...]  # which arguments are None
+    statics: dict[str, Any]
+    absent: list[bool]  # which arguments are None
+    narrow: Dtype | None  # what autocast casts the operands to
 
     @property
     def name(self) -> str:
         return self.function.body.__name__.strip("_")
 
     def decompose(self, *operands: Any) -> Sequence[Tensor]:
-        results = self.function.body(*self._arguments(operands), **dict(self.statics))
+        results = self.function.body(*self._arguments(operands), **self.statics)
         return results if isinstance(results, tuple) else (results,)
 
     def _gains_nothing(self, operands: Sequence[Any]) -> bool:
@@ -144,12 +172,12 @@ class Composite(Pure):
         if self.function.custom_gradient is None:
             return super().pull_back(needed, grads, inputs)
         arguments = self._arguments(inputs)
-        found = self.function.custom_gradient(grads[0], *arguments, **dict(self.statics))
+        found = self.function.custom_gradient(grads[0], *arguments, **self.statics)
         padded = [*found, *[None] * (len(arguments) - len(found))]
         return [grad for grad, absent in zip(padded, self.absent) if not absent]
 
     def _arguments(self, operands: Sequence[Any]) -> list[Any]:
-        present = iter(operands)
+        present = iter(operands if self.narrow is None else cast_all(operands, self.narrow))
         return [None if absent else next(present) for absent in self.absent]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,8 @@ from singe._jit.tape import Tape
 if TYPE_CHECKING:
     from singe import Tensor
 
+_spec_of = operator.attrgetter("spec")
+
 
 def wrap(value: Value, edge: Edge | None = None) -> Tensor:
     """A new handle to `value`."""
@@ -37,51 +40,60 @@ def apply(op: Op, *operands: Any) -> Tensor:
 
 def apply_all(op: Op, operands: Sequence[Any]) -> list[Tensor]:
     """Like `apply`, for an op with any number of results."""
-    values, specs, edges = [], [], []
+    return with_history(*evaluate(op, operands))
+
+
+def evaluate(
+    op: Op, operands: Sequence[Any]
+) -> tuple[Call, list[Edge | None], list[Value], Sequence[Value]]:
+    """The call, its operands' edges and values, and the values of its results."""
+    values, edges = [], []
     for operand in operands:
         if isinstance(operand, Handle):
-            value = operand._value if operand._alias is None else operand._current()
+            alias = operand._alias
+            if alias is not None and alias.version != alias.storage.version:
+                alias.cut_again(operand)
+            values.append(operand._value)
             edges.append(operand._edge)
         elif type(operand) in NUMBER_SPECS:
-            value = Value(NUMBER_SPECS[type(operand)], operand)
+            values.append(Value(NUMBER_SPECS[type(operand)], operand))
             edges.append(None)
         else:
-            return apply_all(op, [_converted(op, each, operands) for each in operands])
-        values.append(value)
-        specs.append(value.spec)
+            return evaluate(op, [_converted(op, each, operands) for each in operands])
     try:
-        call = checked(op, *specs)
+        call = checked(op, *map(_spec_of, values))
     except DeviceError:
-        return apply_all(op, _with_scalars_moved(operands))
-    return with_history(call, edges, values, _run(call, values))
+        return evaluate(op, _with_scalars_moved(operands))
+    tape = modes.tapes and modes.tapes.get(call.device)
+    if not tape or tape.is_flushed:
+        return call, edges, values, _run(call, values)
+    return call, edges, values, tape.record(call, values)
 
 
 def with_history(
     call: Call, edges: Sequence[Edge | None], inputs: Sequence[Value], outputs: Sequence[Value]
 ) -> list[Tensor]:
     """Handles to the results of a call, from which gradients flow back along `edges`."""
-    if not (any(edges) and modes.grad and any(call.differentiable)):
-        return [wrap(value) for value in outputs]
+    if not (any(edges) and modes.grad and call.differentiable):
+        return list(map(wrap, outputs))
     step = Step(call, edges, inputs, outputs)
-    return [
-        wrap(value, (step, position) if call.differentiable[position] else None)
-        for position, value in enumerate(outputs)
-    ]
+    results = list(map(wrap, outputs))
+    for position in call.differentiable:
+        results[position]._edge = (step, position)
+    return results
 
 
 def _run(call: Call, values: list[Value]) -> Sequence[Value]:
+    """Where no tape is open for the call's device."""
     if modes.graph is not None:
         return modes.graph.record(call, values)
-    device, tapes = call.device, modes.tapes
-    if device is None:
+    if call.output.is_number:
         with np.errstate(all="ignore"):
             number = call.op.compute(call, *(value.data for value in values))
         return [Value(call.output, np.asarray(number, call.output.dtype).item())]
-    if tapes is None:
-        return device._backend.run_now(call, values)
-    tape = tapes.get(device)
-    if tape is None or tape.is_flushed:
-        tape = tapes[device] = Tape(device, modes.recompute)
+    if modes.tapes is None:
+        return call.device._backend.run_now(call, values)
+    tape = modes.tapes[call.device] = Tape(call.device, modes.recompute)
     return tape.record(call, values)
 
 

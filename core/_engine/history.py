@@ -7,12 +7,11 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from singe._engine.op import OUTPUT, Call
+from singe._engine.op import Call
 from singe._engine.value import Spec, Value
 
 if TYPE_CHECKING:
     from singe import Tensor
-    from singe._jit.tape import Tape
 
 Hook = Callable[["Tensor"], "Tensor | None"]
 _clock = itertools.count()
@@ -25,9 +24,13 @@ class Origin:
     edges: Sequence[Edge | None]
     hooks: dict[int, dict[int, Hook]] | None
     time: int  # later origins come first in backward
+    entry: int = -1  # on the tape that recorded it, if one did
 
     def spec(self, position: int) -> Spec:
         raise NotImplementedError
+
+    def release(self) -> None:
+        """Drop whatever was saved for backward."""
 
 
 Edge = tuple[Origin, int]  # an origin, and which of its results
@@ -65,19 +68,17 @@ class Step(Origin):
         self.edges = edges
         self.hooks = None
         self.time = next(_clock)
-        self.inputs: dict[int, Value] | None = {
-            position: inputs[position] for position in call.saved if position != OUTPUT
-        }
-        self.outputs = outputs if OUTPUT in call.saved else None
-        self.tape: Tape | None = outputs[0].tape
-        self.entry = len(self.tape.entries) - 1 if self.tape else -1
+        self.inputs: list[Value] | None = list(itertools.compress(inputs, call.saves_inputs))
+        self.outputs = outputs if call.saves_outputs else None
+        self.tape = tape = outputs[0].tape
+        self.entry = -1 if tape is None else len(tape.entries) - 1
 
     def spec(self, position: int) -> Spec:
         return self.call.outputs[position]
 
     def release(self) -> None:
         """Drop the saved values. A step that saved none can run again."""
-        if self.call.saved:
+        if self.inputs or self.outputs:
             self.inputs = self.outputs = None
 
     def __repr__(self) -> str:

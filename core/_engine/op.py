@@ -66,7 +66,16 @@ class Op:
 class Call:
     """An op with the specs of its operands and results. `checked` makes equal calls one object."""
 
-    __slots__ = ("device", "differentiable", "inputs", "op", "output", "outputs", "saved")
+    __slots__ = (
+        "device",
+        "differentiable",
+        "inputs",
+        "op",
+        "output",
+        "outputs",
+        "saves_inputs",
+        "saves_outputs",
+    )
 
     def __init__(self, op: Op, inputs: tuple[Spec, ...], outputs: tuple[Spec, ...]) -> None:
         self.op = op
@@ -74,15 +83,19 @@ class Call:
         self.outputs = outputs
         self.output = outputs[0]
         self.device: Device = self.output.device
-        self.differentiable = [dtypes.is_differentiable(spec.dtype) for spec in outputs]
-        self.saved = {
+        self.differentiable = [  # the positions of the results that can have a gradient
+            position
+            for position, spec in enumerate(outputs)
+            if dtypes.is_differentiable(spec.dtype)
+        ]
+        saved = {
             saved
             for position, spec in enumerate(inputs)
             if dtypes.is_differentiable(spec.dtype) and not spec.is_number
             for saved in op.saves(position)
         }
-        if op.saves_all:
-            self.saved.update(range(len(inputs)))
+        self.saves_outputs = OUTPUT in saved
+        self.saves_inputs = [op.saves_all or position in saved for position in range(len(inputs))]
 
     def __repr__(self) -> str:
         return f"{self.op.name}({', '.join(map(repr, self.inputs))})"

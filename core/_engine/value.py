@@ -27,6 +27,10 @@ class Size(tuple[int, ...]):
     def numel(self) -> int:
         return math.prod(self)
 
+    def __getitem__(self, key: Any) -> Any:
+        item = tuple.__getitem__(self, key)
+        return Size(item) if type(key) is slice else item
+
 
 class Spec:
     """A shape, a dtype and a device. Equal specs are one object, so they hash fast.

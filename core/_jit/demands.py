@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from singe._engine.op import Op
 from singe._engine.strides import Layout, channels_last, dense, row_major
 from singe._engine.value import Shape, Spec
 from singe._jit.graph import Node
 from singe._primitives.attention import Attention, AttentionGradient
+from singe._primitives.base import Fusible
 from singe._primitives.conv import Convolution
-from singe._primitives.matmul import Matmul
+from singe._primitives.indexed import Scatter
+from singe._primitives.matmul import Affine, Matmul
+from singe._primitives.reduce import Reduce
 from singe._primitives.views import Permute
 
 ALIGNMENT = 16  # bytes; tensor cores are several times slower on rows that start elsewhere
@@ -33,7 +37,12 @@ class Matrices(NamedTuple):
 
 
 def is_library_call(node: Node) -> bool:
-    return isinstance(node.op, Matmul | Convolution | Attention | AttentionGradient)
+    return node.op is not None and not is_generated(node.op)
+
+
+def is_generated(op: Op) -> bool:
+    """Whether our own kernels compute it."""
+    return isinstance(op, Fusible | Reduce | Scatter)
 
 
 def as_matrices(shape: Shape, layout: Layout) -> Matrices | None:
@@ -70,24 +79,29 @@ class Demands:
 
     def of_operands(self, node: Node) -> list[Demand]:
         specs = node.call.inputs
-        if isinstance(node.op, Matmul):
-            return [self._matrices(s.like((*node.spec.shape[:-2], *s.shape[-2:]))) for s in specs]
+        if isinstance(node.op, Matmul | Affine):
+            factors = [s.like((*node.spec.shape[:-2], *s.shape[-2:])) for s in specs[:2]]
+            return [*map(self._matrices, factors), *map(_row_major, specs[2:])]
         if isinstance(node.op, Convolution):
             return [_exactly(spec, channels_last(spec.shape)) for spec in specs]
-        return [*map(_heads, specs[:5]), *(_exactly(s, row_major(s.shape)) for s in specs[5:])]
+        if isinstance(node.op, Attention | AttentionGradient):
+            return [*map(_heads, specs[:5]), *map(_row_major, specs[5:])]
+        return [Demand(spec.shape, row_major(spec.shape), lambda layout: True) for spec in specs]
 
     def of_result(self, node: Node, readers: Sequence[Node]) -> Layout:
         shape = node.spec.shape
         if isinstance(node.op, Convolution):
             return channels_last(shape)
-        if isinstance(node.op, Matmul):
+        if isinstance(node.op, Matmul | Affine):
             # A weight's gradient is read transposed, so it is written so: that costs BLAS nothing.
             swap = (*range(len(shape) - 2), len(shape) - 1, len(shape) - 2)
-            if readers and all(reader.op == Permute(swap) for reader in readers):
+            if isinstance(node.op, Matmul) and {reader.op for reader in readers} == {Permute(swap)}:
                 return dense(shape, swap)
             return self.rows(node.spec)
-        is_statistics = isinstance(node.op, Attention) and node is not (node.siblings or ())[0]
-        return row_major(shape) if is_statistics else _heads(node.spec).preferred
+        is_mix = isinstance(node.op, Attention) and node is (node.siblings or ())[0]
+        if is_mix or isinstance(node.op, AttentionGradient):
+            return _heads(node.spec).preferred
+        return row_major(shape)
 
     def _matrices(self, spec: Spec) -> Demand:
         def accepts(layout: Layout) -> bool:
@@ -107,6 +121,10 @@ def _exactly(spec: Spec, wanted: Layout) -> Demand:
         return layout.strides == wanted.strides and _is_aligned(spec, layout.offset)
 
     return Demand(spec.shape, wanted, accepts)
+
+
+def _row_major(spec: Spec) -> Demand:
+    return _exactly(spec, row_major(spec.shape))
 
 
 def _heads(spec: Spec) -> Demand:

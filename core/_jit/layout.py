@@ -65,7 +65,7 @@ class Layouts:
                 self.pinned[node] = demands.of_result(node, readers[node])
             self.nodes.append(node)
         state = {
-            position: self._state(output, graph.inputs[replaced], in_place)
+            position: self._state(output, graph.inputs[~replaced], in_place)
             for position, (output, replaced) in enumerate(zip(graph.outputs, graph.program.writes))
             if replaced is not None
         }

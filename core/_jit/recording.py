@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import functools
+import gc
 from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
 from singe._engine.modes import modes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# A step's objects all die with it, by reference count. Python's collector would still scan them,
+# and every so often the whole heap, so it waits until there are this many.
+_OBJECTS_A_STEP = 200_000
 
 
 @overload
@@ -36,15 +41,20 @@ def jit(function: Any = None, *, recompute: bool = False) -> Any:
         if modes.tapes is not None:
             return function(*args, **kwargs)
         tapes = modes.tapes = {}
-        modes.recompute = recompute
+        modes.recompute, patience = recompute, gc.get_threshold()
+        if 0 < patience[0] < _OBJECTS_A_STEP:
+            gc.set_threshold(_OBJECTS_A_STEP, *patience[1:])
         try:
             return function(*args, **kwargs)
         finally:
             # After an exception too, so that what ran before it counts, as it would without jit.
             modes.tapes = None
-            for tape in tapes.values():
-                if not tape.is_flushed:
-                    tape.flush()
+            try:
+                for tape in tapes.values():
+                    if not tape.is_flushed:
+                        tape.flush()
+            finally:
+                gc.set_threshold(*patience)
 
     return jitted
 

@@ -9,7 +9,7 @@ from singe._engine.strides import Layout, extent
 from singe._engine.value import Spec
 from singe._jit.demands import Demands, is_library_call
 from singe._jit.fusion import ALIGNED, Fusion, Group
-from singe._jit.graph import Graph, Node
+from singe._jit.graph import Graph
 from singe._jit.layout import Layouts, Window
 from singe._jit.storage import Storage
 

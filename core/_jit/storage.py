@@ -12,12 +12,14 @@ from singe._jit.graph import Node
 from singe._jit.layout import Layouts
 from singe._primitives.assembly import Cat, OverlapAdd, Paste
 from singe._primitives.base import Fusible
+from singe._primitives.elementwise import Cast
 from singe._primitives.indexed import Gather
 from singe._primitives.reduce import Reduce
 from singe._primitives.views import Reshape
 
 _UNROLLED_TERMS = 27  # the most that a reduction across memory, such as a pool, unrolls
-_MOST_OPS = 200  # in one expression, which bounds compile time and recursion
+_MOST_OPS = 300  # in one expression, which bounds compile time
+_MOST_DEPTH = 100  # likewise, for Python's stack
 _MOST_READS = 40  # likewise, for a kernel's parameters
 _DEAR = 100  # an expression that costs more is not computed twice
 
@@ -27,6 +29,7 @@ class Expression(NamedTuple):
 
     costs: dict[Hashable, int]  # of each op, once for each different index that it is read at
     reads: frozenset[Node]
+    depth: int
 
     @property
     def cost(self) -> int:
@@ -86,33 +89,40 @@ class Storage:
 
     def _decide(self, node: Node, repeats: int) -> None:
         expression = self._expression(node)
-        while len(expression.costs) * repeats > _MOST_OPS or len(expression.reads) > _MOST_READS:
+        while _is_too_large(expression, repeats):
             inlined = [n for n in node.inputs if n in self._expressions and n not in self.stored]
             if not inlined:
                 break
-            self.stored.add(max(inlined, key=lambda each: len(self._expressions[each].costs)))
+            self.stored.add(max(inlined, key=lambda each: _bulk(self._expressions[each])))
             expression = self._expression(node)
         if repeats > 1 or _moves_index(node):
             ops = expression.costs.items()
             costs = {(node, n, key): cost for n in range(repeats) for key, cost in ops}
-            expression = Expression(costs, expression.reads)  # type: ignore[arg-type]
+            expression = expression._replace(costs=costs)  # type: ignore[arg-type]
         self._expressions[node] = expression
         if self._pays_to_store(node, expression):
             self.stored.add(node)
 
     def _expression(self, node: Node) -> Expression:
-        costs: dict[Hashable, int] = {node: node.op.cost if isinstance(node.op, Fusible) else 1}
+        costs: dict[Hashable, int] = {node: cost} if (cost := getattr(node.op, "cost", 1)) else {}
         reads: set[Node] = set()
+        depth = 0
         for operand in node.inputs:
             if operand in self.stored:
                 reads.add(operand)
             elif operand in self._expressions:
                 costs |= self._expressions[operand].costs
                 reads |= self._expressions[operand].reads
-        return Expression(costs, frozenset(reads))
+                depth = max(depth, self._expressions[operand].depth)
+        return Expression(costs, frozenset(reads), depth + 1)
 
     def _pays_to_store(self, node: Node, expression: Expression) -> bool:
         readers, size, cost = self._readers[node], node.spec.numel, expression.cost
+        if _widens(node):
+            return False  # its operand is smaller, and was judged by this node's readers
+        readers = {
+            r for each in readers for r in (self._readers[each] if _widens(each) else [each])
+        }
         if any(reader.spec.numel >= 2 * size for reader in readers if not _only_places(reader)):
             # Each element would be computed many times. One scalar is computed once a thread.
             return cost > (_DEAR // 4 if size == 1 or not expression.reads else 1)
@@ -125,6 +135,15 @@ class Storage:
         return cost > _DEAR or (kernels - 1) * (read - node.spec.nbytes) > node.spec.nbytes
 
 
+def _bulk(expression: Expression) -> int:
+    return len(expression.costs) + len(expression.reads) + expression.depth
+
+
+def _is_too_large(expression: Expression, repeats: int) -> bool:
+    ops, reads, depth = len(expression.costs) * repeats, len(expression.reads), expression.depth
+    return ops > _MOST_OPS or reads > _MOST_READS or depth > _MOST_DEPTH
+
+
 def _large(expression: Expression, size: int) -> Iterable[Node]:
     """The reads that don't just stay in cache."""
     return (node for node in expression.reads if 8 * node.spec.numel > size)
@@ -135,6 +154,10 @@ def _repeats(node: Node) -> int:
     if isinstance(node.op, Reduce):
         return node.op.count(node.inputs[0].spec)
     return node.op.overlap if isinstance(node.op, OverlapAdd) else 1
+
+
+def _widens(node: Node) -> bool:
+    return isinstance(node.op, Cast) and node.spec.nbytes > node.inputs[0].spec.nbytes
 
 
 def _only_places(node: Node) -> bool:

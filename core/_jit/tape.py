@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 # A call, then where each operand comes from: result n is n, input n is ~n, the next number is None.
 Entry = tuple[Any, ...]
 
+_slot_of = operator.attrgetter("slot")
+
 
 class Program(NamedTuple):
     """The structure of a tape, without its data: the key to a plan."""
@@ -24,7 +27,7 @@ class Program(NamedTuple):
     entries: tuple[Entry, ...]
     layouts: tuple[Layout, ...]  # of the inputs
     held: tuple[int, ...]  # the results that someone still holds
-    writes: tuple[int | None, ...]  # for each of those, the input that it replaces
+    writes: tuple[int | None, ...]  # for each of those, the slot of the input that it replaces
     settings: modes.Settings
     recompute: bool
 
@@ -46,7 +49,7 @@ class Tape:
         self.numbers: list[Any] = []
         self._slots: dict[int, int] = {}  # of the inputs, by id
         self._results: list[weakref.ref[Value]] = []  # weak, to learn which are still held
-        self._replaces: dict[int, int] = {}
+        self._replaces: dict[int, int | None] = {}
 
     def record(self, call: Call, values: Sequence[Value]) -> list[Value]:
         entry: list[Any] = [call]
@@ -64,33 +67,32 @@ class Tape:
                     slot = self._slots[id(data)] = ~len(self.inputs)
                     self.inputs.append(data)
                 entry.append(slot)
-        first = len(self._results)
-        outputs = [Value(spec, None, self, slot) for slot, spec in enumerate(call.outputs, first)]
-        self._results += map(weakref.ref, outputs)
+        outputs, results = [], self._results
+        for spec in call.outputs:
+            outputs.append(value := Value(spec, None, self, len(results)))
+            results.append(weakref.ref(value))
         self.numbers += numbers
         self.entries.append(tuple(entry))
         return outputs
 
     def note_write(self, old: Value, new: Value) -> None:
         """A handle moved from `old` to `new`, so `new` may take over the memory of an input."""
-        if old.tape is self:
-            replaced = self._replaces.pop(old.slot, None)
-        else:
-            slot = self._slots.get(id(old.data))
-            replaced = None if slot is None else ~slot
-        if replaced is not None:
-            self._replaces[new.slot] = replaced
+        is_pending = old.tape is self
+        replaced = (
+            self._replaces.pop(old.slot, None) if is_pending else self._slots.get(id(old.data))
+        )
+        self._replaces[new.slot] = replaced
 
     def flush(self, is_eager: bool = False) -> None:
         """Compute every result that is still held. If that fails, writes are undone."""
         self.is_flushed = True
-        held = [value for reference in self._results if (value := reference()) is not None]
-        backend, replaces = self.device._backend, self._replaces
+        held = list(filter(None, map(operator.call, self._results)))
+        backend, slots = self.device._backend, tuple(map(_slot_of, held))
         program = Program(
             tuple(self.entries),
             backend.layouts(self.inputs),
-            tuple([value.slot for value in held]),
-            tuple([replaces.get(value.slot) for value in held]),
+            slots,
+            tuple(map(self._replaces.get, slots)),
             modes.settings,
             self.recompute,
         )
@@ -98,7 +100,7 @@ class Tape:
         try:
             results = backend.run(program, self.inputs, self.numbers, is_eager)
         except BaseException:
-            results = [None if old is None else self.inputs[old] for old in program.writes]
+            results = [None if old is None else self.inputs[~old] for old in program.writes]
             raise
         finally:
             for value, data in zip(held, results):

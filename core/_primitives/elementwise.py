@@ -212,7 +212,7 @@ NEG = Elementwise("neg", np.negative, "-{a}", lambda g: -g, kinds=NUMERIC)
 ABS = Elementwise("abs", np.abs, "absolute({a})", lambda g, a: g * a.sign(), kinds=REAL)
 SIGN = Elementwise("sign", lambda a: (a > 0) * 1 - (a < 0), "({a} > 0) - ({a} < 0)")
 RELU = Elementwise(
-    "relu", lambda a: np.maximum(a, 0), "{a} < 0 ? 0 : {a}",
+    "relu", lambda a: np.maximum(a, 0), "rectified({a})",
     lambda g, out: singe.where(out <= 0, 0, g), kinds=REAL,
 )  # fmt: skip
 MAXIMUM = Elementwise(

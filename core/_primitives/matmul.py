@@ -46,4 +46,21 @@ class Matmul(Op):
         return apply(self, a.mH, grad) if position else apply(self, grad, b.mH)
 
 
-MATMUL = Matmul()
+@dataclass(frozen=True)
+class Affine(Op):
+    """A product of matrices plus a row, which cuBLASLt adds at no cost."""
+
+    def infer(self, a: Spec, b: Spec, bias: Spec) -> Spec:
+        return MATMUL.infer(a, b)
+
+    def decompose(self, a: Tensor, b: Tensor, bias: Tensor) -> Tensor:
+        return apply(MATMUL, a, b) + bias
+
+    def saves(self, position: int) -> Sequence[int]:
+        return MATMUL.saves(position) if position < 2 else ()
+
+    def gradient(self, position: int, grad: Tensor, out: Tensor, *inputs: Tensor) -> Tensor:
+        return MATMUL.gradient(position, grad, out, *inputs[:2]) if position < 2 else grad
+
+
+MATMUL, AFFINE = Matmul(), Affine()

@@ -141,10 +141,10 @@ class _UserOp(Op):
         step.tape = None  # no tape holds this op, so jit records backward op by op
         tracked = list(results)
         for position, (place, output) in enumerate(zip(self.result_places, outputs)):
-            call.differentiable[position] &= _index(output, ctx._constant) is None
-            new = wrap(
-                values[position], (step, position) if call.differentiable[position] else None
-            )
+            if position in call.differentiable and _index(output, ctx._constant) is not None:
+                call.differentiable.remove(position)
+            edge = (step, position) if position in call.differentiable else None
+            new = wrap(values[position], edge)
             if _index(output, ctx._dirty) is not None:
                 aliasing.write(output, new)
                 continue

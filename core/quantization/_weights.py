@@ -30,7 +30,10 @@ class _Dequantized(Storage):
     __slots__ = ("source",)
     source: QuantizedTensor
 
-    replace = _refuse
+    def __setattr__(self, name: str, value: object) -> None:
+        if hasattr(self, name):
+            _refuse(self, value)
+        super().__setattr__(name, value)
 
 
 class _ReadOnly(Tensor):

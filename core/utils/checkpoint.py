@@ -75,14 +75,14 @@ class _Region:
         self.arguments = _mapped(lambda x: wrap(x._current(), x._edge), arguments)
         self.rng_state = singe.get_rng_state() if keeps_rng else None
         self.autocast, self.is_jitted = modes.autocast, modes.tapes is not None
-        self.gaps: list[tuple[Call, dict[int, Any], list[Any]]] = []
+        self.gaps: list[tuple[Call, list[Any], list[Any]]] = []
 
     def take_over(self, origins: list[Origin]) -> None:
         """Empty the steps, and keep their empty containers to fill."""
         leaves = (each.tensor() for each in origins if isinstance(each, Leaf))
         self.leaves = [(leaf, leaf._current()) for leaf in leaves if leaf is not None]
         for step in _savers(origins):
-            step.inputs, step.outputs, step.hooks = {}, [], step.hooks or {}
+            step.inputs, step.outputs, step.hooks = [], [], step.hooks or {}
             self.gaps.append((step.call, step.inputs, step.outputs))
             for position in range(len(step.call.outputs)):
                 RemovableHandle(step.hooks.setdefault(position, {}), self.on_gradient)
@@ -109,7 +109,7 @@ class _Region:
                 "depend on state that changes between them, such as train() and eval() or a cache"
             )
         for step, (_, inputs, outputs) in zip(steps, self.gaps):
-            inputs.update(step.inputs or {})
+            inputs.extend(step.inputs or ())
             outputs.extend(step.outputs or ())
 
 

@@ -1,9 +1,10 @@
 """Affine and bilinear maps."""
 
 from singe import Tensor
-from singe._engine.autocast import narrowed
-from singe._engine.composite import composite
+from singe._engine.composite import product
+from singe._engine.dispatch import apply
 from singe._engine.errors import DtypeError, ShapeError
+from singe._primitives.matmul import AFFINE
 from singe.quantization import _weights
 
 __all__ = ["bilinear", "linear"]
@@ -13,18 +14,20 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """input @ weight.T + bias."""
     if (quantized := _weights.source_of(weight)) is not None:
         return _weights.linear(input, quantized, bias)
-    return _linear(*narrowed(input, weight, bias))
+    return _linear(input, weight, bias)
 
 
-@composite
+@product
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if x.shape[-1:] != weight.shape[-1:] or weight.ndim not in (1, 2):
         raise ShapeError("their last axes must have one size").naming("linear", x, weight)
     if any(each is not None and each.dtype != x.dtype for each in (weight, bias)):
         reason = "they must have one dtype; cast with .to(dtype)"
         raise DtypeError(reason).naming("linear", x, weight, bias)
-    product = x @ weight.t()
-    return product if bias is None else product + bias
+    if bias is None or weight.ndim == 1 or bias.shape != weight.shape[:1]:
+        return x @ weight.t() if bias is None else x @ weight.t() + bias
+    rows = x.reshape(x.shape[:-1].numel(), x.shape[-1])
+    return apply(AFFINE, rows, weight.t(), bias).view(*x.shape[:-1], len(weight))
 
 
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

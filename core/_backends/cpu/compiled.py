@@ -17,6 +17,7 @@ import numpy as np
 
 from singe._backends.base import Plan
 from singe._backends.cpu import compiler
+from singe._backends.cpu.interpreter import compute
 from singe._codegen.kernel import Kernel, Tiling, render
 from singe._codegen.lowering import Nest, lower
 from singe._codegen.signature import FAULT, prelude
@@ -28,7 +29,9 @@ from singe._jit.demands import Demands
 from singe._jit.graph import Graph
 from singe._jit.schedule import Buffer, Place, Schedule, Step
 from singe._primitives.base import Array
+from singe._primitives.conv import Convolution
 from singe._primitives.indexed import out_of_range
+from singe._primitives.matmul import Matmul
 
 _TERMS_A_SPLIT = 512  # that each lane adds in turn: few enough for float32 to stay accurate
 _BYTES_A_THREAD = 1 << 19  # below this, waking another thread costs more than it saves
@@ -180,7 +183,13 @@ def _array_at(place: Place, address: int) -> Array:
 
 
 def _call_library(step: Step, addresses: dict[Buffer, int]) -> None:
-    node = step.group.members[0]
-    *operands, result = (_array_at(p, addresses[p.buffer]) for p in (*step.reads, *step.writes))
-    with np.errstate(all="ignore"):
-        node.op.compute(node.call, *operands, out=result)  # type: ignore[union-attr, call-arg]
+    call = step.group.members[0].call
+    operands, results = (
+        [_array_at(p, addresses[p.buffer]) for p in ps] for ps in (step.reads, step.writes)
+    )
+    if isinstance(call.op, Matmul | Convolution):
+        with np.errstate(all="ignore"):
+            call.op.compute(call, operands[0], operands[1], out=results[0])
+    else:
+        for result, values in zip(results, compute(call, operands)):
+            result[...] = values

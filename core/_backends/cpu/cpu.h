@@ -3,6 +3,7 @@
 #define INLINE inline __attribute__((always_inline))
 #define LANES(count) for (int lane = 0; lane < (count); ++lane)
 #define SOME_LANES(count, left) for (int lane = 0, end = minimum<int64>(count, left); lane < end; ++lane)
+#define UNROLL_FULLY
 #define UNROLL_A_LITTLE
 
 typedef long long int64;

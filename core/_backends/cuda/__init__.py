@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import sys
 from importlib import metadata
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from singe._engine.device import Device
 from singe._engine.errors import DeviceError
@@ -47,6 +48,18 @@ def device_count() -> int:
     return int(cupy.cuda.runtime.getDeviceCount())
 
 
+def frontend() -> Any:
+    """cuDNN's Python package. It imports PyTorch if it can, for seconds, so we don't let it."""
+    hides = "torch" not in sys.modules
+    if hides:
+        sys.modules["torch"] = None  # type: ignore[assignment]
+    try:
+        return importlib.import_module("cudnn")
+    finally:
+        if hides:
+            del sys.modules["torch"]
+
+
 def connect(device: Device) -> Backend:
     if reason := obstacle():
         raise DeviceError(f"can't use {device}: {reason}")
@@ -61,13 +74,12 @@ def connect(device: Device) -> Backend:
 def describe() -> list[str]:
     if reason := obstacle():
         return [f"cuda: can't be used: {reason}"]
-    import cudnn
     import cupy
 
     runtime = cupy.cuda.runtime
     lines = [
         f"cupy {cupy.__version__}, CUDA {runtime.runtimeGetVersion() / 1000}, "
-        f"cuDNN {cudnn.backend_version_string()}, nvmath {metadata.version('nvmath-python')}"
+        f"cuDNN {frontend().backend_version_string()}, nvmath {metadata.version('nvmath-python')}"
     ]
     for index in range(device_count()):
         gpu = runtime.getDeviceProperties(index)

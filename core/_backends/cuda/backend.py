@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -115,7 +116,7 @@ class CudaBackend(Backend):
     # Data
 
     def layouts(self, arrays: Sequence[DeviceArray]) -> tuple[Layout, ...]:
-        return tuple([array.layout for array in arrays])
+        return tuple(map(operator.attrgetter("layout"), arrays))
 
     def from_host(self, array: Array) -> DeviceArray:
         with self._lock, self._current():

@@ -3,6 +3,7 @@
 #define INLINE __device__ __forceinline__
 #define LANES(count) _Pragma("unroll") for (int lane = 0; lane < (count); ++lane)
 #define SOME_LANES(count, left) LANES(count) if (lane < (left))
+#define UNROLL_FULLY _Pragma("unroll")
 #define UNROLL_A_LITTLE _Pragma("unroll 2")
 
 typedef long long int64;
@@ -19,6 +20,16 @@ template <class To, class From> INLINE To bit_cast(From x) {
 }
 
 INLINE uint64 multiply_high(uint64 a, uint64 b) { return __umul64hi(a, b); }
+
+// Hardware's approximations, within a few units in the last place, where the result is in [0, 1].
+INLINE float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
+
+#if __CUDA_ARCH__ >= 800
+INLINE float maximum(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
 
 INLINE float round_to_bfloat16(float x) {
   unsigned bits = bit_cast<unsigned>(x);

@@ -7,8 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import cudnn
-
+from singe._backends.cuda import frontend
 from singe._backends.cuda.libraries import Algorithm
 from singe._engine import dtypes
 from singe._engine.modes import Settings
@@ -18,6 +17,7 @@ from singe._jit.schedule import Place
 from singe._primitives.attention import Attention, AttentionGradient
 from singe._primitives.conv import Conv, ConvFilter, ConvImage, Convolution
 
+cudnn = frontend()
 _DATA = {
     dtypes.float32: cudnn.data_type.FLOAT,
     dtypes.float16: cudnn.data_type.HALF,

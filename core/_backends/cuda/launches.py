@@ -62,7 +62,7 @@ class Launch:
 
     def _text(self, kernels: Sequence[Kernel]) -> str:
         bodies = {source: n for n, source in enumerate(dict.fromkeys(k.source for k in kernels))}
-        starts = [self._number(n) for n in itertools.accumulate((k.blocks for k in kernels[:-1]))]
+        starts = [self._number(n) for n in itertools.accumulate(k.blocks for k in kernels[:-1])]
         calls = []
         for kernel, start, stop in zip(kernels, ["0", *starts], [*starts, None]):
             arguments = "".join(

@@ -11,10 +11,11 @@ from singe._engine import dtypes
 from singe._engine.modes import Settings
 from singe._engine.op import Call
 from singe._engine.strides import Layout, channels_last
+from singe._jit.demands import is_generated
 from singe._jit.schedule import Place, Step
 from singe._primitives.attention import Attention, AttentionGradient
 from singe._primitives.conv import Convolution
-from singe._primitives.matmul import Matmul
+from singe._primitives.matmul import Affine, Matmul
 
 if TYPE_CHECKING:
     from singe._backends.cuda.driver import Driver
@@ -47,11 +48,15 @@ def is_worth_a_library(call: Call, architecture: int) -> bool:
         return False
     if dtype == dtypes.bfloat16 and architecture < 80:
         return False
-    if isinstance(op, Matmul):
+    if isinstance(op, Affine) and dtypes.wide(dtype) != dtypes.float32:
+        return False
+    if isinstance(op, Matmul | Affine):
         is_vector = 1 in (*call.output.shape[-2:], call.inputs[0].shape[-1])
         return dtypes.is_differentiable(dtype) and not is_vector
     if isinstance(op, Convolution):
         return dtype != dtypes.float64
+    if not isinstance(op, Attention | AttentionGradient):
+        return False
     query, key, value = (spec.shape for spec in call.inputs[:3])
     fits = query[-1] == value[-1] <= 128 and query[-1] % 8 == 0 and min(query[-2], key[-2]) > 1
     return dtype in dtypes.HALVES and architecture >= 80 and fits
@@ -76,7 +81,7 @@ class Libraries:
 
     def supports(self, call: Call, settings: Settings) -> bool:
         """Whether a call stays as it is in a GPU's graph, rather than being decomposed."""
-        if not isinstance(call.op, Matmul | Convolution | Attention | AttentionGradient):
+        if is_generated(call.op):
             return True
         if not is_worth_a_library(call, self._driver.architecture):
             return False
@@ -100,7 +105,7 @@ class Libraries:
         if key not in self._prepared:
             if len(self._prepared) >= _MOST_PREPARED:
                 self._prepared.clear()
-            library = self._cublas if isinstance(call.op, Matmul) else self._cudnn
+            library = self._cublas if isinstance(call.op, Matmul | Affine) else self._cudnn
             starting = functools.partial(library.algorithms, call, places, settings)
             name = f"{self._driver.name} {library.version} {key}"
             self._prepared[key] = (

@@ -84,19 +84,20 @@ class DeviceView:
         return self.owner.address + self.shift
 
 
-def _references(items: list[Any], position: int) -> int:
-    return sys.getrefcount(items[position])
+_ONLY_THE_LIST = 2  # references: the list's, and the one that getrefcount's argument holds
 
 
-_ONLY_THE_LIST = _references([object()], 0)
+def claim(arrays: list[Any], sizes: dict[int, int]) -> None:
+    """Make dense arrays safe to overwrite: no value or view may still see their memory.
 
-
-def claim(arrays: list[Any], position: int, nbytes: int) -> None:
-    """Make a dense array of the list safe to overwrite: no value or view may still see it."""
-    if type(arrays[position]) is DeviceView:
-        view = arrays[position]
-        arrays[position] = DeviceArray(view.owner.block.copy_of(view.address, nbytes), view.layout)
-    elif _references(arrays, position) > _ONLY_THE_LIST:
-        block, layout = arrays[position].block, arrays[position].layout
-        block.vacate()
-        arrays[position] = DeviceArray(block, layout)
+    `sizes` has the position of each in the list, and its size in bytes.
+    """
+    for position in sizes:
+        if type(arrays[position]) is DeviceView:
+            view = arrays[position]
+            block = view.owner.block.copy_of(view.address, sizes[position])
+            arrays[position] = DeviceArray(block, view.layout)
+        elif sys.getrefcount(arrays[position]) > _ONLY_THE_LIST:
+            block, layout = arrays[position].block, arrays[position].layout
+            block.vacate()
+            arrays[position] = DeviceArray(block, layout)

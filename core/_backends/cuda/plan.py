@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import struct
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 Addresses = dict[Buffer, int]
 _SETTLED = 16  # replays; an input that moves sooner than that is taken to move all the time
+_address_of = operator.attrgetter("address")
 _NUMBER_CODES = {"b": "?7x", "i": "q", "f": "d"}
 
 
@@ -113,10 +115,8 @@ class CudaPlan(Plan):
         replay = self._replay
         if replay is not None:
             self._make_room(replay, inputs)
-        for position, nbytes in self._written.items():
-            claim(inputs, position, nbytes)
-        addresses = [array.address for array in inputs]
-        addresses.append(self._backend.arena(self.arena_bytes))
+        claim(inputs, self._written)
+        addresses = [*map(_address_of, inputs), self._backend.arena(self.arena_bytes)]
         if numbers:
             self._driver.upload(
                 self._numbers.address, np.frombuffer(self._pack(*numbers), np.uint8)
@@ -128,7 +128,7 @@ class CudaPlan(Plan):
             self._enqueue(self.addresses(addresses, blocks), self._driver.stream)
         self._previous = addresses
         arrays = [*inputs, *map(DeviceArray, blocks, self._results.values())]
-        outputs = [arrays[position] for position in self._outputs]
+        outputs = list(map(arrays.__getitem__, self._outputs))
         for number, place in self._views:
             outputs[number] = DeviceView(outputs[number], place.layout, place.spec.dtype.itemsize)
         return outputs

@@ -1,5 +1,6 @@
 """Functions that move pixels between channels, patches and images."""
 
+import functools
 import math
 
 from singe import Tensor
@@ -52,7 +53,13 @@ def channel_shuffle(input: Tensor, groups: int) -> Tensor:
 def _patches(shape: Shape, *sizes: Sizes) -> tuple[Pool, Shape]:
     """The windows over images of `shape`, and how many lie along each axis."""
     names = ("kernel_size", "dilation", "padding", "stride")
-    kernel, dilation, padding, stride = (per_axis(s, 2, name) for s, name in zip(sizes, names))
+    return _laid_out(shape, *(per_axis(each, 2, name) for each, name in zip(sizes, names)))
+
+
+@functools.lru_cache(maxsize=1024)  # a plan knows its pool by identity
+def _laid_out(
+    shape: Shape, kernel: Shape, dilation: Shape, padding: Shape, stride: Shape
+) -> tuple[Pool, Shape]:
     first, pads = len(shape) - 2, (0,) * (len(shape) - 2) + padding
     windows = [
         Windows(axis, *each) for axis, each in enumerate(zip(kernel, stride, dilation), first)

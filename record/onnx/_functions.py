@@ -22,7 +22,7 @@ def opsets_of(proto: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
     return {("" if x.domain == "ai.onnx" else x.domain): x.version for x in proto.opset_import}
 
 
-def _schema(op_type: str, opset: int) -> onnx.defs.OpSchema:
+def _schema(op_type: str, opset: int) -> Any:
     domain, _, name = op_type.rpartition(".")
     try:
         return onnx.defs.get_schema(name, opset, domain)
@@ -30,7 +30,7 @@ def _schema(op_type: str, opset: int) -> onnx.defs.OpSchema:
         raise NotImplementedError from None
 
 
-def schema_of(node: Node, attributes: Iterable[str]) -> onnx.defs.OpSchema:
+def schema_of(node: Node, attributes: Iterable[str]) -> Any:
     """ONNX's description of a node. Raises NotImplementedError if the node does not keep to it."""
     newest = onnx.defs.onnx_opset_version()
     if "." not in node.op_type and node.opset > newest:

@@ -17,7 +17,7 @@ from singe.record.onnx._functions import opsets_of
 from singe.record.onnx._graph import Declared, Graph
 from singe.record.onnx._parse import Parser
 from singe.record.onnx._passes import normalize, simplify
-from singe.record.onnx._protos import Source, name_of, open_model
+from singe.record.onnx._protos import Source, name_of, open_model, pytorch_parameters
 from singe.record.onnx._registry import find
 from singe.record.onnx._values import Host
 
@@ -40,14 +40,17 @@ class Model:
             self.buffers: dict[str, Tensor] = {}
             graph.constants = parser.constants
             normalize(graph)
-            self._sort(parser.initializers)
+            self._sort(parser.initializers, pytorch_parameters(proto.graph))
             if not self.unsupported:
                 self._simplify()
 
-    def _sort(self, initializers: dict[str, Tensor]) -> None:
+    def _sort(self, initializers: dict[str, Tensor], was_parameter: dict[str, bool]) -> None:
         """Floats are parameters, unless training them would break the model."""
         settings, untrained = _untrainable(self.graph, set(initializers))
         for name, tensor in initializers.items():
+            # PyTorch stores the numbers in formulas, such as a mask's fill, beside the weights.
+            if was_parameter and not was_parameter.get(name, tensor.ndim > 0):
+                untrained.add(name)
             if dtypes.KINDS.get(tensor.dtype) is not dtypes.Kind.FLOAT or name in settings:
                 self.graph.constants[name] = Host(tensor)
             elif name in untrained or not np.isfinite(tensor.numpy()).all():

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,14 @@ def open_model(source: Source) -> tuple[onnx.ModelProto, Path | None]:
     if not (model.HasField("graph") and model.opset_import):
         raise RecordError("it has no graph or no opset: it is truncated, or is not an ONNX model")
     return model, folder
+
+
+def pytorch_parameters(graph: onnx.GraphProto) -> dict[str, bool]:
+    """Whether each tensor was a parameter, if the graph came from `torch.export`, which says so."""
+    notes = {each.key: each.value for each in graph.metadata_props}
+    signature = notes.get("pkg.torch.export.ExportedProgram.graph_signature", "")
+    found = re.findall(r": ([A-Z_]+) target='([^'\n]*)'", signature)
+    return {name: kind == "PARAMETER" for kind, name in found}
 
 
 def dtype_of(code: int) -> Dtype | None:

@@ -69,6 +69,17 @@ def test_statistics_and_settings_are_not_trained():
     assert_matches_onnxruntime(model, {"x": normal(3, 2, 2, 2)})
 
 
+def test_what_torch_export_did_not_call_a_parameter_is_not_trained():
+    text = "g () => (float[2] y) { y = Sum(gain, table, val_1, val_2) }"
+    number = np.float32(1)
+    model = parsed(text, gain=number, table=normal(2), val_1=number, val_2=normal(2))
+    model.graph.metadata_props.add(
+        key="pkg.torch.export.ExportedProgram.graph_signature",
+        value="p_gain: PARAMETER target='gain'\nb_table: BUFFER target='table' persistent=True",
+    )
+    assert [name for name, _ in load_onnx(model).named_parameters()] == ["gain", "val_2"]
+
+
 def test_state_keeps_the_files_names_where_it_can():
     names = ["fc.0.weight", "onnx::Conv_7", "fc", "train", "a..b", "training.x", "forward"]
     model = parsed("g () => (float[1] y) { y = Sum() }", **dict.fromkeys(names, np.ones(1, "f")))

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import singe
 from singe import Tensor
@@ -59,7 +60,7 @@ def scan(
 ) -> tuple[Value, ...]:
     count = len(inputs) - num_scan_inputs
     states: Sequence[Value] = inputs[:count]
-    ways = itertools.zip_longest(
+    ways: Any = itertools.zip_longest(
         inputs[count:], scan_input_axes, scan_input_directions, fillvalue=0
     )
     slices = [x.unbind(axis)[:: -1 if is_backward else 1] for x, axis, is_backward in ways]

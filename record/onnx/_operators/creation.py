@@ -19,7 +19,7 @@ def constant_of_shape(shape: Ints, *, value: Host | None = None, device: str) ->
     return singe.full(shape, read_number(value), device=device, dtype=value.dtype)
 
 
-@operator("Range")
+@operator("Range", untrained=["start"])
 def range_(
     start: Tensor | Host, limit: float, delta: float, *, stash_type: int = 1, device: str
 ) -> Tensor:

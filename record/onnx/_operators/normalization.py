@@ -24,10 +24,12 @@ def batch_norm(
     spatial: int = 1,
     outputs: int,
 ) -> Any:
-    if not spatial or x.ndim == 1:  # each position has statistics of its own
-        vectors = (each.flatten() for each in (mean, variance, scale, bias))
-        return F.batch_norm(x.reshape(len(x), -1), *vectors, eps=epsilon).reshape(x.shape)
-    if not training_mode and outputs == 1:
+    is_training = training_mode or outputs > 1
+    if not is_training and (not spatial or x.ndim == 1):  # each position has its own statistics
+        mean, variance, scale, bias = (each.flatten() for each in (mean, variance, scale, bias))
+        rows = x.reshape(len(x), -1)
+        return F.batch_norm(rows, mean, variance, scale, bias, eps=epsilon).reshape(x.shape)
+    if not is_training:
         return F.batch_norm(x, mean, variance, scale, bias, eps=epsilon)
     seen_variance, seen_mean = singe.var_mean(x.detach(), (0, *range(2, x.ndim)), correction=0)
     pairs = ((mean, seen_mean), (variance, seen_variance))

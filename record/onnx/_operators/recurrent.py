@@ -13,6 +13,16 @@ from singe.record.onnx._registry import Floats, operator
 
 Direction = Literal["forward", "reverse", "bidirectional"]
 Activation = Callable[[Tensor], Tensor]
+
+
+def _affine(x: Tensor, *, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
+    return x * alpha + beta
+
+
+def _scaled_tanh(x: Tensor, *, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
+    return (x * beta).tanh() * alpha
+
+
 _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
     "relu": activation.relu,
     "tanh": activation.tanh,
@@ -23,8 +33,8 @@ _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
     "elu": activation.elu,
     "softsign": activation.softsign,
     "softplus": activation.softplus,
-    "affine": lambda x, alpha=1.0, beta=0.0: x * alpha + beta,
-    "scaledtanh": lambda x, alpha=1.0, beta=1.0: (x * beta).tanh() * alpha,
+    "affine": _affine,
+    "scaledtanh": _scaled_tanh,
 }
 
 
@@ -40,7 +50,8 @@ class Lane(NamedTuple):
 
 def _activations(names: Sequence[str], alphas: Floats, betas: Floats) -> list[Activation]:
     """Each takes the next alpha and beta, if it has such a parameter and any are left."""
-    waiting, functions = {"alpha": list(alphas), "beta": list(betas)}, []
+    waiting = {"alpha": list(alphas), "beta": list(betas)}
+    functions: list[Activation] = []
     for name in names:
         if name.lower() not in _ACTIVATIONS:
             raise NotImplementedError(f"unknown activation {name!r}")
@@ -48,7 +59,7 @@ def _activations(names: Sequence[str], alphas: Floats, betas: Floats) -> list[Ac
         wanted = inspect.signature(function).parameters
         taken = {key: left.pop(0) for key, left in waiting.items() if left and key in wanted}
         functions.append(functools.partial(function, **taken))
-    return functions  # type: ignore[return-value]
+    return functions
 
 
 def _recur(

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ Transformation = Literal[
     "tf_half_pixel_for_nn", "tf_crop_and_resize",
 ]  # fmt: skip
 Rounding = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "round_prefer_floor": lambda places: np.ceil(places - 0.5),
     "round_prefer_ceil": lambda places: np.floor(places + 0.5),
     "floor": np.floor,

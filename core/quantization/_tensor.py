@@ -123,6 +123,7 @@ class QuantizedTensor:
         lines = [f"{self._format}, shape={tuple(self.shape)}, device={str(self.device)!r}"]
         digits: Any = {"float_kind": "{:.5g}".format}  # scales are too small for fixed decimals
         for name, tensor in shown.items():
+            tensor = tensor if name == "values" or self.axis is None else tensor.flatten()
             array = tensor.double().numpy() if tensor.is_floating_point() else tensor.numpy()
             text = np.array2string(array, separator=", ", prefix=f"  {name}=", formatter=digits)
             lines.append(f"{name}={text}")

@@ -12,7 +12,7 @@ from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
 from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.modes import modes, switched
-from singe._engine.value import Shape
+from singe._engine.value import Shape, Value
 from singe.quantization._arithmetic import dequantized, half_byte, restored, unpacked
 from singe.quantization._format import Format
 from singe.quantization._tensor import QuantizedTensor
@@ -27,13 +27,11 @@ def _refuse(self: object, value: object) -> None:
 class _Dequantized(Storage):
     """The floats of a quantized tensor. A write could not reach the integers, so it raises."""
 
-    __slots__ = ("source",)
-    source: QuantizedTensor
+    __slots__ = ("_floats", "source")
+    value = property(lambda self: self._floats, _refuse)
 
-    def __setattr__(self, name: str, value: object) -> None:
-        if hasattr(self, name):
-            _refuse(self, value)
-        super().__setattr__(name, value)
+    def __init__(self, floats: Value, source: QuantizedTensor) -> None:
+        self._floats, self.source, self.version = floats, source, 0
 
 
 class _ReadOnly(Tensor):
@@ -46,8 +44,7 @@ def as_weight(quantized: QuantizedTensor, shape: Shape) -> Tensor:
     with switched(tapes={} if modes.tapes is None else modes.tapes):
         weight = quantized.dequantize()
         weight = weight if shape == weight.shape else weight.view(shape)
-    storage = _Dequantized(weight._value)
-    storage.source = quantized
+    storage = _Dequantized(weight._value, quantized)
     weight._alias, weight.__class__ = Alias(storage, Root(None, 0), ()), _ReadOnly
     return weight
 

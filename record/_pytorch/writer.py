@@ -14,6 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from singe.quantization import QuantizedTensor
 from singe.record._outgoing import outgoing, refuse
 from singe.record._pytorch.dtypes import SHARED, STORAGES
 from singe.record._stored import StoredTensor, bytes_of
@@ -77,7 +78,7 @@ class Checkpoint:
                 return pickle.EMPTY_LIST + pickle.MARK + self._items(value) + pickle.APPENDS
             case Counter():
                 return self._call("collections.Counter", dict(value))
-            case Mapping():
+            case Mapping() | QuantizedTensor():
                 return self._mapping(outgoing(value))
             case bytes():
                 return self._call("_codecs.encode", value.decode("latin-1"), "latin1")

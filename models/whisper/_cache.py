@@ -4,7 +4,24 @@ import singe
 from singe import Tensor, nn
 from singe._engine.dtypes import Dtype
 
-Pair = tuple[Tensor, Tensor]
+
+class _Entry:
+    """One attention layer's keys and values, each (rows, heads, length, width).
+
+    They are held flat, which keeps them row-major whatever the layout of what is written to them.
+    A head's scores then lie side by side, and their softmax is one kernel.
+    """
+
+    def __init__(self, like: Tensor, dtype: Dtype) -> None:
+        self._shape = like.shape
+        self._flat = [like.new_zeros(like.numel(), dtype=dtype) for _ in range(2)]
+
+    def read(self) -> tuple[Tensor, Tensor]:
+        return self._flat[0].view(self._shape), self._flat[1].view(self._shape)
+
+    def write(self, key: Tensor, value: Tensor) -> None:
+        for old, new in zip(self._flat, (key, value)):
+            old.copy_(new.flatten())
 
 
 class KeyValueCache:
@@ -19,30 +36,27 @@ class KeyValueCache:
         self.group, self.capacity, self.dtype = group, capacity, dtype
         self.position = singe.zeros(batch * group, 1, dtype=singe.int64, device=device)
         self.is_filled = False
-        self.audio: dict[nn.Module, Pair] = {}  # each (batch, heads, n_audio_ctx, width)
-        self.text: dict[nn.Module, Pair] = {}  # each (batch * group, heads, capacity, width)
+        self.audio: dict[nn.Module, _Entry] = {}  # with a row for each clip
+        self.text: dict[nn.Module, _Entry] = {}
 
     def fill(self, layer: nn.Module, key: Tensor, value: Tensor, is_audio: bool) -> None:
         """Start a layer afresh, from the audio or from the prompts."""
         if not is_audio:
             key, value = self._with_room(key), self._with_room(value)
-        held = self.audio if is_audio else self.text
-        if layer not in held:
-            held[layer] = (
-                singe.zeros_like(key, dtype=self.dtype),
-                singe.zeros_like(value, dtype=self.dtype),
-            )
-        for old, new in zip(held[layer], (key, value)):
-            old.copy_(new)
+        entries = self.audio if is_audio else self.text
+        if layer not in entries:
+            entries[layer] = _Entry(key, self.dtype)
+        entries[layer].write(key, value)
 
     def extend(self, layer: nn.Module, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Write one token's key and value. Returns all keys and values, and which are visible."""
+        entry = self.text[layer]
         places = singe.arange(self.capacity, device=key.device)
         position = self.position.view(-1, 1, 1, 1)
         is_here = places.unsqueeze(1) == position
-        for old, new in zip(self.text[layer], (key, value)):
-            old.copy_(singe.where(is_here, new, old))
-        return *self.text[layer], places <= position
+        keys, values = entry.read()
+        entry.write(singe.where(is_here, key, keys), singe.where(is_here, value, values))
+        return *entry.read(), places <= position
 
     def at_position(self, x: Tensor) -> Tensor:
         """From (batch, prompt length, width), the one token of each clip at `position`."""
@@ -50,9 +64,8 @@ class KeyValueCache:
 
     def reorder(self, rows: Tensor) -> None:
         """Let each row continue the text of the row that `rows` names."""
-        for pair in self.text.values():
-            for tensor in pair:
-                tensor.copy_(tensor.index_select(0, rows))
+        for entry in self.text.values():
+            entry.write(*(each.index_select(0, rows) for each in entry.read()))
 
     def _with_room(self, x: Tensor) -> Tensor:
         batch, heads, length, width = x.shape

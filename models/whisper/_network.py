@@ -55,7 +55,7 @@ class MultiHeadAttention(nn.Module):
         elif xa is None:
             key, value, mask = kv_cache.extend(self, *self._keys_and_values(x))
         else:
-            key, value = kv_cache.audio[self]
+            key, value = kv_cache.audio[self].read()
             query = query.view(len(key), -1, query.shape[-1])  # a clip's beams share its keys
         mixed = F.scaled_dot_product_attention(
             self._heads(query), key, value, mask, is_causal=is_causal

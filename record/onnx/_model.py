@@ -28,8 +28,8 @@ class Model:
     def __init__(self, source: Source) -> None:
         self.name = name_of(source)
         with reading(self.name):
-            proto, folder = open_model(source)
-            parser = Parser(proto.functions, folder)
+            proto, path = open_model(source)
+            parser = Parser(proto.functions, path)
             self.graph = graph = parser.model(proto)
             self.opsets = opsets_of(proto)
             self.unsupported = parser.complaints()

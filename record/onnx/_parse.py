@@ -43,11 +43,11 @@ class Scope:
 class Parser:
     """Reads one model. What singe can't run is noted in `unsupported`, so that all is reported."""
 
-    def __init__(self, functions: Iterable[onnx.FunctionProto], folder: Path | None) -> None:
+    def __init__(self, functions: Iterable[onnx.FunctionProto], path: Path | None) -> None:
         self.initializers: dict[str, Tensor] = {}
         self.constants: dict[str, Host] = {}
         self.unsupported: dict[str, list[str]] = defaultdict(list)  # names, by what is lacking
-        self._functions, self._folder = LocalFunctions(functions), folder
+        self._functions, self._path = LocalFunctions(functions), path
         self._uses: Counter[str] = Counter()
 
     def model(self, model: onnx.ModelProto) -> Graph:
@@ -81,7 +81,7 @@ class Parser:
         scope = self._defining(outer, [*stored, *(each.name for each in inputs)], proto.node)
         for name, tensor in stored.items():
             try:
-                self.initializers[scope[name]] = singe.tensor(array_of(tensor, self._folder))
+                self.initializers[scope[name]] = singe.tensor(array_of(tensor, self._path))
             except NotImplementedError as lack:
                 self.unsupported[str(lack)].append(name)
         return Graph(
@@ -137,7 +137,7 @@ class Parser:
     def _value(self, attribute: onnx.AttributeProto) -> Any:
         def plain(value: Any) -> Any:
             if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
-                return Host(singe.tensor(array_of(value, self._folder)))
+                return Host(singe.tensor(array_of(value, self._path)))
             if isinstance(value, list):
                 return tuple(map(plain, value))
             return value.decode(errors="replace") if isinstance(value, bytes) else value

@@ -26,11 +26,11 @@ def name_of(source: Source) -> str:
 
 
 def open_model(source: Source) -> tuple[onnx.ModelProto, Path | None]:
-    """The model, and the folder in which its external data must lie."""
+    """The model, and its file if it has one."""
     if isinstance(source, onnx.ModelProto):
-        model, folder = source, None
+        model, model_path = source, None
     else:
-        folder = Path(source).absolute().parent
+        model_path = Path(source)
         try:
             model = onnx.load(source, format="protobuf", load_external_data=False)
         except DecodeError:
@@ -38,7 +38,7 @@ def open_model(source: Source) -> tuple[onnx.ModelProto, Path | None]:
     # A file that is cut between two fields still parses. The opsets follow the graph.
     if not (model.HasField("graph") and model.opset_import):
         raise RecordError("it has no graph or no opset: it is truncated, or is not an ONNX model")
-    return model, folder
+    return model, model_path
 
 
 def pytorch_parameters(graph: onnx.GraphProto) -> dict[str, bool]:
@@ -72,21 +72,21 @@ def declared(proto: onnx.TypeProto) -> Declared:
     return Declared(dtype_of(tensor.elem_type), shape if tensor.HasField("shape") else None)
 
 
-def array_of(tensor: Any, folder: Path | None) -> np.ndarray:
+def array_of(tensor: Any, model_path: Path | None) -> np.ndarray:
     """The values of a TensorProto or a SparseTensorProto."""
     if isinstance(tensor, onnx.SparseTensorProto):
-        return _densified(tensor, folder)
+        return _densified(tensor, model_path)
     dtype_of(tensor.data_type)
     if tensor.data_location == onnx.TensorProto.EXTERNAL:
-        tensor = _with_external_data(tensor, folder)
+        tensor = _with_external_data(tensor, model_path)
     try:
         return numpy_helper.to_array(tensor)
     except ValueError as error:
         raise RecordError(f"the data of {tensor.name!r} is truncated or damaged: {error}") from None
 
 
-def _densified(tensor: onnx.SparseTensorProto, folder: Path | None) -> np.ndarray:
-    values, indices = array_of(tensor.values, folder), array_of(tensor.indices, folder)
+def _densified(tensor: onnx.SparseTensorProto, model_path: Path | None) -> np.ndarray:
+    values, indices = array_of(tensor.values, model_path), array_of(tensor.indices, model_path)
     if math.prod(tensor.dims) * values.itemsize > FREE_BYTES:
         raise RecordError(f"the sparse tensor {tensor.values.name!r} would take over 1 GiB")
     dense = np.zeros(tuple(tensor.dims), values.dtype)
@@ -94,14 +94,16 @@ def _densified(tensor: onnx.SparseTensorProto, folder: Path | None) -> np.ndarra
     return dense
 
 
-def _with_external_data(tensor: onnx.TensorProto, folder: Path | None) -> onnx.TensorProto:
+def _with_external_data(tensor: onnx.TensorProto, model_path: Path | None) -> onnx.TensorProto:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
     subject = f"the external data of {tensor.name!r}, {location!r},"
-    if folder is None:
+    if model_path is None:
         raise RecordError(f"{subject} is not loaded; pass the model's path instead")
-    path = (folder / location).resolve()
-    if not path.is_relative_to(folder.resolve()):
+    path = (model_path.parent / location).resolve()
+    # In a Hub cache, the model and its data are both links into another folder.
+    folders = (model_path.parent.resolve(), model_path.resolve().parent)
+    if not any(map(path.is_relative_to, folders)):
         raise RecordError(f"{subject} is outside the model's folder; copy it beside the model")
     if not path.is_file():
         raise RecordError(f"{subject} is missing; copy it beside the model")

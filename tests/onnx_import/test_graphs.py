@@ -1,6 +1,7 @@
 """The passes, the module's state, functions, control flow and external data."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -179,3 +180,8 @@ def test_external_data(tmp_path):
     model = parsed("g () => (float[1, 40] y) { y = Add(v, w) }", **weights)
     onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
     np.testing.assert_array_equal(load_onnx(tmp_path / "m.onnx")()[0], sum(weights.values()))
+
+    (snapshot := tmp_path / "snapshot").mkdir()  # links to both files, as in a Hub cache
+    for file in filter(Path.is_file, tmp_path.iterdir()):
+        (snapshot / file.name).symlink_to(file)
+    np.testing.assert_array_equal(load_onnx(snapshot / "m.onnx")()[0], sum(weights.values()))

@@ -19,6 +19,9 @@ KNOWN_WRONG = re.compile(
     r"|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
     r"|dft_inverse(_opset19)?|attention_4d_causal_fp16_expanded)"
 )
+CORRECTED_IN_1_24 = re.compile(
+    r"test_(maxunpool_export_with_output_shape|resize_downsample_scales_.*_align_corners)"
+)
 UNSUPPORTED = re.compile(
     r"test_(adagrad|adam|momentum|nesterov_momentum|ai_onnx_ml|tfidfvectorizer|image_decoder"
     r"|dequantizepacked).*"
@@ -87,7 +90,8 @@ def tolerances(case, device):
 def unexplained(found):
     def is_explained(name, error):
         if isinstance(error, AssertionError):
-            return KNOWN_WRONG.fullmatch(name)
+            is_stale = onnx.__version__.startswith("1.23.") and CORRECTED_IN_1_24.fullmatch(name)
+            return is_stale or KNOWN_WRONG.fullmatch(name)
         return isinstance(error, RecordError) and UNSUPPORTED.fullmatch(name)
 
     return {k: f"{error!r:.300}" for k, error in found.items() if not is_explained(k, error)}

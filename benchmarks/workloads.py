@@ -1,10 +1,12 @@
-"""The five training workloads, each written once for `lib`, which is singe or torch.
+"""The workloads, each written once for `lib`, which is singe or torch.
 
-A step is forward, loss, backward and an AdamW update, on a batch that is already on the device.
+A training step is forward, loss, backward and an AdamW update, on a batch that is already on the device.
 """
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+import numpy as np
 
 
 class Workload(NamedTuple):
@@ -13,10 +15,17 @@ class Workload(NamedTuple):
     is_bf16: bool
 
 
+def noise(lib: Any, device: str, *shape: int) -> Any:
+    return lib.tensor(np.random.default_rng(0).standard_normal(shape, np.float32), device=device)
+
+
+def labels(lib: Any, device: str, classes: int, *shape: int) -> Any:
+    return lib.tensor(np.random.default_rng(0).integers(classes, size=shape), device=device)
+
+
 def _classifying(lib: Any, model: Any, device: str, x: Any, y: Any, is_bf16: bool) -> Workload:
     layout = lib.channels_last if x.ndim == 4 else lib.channels_last_3d
     model, x = model.to(device, memory_format=layout), x.to(device, memory_format=layout)
-    y = y.to(device)
     return Workload(model, lambda m: lib.nn.functional.cross_entropy(m(x), y), is_bf16)
 
 
@@ -28,7 +37,7 @@ def mnist(lib: Any, device: str) -> Workload:
         nn.MaxPool2d(2), nn.Dropout(0.25), nn.Flatten(),
         nn.Linear(9216, 128), nn.ReLU(), nn.Linear(128, 10),
     )  # fmt: skip
-    x, y = lib.randn(128, 1, 28, 28, device=device), lib.randint(10, (128,), device=device)
+    x, y = noise(lib, device, 128, 1, 28, 28), labels(lib, device, 10, 128)
     return _classifying(lib, model, device, x, y, is_bf16=False)
 
 
@@ -57,8 +66,8 @@ def unet3d(lib: Any, device: str) -> Workload:
             return self.head(self.up1(lib.cat([enlarged, fine], 1)))
 
     x, y = (
-        lib.randn(2, 1, 96, 96, 96, device=device),
-        lib.randint(4, (2, 96, 96, 96), device=device),
+        noise(lib, device, 2, 1, 96, 96, 96),
+        labels(lib, device, 4, 2, 96, 96, 96),
     )
     return _classifying(lib, UNet(), device, x, y, is_bf16=True)
 
@@ -68,7 +77,7 @@ def resnet50(lib: Any, device: str) -> Workload:
         from torchvision import models
     else:
         models = lib.models
-    x, y = lib.randn(128, 3, 224, 224, device=device), lib.randint(1000, (128,), device=device)
+    x, y = noise(lib, device, 128, 3, 224, 224), labels(lib, device, 1000, 128)
     return _classifying(lib, models.resnet50(), device, x, y, is_bf16=True)
 
 
@@ -111,7 +120,7 @@ def next_token_loss(lib: Any, logits: Any, targets: Any) -> Any:
 
 
 def gpt2(lib: Any, device: str, vocabulary: int = 50304) -> Workload:
-    x, y = (lib.randint(50257, (8, 1024), device=device) for _ in range(2))
+    x, y = (each.clone() for each in labels(lib, device, 50257, 2, 8, 1024))
     model = gpt2_model(lib, vocabulary).to(device)
     return Workload(model, lambda m: next_token_loss(lib, m(x), y), is_bf16=True)
 
@@ -137,8 +146,8 @@ def whisper_base(lib: Any, device: str) -> Any:
 
 
 def whisper_train(lib: Any, device: str) -> Workload:
-    mel = lib.randn(8, 80, 3000, device=device)
-    x, y = (lib.randint(50257, (8, 64), device=device) for _ in range(2))
+    mel = noise(lib, device, 8, 80, 3000)
+    x, y = (each.clone() for each in labels(lib, device, 50257, 2, 8, 64))
 
     def loss(model: Any) -> Any:
         if lib.__name__ == "torch":
@@ -148,6 +157,24 @@ def whisper_train(lib: Any, device: str) -> Workload:
         return next_token_loss(lib, logits, y)
 
     return Workload(whisper_base(lib, device), loss, is_bf16=True)
+
+
+def whisper_decode(lib: Any, device: str, is_compiled: bool) -> Callable[[], Any]:
+    """Encode 30 s of audio and decode exactly 100 tokens greedily: batch 1, float16 on a GPU."""
+    dtype = lib.float16 if device == "cuda" else lib.float32
+    model, mel = (
+        whisper_base(lib, device).to(dtype).eval(),
+        noise(lib, device, 1, 80, 3000).to(dtype),
+    )
+    if lib.__name__ == "singe":
+        options = {"sample_len": 100, "suppress_tokens": [model.tokenizer.eot]}
+        return lambda: model.decode(mel, language="en", without_timestamps=True, **options)
+    from transformers import GenerationMixin
+
+    options = {"min_new_tokens": 100, "max_new_tokens": 100, "do_sample": False}
+    if is_compiled:
+        options["cache_implementation"] = "static"  # transformers compiles and graphs the decoder
+    return lambda: GenerationMixin.generate(model, input_features=mel, **options)
 
 
 TRAINING = {f.__name__: f for f in (mnist, unet3d, resnet50, gpt2, gpt2_unpadded, whisper_train)}

@@ -73,7 +73,7 @@ half, float, double, cfloat = float16, float32, float64, complex64
 
 _SUBMODULES = {
     "amp", "autograd", "backends", "cuda", "data", "fft", "linalg", "models", "nn", "optim",
-    "quantization", "record", "segment", "special", "trainer", "utils", "vision",
+    "profiler", "quantization", "record", "segment", "special", "trainer", "utils", "vision",
 }  # fmt: skip
 
 

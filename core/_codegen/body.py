@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from singe._codegen.index import Bound, Index, Indices, Variable, flatten
 from singe._engine import dtypes
@@ -99,9 +99,15 @@ class Body:
             return self.load(self.places[node], at)
         if node.literal is not None:
             return self.add(c_type(node.spec.dtype), "{0}", constants=[node.literal])
-        expression = node.op.emit(self, node, at)  # type: ignore[union-attr]
-        is_unchanged = node.op.is_view or node.op.name == "copy"  # type: ignore[union-attr]
-        return expression if is_unchanged else self.rounded(node.spec.dtype, expression)
+        op: Any = node.op
+        expression = op.emit(self, node, at)
+        if not op.selects:
+            return self.rounded(node.spec.dtype, expression)
+        return (
+            expression
+            if expression.isidentifier()
+            else self.rounded(dtypes.wide(node.spec.dtype), expression)
+        )
 
     def read_as(self, dtype: Dtype, node: Node, at: Indices) -> str:
         """Like `read`, for an operand that is broadcast to `at` and converted to `dtype`."""

@@ -98,7 +98,7 @@ class Call:
         self.saves_inputs = [op.saves_all or position in saved for position in range(len(inputs))]
 
     def __repr__(self) -> str:
-        return f"{self.op.name}({', '.join(map(repr, self.inputs))})"
+        return f"{self.op.name}({', '.join(map(repr, self.inputs))}) -> {self.output}"
 
 
 @functools.lru_cache(maxsize=16384)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class Copy(Fusible):
     """The same values in memory of their own, for a layout or a place that the original lacks."""
 
-    cost = 0
+    cost, selects = 0, True
 
     def infer(self, x: Spec) -> Spec:
         return x

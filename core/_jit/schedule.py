@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from singe._engine.op import Call
 from singe._engine.strides import Layout, extent
 from singe._engine.value import Spec
 from singe._jit.demands import Demands, is_library_call
@@ -46,9 +48,32 @@ class Step:
         return is_library_call(self.group.members[0])
 
     @property
+    def call(self) -> Call:
+        return self.group.members[0].call
+
+    @property
+    def places(self) -> list[Place]:
+        return [*self.reads, *self.writes]
+
+    @functools.cached_property
     def bytes_moved(self) -> int:
-        places = (*self.reads, *self.writes)
-        return sum(min(place.spec.nbytes, place.buffer.nbytes) for place in places)
+        return sum(min(place.spec.nbytes, place.buffer.nbytes) for place in self.places)
+
+    @functools.cached_property
+    def name(self) -> str:
+        """The library call, or the kind of kernel and its ops, as in "row: max sub exp sum"."""
+        group = self.group
+        if self.is_library_call:
+            return self.call.op.name
+        seen, stack = set(group.members), list(group.members)
+        while stack:
+            fresh = {n for n in stack.pop().inputs if n.op and n not in group.reads} - seen
+            seen |= fresh
+            stack += fresh
+        ops = (node.call.op for node in sorted(seen, key=lambda node: node.number))
+        names = dict.fromkeys(op.name for op in ops if not op.is_view and op.name != "copy")
+        kind = "row" if group.chains else "column" if group.pattern else "map"
+        return f"{kind if group.is_open else 'scatter'}: {' '.join(names) or 'copy'}"
 
 
 class Schedule:
@@ -106,29 +131,5 @@ class Schedule:
                 f"{place.spec.dtype}{list(place.spec.shape)}" for place in step.writes
             )
             size = f"{step.bytes_moved / 1e6:.2f} MB"
-            lines.append(f"{number:4} {step_name(step, self)} -> {results} ({size})")
+            lines.append(f"{number:4} {step.name} -> {results} ({size})")
         return "\n".join(lines)
-
-
-def step_name(step: Step, schedule: Schedule) -> str:
-    """The kind of step, then the ops in it, such as "row: max sub exp sum"."""
-    group = step.group
-    if step.is_library_call:
-        return str(group.members[0].op.name)  # type: ignore[union-attr]
-    seen, stack = dict.fromkeys(group.members), list(group.members)
-    while stack:
-        fresh = [n for n in stack.pop().inputs if n.op and n not in seen and n not in group.reads]
-        seen |= dict.fromkeys(fresh)
-        stack += fresh
-    ops = (node.op for node in sorted(seen, key=lambda node: node.number))
-    names = dict.fromkeys(op.name for op in ops if op and not op.is_view and op.name != "copy")
-    kind = (
-        "scatter"
-        if not group.is_open
-        else "row"
-        if group.chains
-        else "column"
-        if group.pattern
-        else "map"
-    )
-    return f"{kind}: {' '.join(names) or 'copy'}"

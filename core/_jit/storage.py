@@ -19,7 +19,7 @@ from singe._primitives.views import Reshape
 
 _UNROLLED_TERMS = 27  # the most that a reduction across memory, such as a pool, unrolls
 _MOST_OPS = 300  # in one expression, which bounds compile time
-_MOST_DEPTH = 100  # likewise, for Python's stack
+_MOST_DEPTH = 48  # likewise, for Python's stack
 _MOST_READS = 40  # likewise, for a kernel's parameters
 _DEAR = 100  # an expression that costs more is not computed twice
 

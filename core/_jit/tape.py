@@ -83,26 +83,32 @@ class Tape:
         )
         self._replaces[new.slot] = replaced
 
-    def flush(self, is_eager: bool = False) -> None:
-        """Compute every result that is still held. If that fails, writes are undone."""
-        self.is_flushed = True
+    def close(self) -> tuple[Program, list[Value]]:
+        """End the recording. Returns its program, and the results that are still held."""
         held = list(filter(None, map(operator.call, self._results)))
-        backend, slots = self.device._backend, tuple(map(_slot_of, held))
+        slots = tuple(map(_slot_of, held))
+        layouts, writes = self.device._backend.layouts(self.inputs), map(self._replaces.get, slots)
         program = Program(
-            tuple(self.entries),
-            backend.layouts(self.inputs),
-            slots,
-            tuple(map(self._replaces.get, slots)),
-            modes.settings,
-            self.recompute,
+            tuple(self.entries), layouts, slots, tuple(writes), modes.settings, self.recompute
         )
+        self.is_flushed, self.entries, self._results = True, [], []
+        return program, held
+
+    def run(self, program: Program, held: Sequence[Value], is_eager: bool = False) -> None:
+        """Give the held values their data. If that fails, writes are undone."""
         results: Sequence[Any] = ()
         try:
-            results = backend.run(program, self.inputs, self.numbers, is_eager)
+            results = self.device._backend.run(program, self.inputs, self.numbers, is_eager)
         except BaseException:
             results = [None if old is None else self.inputs[~old] for old in program.writes]
             raise
         finally:
             for value, data in zip(held, results):
                 value.data, value.tape = data, None
-            self.entries, self.inputs, self._results = [], [], []
+
+    def flush(self, is_eager: bool = False) -> None:
+        """Compute every result that is still held."""
+        try:
+            self.run(*self.close(), is_eager)
+        finally:
+            self.inputs = []

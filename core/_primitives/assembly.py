@@ -28,7 +28,7 @@ class Paste(Fusible):
     """A background with one region replaced: padding, and the write to a slice."""
 
     region: Slice
-    cost = 2
+    cost, selects = 2, True
 
     def infer(self, background: Spec, part: Spec) -> Spec:
         assert part is self.region.infer(background)
@@ -60,7 +60,7 @@ class Cat(Fusible):
     """Joins tensors of one dtype."""
 
     axis: int
-    cost = 2
+    cost, selects = 2, True
 
     def infer(self, *parts: Spec) -> Spec:
         others = {(len(part.shape), replaced(part.shape, self.axis, 0)) for part in parts}

@@ -22,6 +22,7 @@ class Fusible(Op):
     """An op whose every element can be computed on its own, inside whichever kernel reads it."""
 
     cost = 1  # roughly, in additions an element; dear ops are stored rather than recomputed
+    selects = False  # each element is one of an operand's, so it needs no rounding
 
     def emit(self, body: Body, node: Node, at: Indices) -> str:
         """A C expression for the element of `node` at `at`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -48,7 +49,9 @@ class Elementwise(Fusible):
         floating: bool = False,  # integers are computed as float32
         result: Dtype | None = None,
         cost: int = 1,
+        selects: bool = False,
     ) -> None:
+        self.selects = selects
         self._name, self._numpy, self._c, self._gradients = name, numpy, c, gradients
         self._kinds, self._floating, self._result, self.cost = kinds, floating, result, cost
 
@@ -67,10 +70,12 @@ class Elementwise(Fusible):
             dtype = dtypes.float64
         return [dtype] * len(inputs)
 
+    @functools.lru_cache(maxsize=4096)  # noqa: B019  # ops live as long as the process
     def _conversions(self, inputs: tuple[Spec, ...]) -> list[Dtype]:
         """As in PyTorch, 16-bit arithmetic takes a number at float32's precision."""
+        is_arithmetic = self._result is None and not self.selects
         return [
-            dtypes.wide(dtype) if not spec.shape and self._result is None else dtype
+            dtypes.wide(dtype) if is_arithmetic and not spec.shape else dtype
             for spec, dtype in zip(inputs, self.operand_dtypes(inputs))
         ]
 
@@ -213,7 +218,7 @@ ABS = Elementwise("abs", np.abs, "absolute({a})", lambda g, a: g * a.sign(), kin
 SIGN = Elementwise("sign", lambda a: (a > 0) * 1 - (a < 0), "({a} > 0) - ({a} < 0)")
 RELU = Elementwise(
     "relu", lambda a: np.maximum(a, 0), "rectified({a})",
-    lambda g, out: singe.where(out <= 0, 0, g), kinds=REAL,
+    lambda g, out: singe.where(out <= 0, 0, g), kinds=REAL, selects=True,
 )  # fmt: skip
 MAXIMUM = Elementwise(
     "maximum", np.maximum, "maximum({a}, {b})",
@@ -233,7 +238,7 @@ CLAMP_MAX = Elementwise(
 )  # fmt: skip
 WHERE = Where(
     "where", np.where, "{a} ? {b} : {c}",
-    None, lambda g, a: singe.where(a, g, 0), lambda g, a: singe.where(a, 0, g),
+    None, lambda g, a: singe.where(a, g, 0), lambda g, a: singe.where(a, 0, g), selects=True,
 )  # fmt: skip
 
 EXP = _math("exp", np.exp, lambda g, out: g * out)

@@ -56,7 +56,7 @@ class Gather(Fusible):
 
     axis: int
     wraps: bool = False
-    cost = 4
+    cost, selects = 4, True
 
     def infer(self, x: Spec, index: Spec) -> Spec:
         return x.like(_indexed_shape(x, index, self.axis))

@@ -54,6 +54,10 @@ class Reduce(Op):
     def name(self) -> str:
         return self.combiner.name
 
+    @property
+    def selects(self) -> bool:
+        return self.combiner in (MAX, MIN)
+
     def count(self, x: Spec) -> int:
         """How many elements go into each result."""
         return math.prod(x.shape[axis] for axis in self.axes)

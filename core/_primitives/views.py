@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class View(Fusible):
-    is_view = True
+    is_view = selects = True
     cost = 0
 
     def source(self, call: Call, at: Indices) -> Indices:

@@ -12,6 +12,7 @@ import singe
 from singe import Tensor, nn
 from singe._engine.composite import composite
 from singe._engine.value import Spec
+from singe._jit.repeat import repeating
 from singe._ops.random import next_draw, uniform
 from singe.models.whisper._cache import KeyValueCache
 from singe.models.whisper._options import DecodingOptions
@@ -39,6 +40,15 @@ class Text(NamedTuple):
     logprob: float
 
 
+def _is_plain(decoder: nn.Module) -> bool:
+    """Whether it runs only our own code, which is pure. Then a step needs recording only once."""
+    return all(
+        type(module).__module__.startswith("singe.")
+        and not (module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
+        for module in decoder.modules()
+    )
+
+
 class Search:
     """The state and the loop that all ways of choosing tokens share."""
 
@@ -59,8 +69,8 @@ class Search:
         """The best text of at most `steps` tokens after each clip's prompt."""
         self.start(audio, prompts)
         between_looks = _GPU_STEPS_PER_LOOK if audio.is_cuda else 1
-        for done in range(1, steps + 1):
-            self.step()
+        calls = repeating(self.step) if _is_plain(self.decoder) else iter(self.step, ...)
+        for done, _ in zip(range(1, steps + 1), calls):
             if done % between_looks == 0 and self.has_ended():
                 break
         return self.best()

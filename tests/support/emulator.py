@@ -59,7 +59,7 @@ class _NumpyLibrary:
 
 class Blueprints:
     name, architecture, multiprocessors = "no GPU", 90, 132
-    xp, stream = np, None
+    xp, stream, version = np, None, 0
 
     def __init__(self):
         self.fault = np.zeros(3, np.int64)
@@ -85,6 +85,9 @@ class Blueprints:
 
     def seconds(self, enqueue, repeats):
         return 0.0
+
+    def laps(self, calls):
+        return [call(None) or 1e-6 for call in calls]
 
     def current(self):
         return contextlib.nullcontext()
@@ -114,9 +117,6 @@ class Emulator(Blueprints):
         self.captures += 1
         enqueue(graph := [])
         return lambda: [work() for work in graph]
-
-    def seconds(self, enqueue, repeats):
-        return 0.0
 
     def copy(self, target, source, nbytes, stream=None):
         self.submit(stream, lambda: ctypes.memmove(target, source, nbytes))

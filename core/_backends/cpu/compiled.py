@@ -8,6 +8,7 @@ import itertools
 import math
 import os
 import struct
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -23,7 +24,7 @@ from singe._codegen.lowering import Nest, lower
 from singe._codegen.signature import FAULT, prelude
 from singe._engine.strides import extent
 from singe._engine.value import Number
-from singe._jit import debug
+from singe._jit import debug, timing
 from singe._jit.arena import lifetimes, pack
 from singe._jit.demands import Demands
 from singe._jit.graph import Graph
@@ -111,10 +112,16 @@ class CompiledPlan(Plan):
         addresses = {buffer: start + offset for buffer, offset in self._offsets.items()}
         addresses.update({buffer: array.ctypes.data for buffer, array in arrays.items()})
         for step, kernels in self._work:
-            if step.is_library_call:
+            began = time.perf_counter()
+            if not kernels:
                 _call_library(step, addresses)
             for kernel in kernels:
                 _launch(kernel, addresses, step.bytes_moved)
+            if timing.events is not None:
+                seconds, flops = time.perf_counter() - began, timing.flops(step.call)
+                timing.events.append(
+                    timing.Event(step.name, "cpu", seconds, step.bytes_moved, flops)
+                )
         if arrays[FAULT][0]:
             raise out_of_range(*arrays[FAULT][1:])
         return [_array(place, arrays[place.buffer], 0) for place in schedule.outputs]
@@ -183,7 +190,7 @@ def _array_at(place: Place, address: int) -> Array:
 
 
 def _call_library(step: Step, addresses: dict[Buffer, int]) -> None:
-    call = step.group.members[0].call
+    call = step.call
     operands, results = (
         [_array_at(p, addresses[p.buffer]) for p in ps] for ps in (step.reads, step.writes)
     )

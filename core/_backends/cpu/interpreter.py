@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from singe._backends.base import Plan
 from singe._engine.op import Call
 from singe._engine.value import Number
+from singe._jit import timing
 from singe._jit.graph import Graph, Node
 from singe._primitives.base import Array
 
@@ -24,6 +26,11 @@ def compute(call: Call, arrays: Sequence[Any]) -> list[Array]:
         np.asarray(result).astype(spec.dtype, copy=False)
         for result, spec in zip(results, call.outputs)
     ]
+
+
+def _event(call: Call, seconds: float) -> timing.Event:
+    nbytes = sum(spec.nbytes for spec in (*call.inputs, *call.outputs))
+    return timing.Event(call.op.name, "cpu", seconds, nbytes, timing.flops(call))
 
 
 class InterpretedPlan(Plan):
@@ -44,12 +51,16 @@ class InterpretedPlan(Plan):
         arrays.update(zip(graph.inputs, inputs))
         arrays.update(zip(graph.numbers, numbers))
         for node, finished in self._steps:
+            began = time.perf_counter()
             results = compute(node.call, [arrays[operand] for operand in node.inputs])
+            if timing.events is not None and not node.call.op.is_view:
+                timing.events.append(_event(node.call, time.perf_counter() - began))
             arrays.update(zip(node.siblings or (node,), results))
             for operand in finished:
                 del arrays[operand]
         # State stays row-major, so that a resumed run meets the same plans as an unbroken one.
+        # Each is its own object, since a tape tells its inputs apart by identity.
         return [
-            arrays[node] if replaced is None else np.asarray(arrays[node], order="C")
+            arrays[node] if replaced is None else np.asarray(arrays[node], order="C").view()
             for node, replaced in zip(graph.outputs, graph.program.writes)
         ]

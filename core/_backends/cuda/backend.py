@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from singe._backends.base import Backend, Plan
-from singe._backends.cuda.launches import Launch, module_source
+from singe._backends.cuda.launch import Launch, module_source
 from singe._backends.cuda.memory import Block, DeviceArray, DeviceView, Heap
-from singe._backends.cuda.plan import CudaPlan
+from singe._backends.cuda.plan import Addresses, CudaPlan
 from singe._backends.cuda.tiling import tiling
 from singe._codegen.kernel import Tiling
 from singe._codegen.lowering import Nest
@@ -26,6 +26,7 @@ from singe._engine.strides import Layout, extent, row_major
 from singe._engine.value import Number, Shape, Value
 from singe._jit import debug
 from singe._jit.graph import Graph
+from singe._jit.schedule import Buffer
 from singe._jit.tape import Program, Tape
 from singe._primitives.base import Array
 from singe._primitives.indexed import out_of_range
@@ -97,6 +98,17 @@ class CudaBackend(Backend):
             for module, code in zip(modules, codes):
                 names = [launch.name for launch in module]
                 self.kernels.update(zip(names, self.driver.load(code, names)))
+
+    def enqueuer(self, launch: Launch) -> Callable[[Addresses, Any], None]:
+        """What puts a compiled launch on a stream."""
+        kernel, arguments = self.kernels[launch.name], launch.arguments
+        grid, block = (launch.blocks,), (launch.threads,)
+
+        def enqueue(addresses: Addresses, stream: Any) -> None:
+            words = [addresses[each] if type(each) is Buffer else each for each in arguments]
+            kernel(grid, block, tuple(words), stream=stream)
+
+        return enqueue
 
     def arena(self, nbytes: int) -> int:
         """The address of the scratch memory that all plans share, grown to at least `nbytes`."""

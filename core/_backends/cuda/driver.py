@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import statistics
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import cupy
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from singe._backends.cuda.libraries import Libraries
 
 _SEGMENTS, _SEGMENT_BYTES = 4, 4 << 20  # of the ring of pinned memory that uploads pass through
+_LAPS_AT_ONCE = 64
 
 
 class Driver:
@@ -32,6 +34,7 @@ class Driver:
         self.name: str = properties["name"].decode()
         self.architecture: int = 10 * properties["major"] + properties["minor"]
         self.multiprocessors: int = properties["multiProcessorCount"]
+        self.version: int = runtime.runtimeGetVersion()
         self._index = index
         self._pool = cupy.get_default_memory_pool()
         with self.current():
@@ -129,6 +132,20 @@ class Driver:
 
     def synchronize(self) -> None:
         self.stream.synchronize()
+
+    def laps(self, calls: Sequence[Callable[[Any], None]]) -> Iterator[float]:
+        """Run each `call(stream)` once, and give the seconds that the GPU spent on it."""
+        for first in range(0, len(calls), _LAPS_AT_ONCE):
+            chunk = calls[first : first + _LAPS_AT_ONCE]
+            events = [cupy.cuda.Event() for _ in range(len(chunk) + 1)]
+            # The GPU waits while Python gets ahead, so that it then never waits between kernels.
+            self.stream.launch_host_func(time.sleep, 2e-4 * len(chunk))
+            events[0].record(self.stream)
+            for call, event in zip(chunk, events[1:]):
+                call(self.stream)
+                event.record(self.stream)
+            events[-1].synchronize()
+            yield from (ms / 1e3 for ms in map(cupy.cuda.get_elapsed_time, events, events[1:]))
 
     def seconds(self, enqueue: Callable[[Any], None], repeats: int = 4) -> float:
         """How long the GPU takes over what `enqueue(stream)` launches, without Python's share."""

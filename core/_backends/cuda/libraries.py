@@ -92,7 +92,7 @@ class Libraries:
 
     def prepare(self, step: Step, settings: Settings, tune: bool) -> Algorithm:
         """With `tune`, the fastest algorithm, unless results have to repeat across processes."""
-        call, places = step.group.members[0].call, (*step.reads, *step.writes)
+        call, places = step.call, step.places
         algorithm = self._choice(call, places, settings, tune and not settings.deterministic)
         if algorithm is None:
             raise RuntimeError(f"no library algorithm on {self._driver.name} can do {call}")
@@ -119,7 +119,8 @@ class Libraries:
         known = diskcache.read("tuning", name)
         if known and (algorithm := next(starting(int(known)), None)):
             return algorithm
-        scratch = [self._driver.allocate(place.buffer.nbytes) for place in places]
+        packed = (Place.fresh(place.spec, Layout(place.layout.strides)) for place in places)
+        scratch = [self._driver.allocate(place.buffer.nbytes) for place in packed]
         addresses = [memory.ptr for memory in scratch]
 
         def seconds(algorithm: Algorithm) -> float:

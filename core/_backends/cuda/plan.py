@@ -1,214 +1,180 @@
-"""Runs a schedule on a GPU: launch by launch the first time, and from then on as one CUDA graph."""
+"""Builds a GPU's operations from a graph, and runs them."""
 
 from __future__ import annotations
 
+import functools
 import operator
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from singe._backends.base import Plan
-from singe._backends.cuda.launches import Launch, Work, launches
+from singe._backends.cuda.batching import Work, batched
+from singe._backends.cuda.launch import Launch
 from singe._backends.cuda.memory import Block, DeviceArray, DeviceView, claim
+from singe._backends.cuda.replay import Replay
+from singe._backends.cuda.tuning import tuned_kernels
+from singe._codegen.kernel import render
+from singe._codegen.lowering import lower
 from singe._codegen.signature import FAULT
-from singe._engine.strides import extent
 from singe._engine.value import Number
-from singe._jit import debug
+from singe._jit import debug, timing
 from singe._jit.arena import lifetimes, pack
 from singe._jit.demands import Demands
-from singe._jit.graph import Graph
-from singe._jit.schedule import Buffer, Schedule
+from singe._jit.graph import Graph, Node
+from singe._jit.schedule import Buffer, Schedule, Step
+from singe._primitives.indexed import Scatter
 
 if TYPE_CHECKING:
     from singe._backends.cuda.backend import CudaBackend
 
 Addresses = dict[Buffer, int]
-_SETTLED = 16  # replays; an input that moves sooner than that is taken to move all the time
-_address_of = operator.attrgetter("address")
 _NUMBER_CODES = {"b": "?7x", "i": "q", "f": "d"}
+_SERIAL_SCATTER = 32  # positions that one thread merges faster than atomics do
+_address_of = operator.attrgetter("address")
 
 
 class Operation(NamedTuple):
     """A launch or a library call, ready for the addresses of its buffers and a stream."""
 
-    work: Launch | Work
+    works: Sequence[Work]
     buffers: Sequence[Buffer]
     enqueue: Callable[[Addresses, Any], None]
 
 
-class Replay:
-    """A captured graph, whose addresses are fixed.
-
-    Inputs that stay where they are, such as parameters, are used there. Those that move are copied
-    into `stages`. Results are left in `homes`, and move out only if they are still held next time.
-    """
-
-    def __init__(self, homes: list[Block], stages: dict[int, Block], addresses: list[int]) -> None:
-        self.homes, self.stages, self.addresses = homes, stages, addresses
-        self.launch: Callable[[], None]
-        self.count = 0
-
-
 class CudaPlan(Plan):
+    """It runs launch by launch. If it is to `specialize`, later runs are one CUDA graph."""
+
     def __init__(self, graph: Graph, specialize: bool, backend: CudaBackend) -> None:
         self.schedule = schedule = Schedule(graph, Demands(is_gpu=True), in_place=True)
-        self._backend, self._driver, self._captures = backend, backend.driver, specialize
-        settings = graph.program.settings
-        work = launches(schedule, backend.tiling, specialize, settings.deterministic)
+        self.backend, self._specialize, self._settings = backend, specialize, graph.program.settings
+        self.operations = self._operations()
         if debug.level() >= 2 and specialize:
-            debug.show(
-                f"plan for {backend.device}, in {len(work)} launches:\n{schedule.describe()}"
-            )
-        with backend.compiling(each for each in work if isinstance(each, Launch)):
-            calls = {w: self._library_call(w, specialize) for w in work if isinstance(w, Work)}
-        self.operations = [
-            calls[each]
-            if isinstance(each, Work)
-            else _kernel_launch(each, backend.kernels[each.name])
-            for each in work
+            count = len(self.operations)
+            debug.show(f"plan for {backend.device}, in {count} launches:\n{schedule.describe()}")
+
+        inputs = {place.buffer: position for position, place in enumerate(schedule.inputs)}
+        outputs = [place.buffer for place in schedule.outputs]
+        self.written = {inputs[buffer]: buffer.nbytes for buffer in outputs if buffer in inputs}
+        self._results = {p.buffer: p.layout for p in schedule.outputs if p.buffer not in inputs}
+        positions = {buffer: position for position, buffer in enumerate([*inputs, *self._results])}
+        self._outputs = [positions[buffer] for buffer in outputs]
+        self._views = [
+            (number, place)
+            for number, place in enumerate(schedule.outputs)
+            if self._results.get(place.buffer, place.layout) != place.layout
         ]
 
-        positions = {place.buffer: position for position, place in enumerate(schedule.inputs)}
-        self._written = {
-            positions[p.buffer]: p.buffer.nbytes for p in schedule.outputs if p.buffer in positions
-        }
-        results = [place for place in schedule.outputs if place.buffer not in positions]
-        self._results = {place.buffer: place.layout for place in reversed(results)}
-        positions |= {buffer: len(schedule.inputs) + n for n, buffer in enumerate(self._results)}
-        self._outputs = [positions[place.buffer] for place in schedule.outputs]
-        self._views = [
-            (number, place) for number, place in enumerate(schedule.outputs)
-            if self._results.get(place.buffer, place.layout) != place.layout
-        ]  # fmt: skip
-        self._numbers = Block(backend.heap, 8 * len(schedule.numbers))
-        self._pack = struct.Struct(
-            "".join(_NUMBER_CODES[p.spec.dtype.kind] for p in schedule.numbers)
-        ).pack
-        self._fixed = {
-            p.buffer: self._numbers.address + 8 * n for n, p in enumerate(schedule.numbers)
-        }
-        self._fixed[FAULT] = self._driver.fault.ctypes.data
+        codes = "".join(_NUMBER_CODES[place.spec.dtype.kind] for place in schedule.numbers)
+        self._pack = struct.Struct(codes).pack
+        self._numbers = block = Block(backend.heap, 8 * len(schedule.numbers))
+        self._fixed = {p.buffer: block.address + 8 * n for n, p in enumerate(schedule.numbers)}
+        self._fixed[FAULT] = backend.driver.fault.ctypes.data
         uses = [*(each.buffers for each in self.operations), *schedule.late_copies]
         self._offsets, self.arena_bytes = pack(lifetimes(uses, {*positions, *self._fixed}))
-        self._replay: Replay | None = None
-        self._previous: list[int] | None = None
-        self._restless: set[int] = set()  # the inputs that are staged
+        self._replay = Replay(self) if specialize and self.operations else None
 
-    def _library_call(self, work: Work, tune: bool) -> Operation:
+    # Building
+
+    def _operations(self) -> list[Operation]:
+        batches = list(batched(list(self._works()), self.schedule))
+        launches = {
+            number: Launch([w.kernel for w in works if w.kernel], _label(works), self._specialize)
+            for number, works in enumerate(batches)
+            if works[0].kernel
+        }
+        with self.backend.compiling(launches.values()):
+            calls = {n: self._call(w[0]) for n, w in enumerate(batches) if n not in launches}
+        for number, launch in launches.items():
+            calls[number] = Operation(
+                batches[number], launch.buffers, self.backend.enqueuer(launch)
+            )
+        return [calls[number] for number in range(len(batches))]
+
+    def _works(self) -> Iterator[Work]:
+        schedule, tiler = self.schedule, self.backend.tiling
+        fused = (step for step in schedule.steps if not step.is_library_call)
+        nests = {step: lower(step.group, schedule, self._is_serial) for step in fused}
+        every = [nest for each in nests.values() for nest in each]
+        if self._specialize:
+            rendered = iter(tuned_kernels(every, self.backend, not self._settings.deterministic))
+        else:
+            rendered = (render(nest, tiler(nest), tiler, specialize=False) for nest in every)
+        for step in schedule.steps:
+            if step.is_library_call:
+                buffers = {place.buffer for place in (*step.reads, *step.writes)}
+                yield Work(step, None, buffers, {place.buffer for place in step.writes})
+            for _ in nests.get(step, ()):
+                yield from (Work(step, k, set(k.buffers), k.writes) for k in next(rendered))
+
+    def _is_serial(self, scatter: Node) -> bool:
+        assert isinstance(scatter.op, Scatter)
+        positions = scatter.inputs[2].spec.shape[scatter.op.axis]
+        return self._settings.deterministic or positions <= _SERIAL_SCATTER
+
+    def _call(self, work: Work) -> Operation:
         step = work.step
-        call = self._driver.libraries.prepare(step, self.schedule.graph.program.settings, tune)
-        workspace, places = Buffer(call.workspace_bytes), (*step.reads, *step.writes)
-        shifts = [
-            (place.buffer, place.layout.offset * place.spec.dtype.itemsize) for place in places
-        ]
+        call = self.backend.driver.libraries.prepare(step, self._settings, self._specialize)
+        workspace = Buffer(call.workspace_bytes)
+        starts = [(p.buffer, p.layout.offset * p.spec.dtype.itemsize) for p in step.places]
 
         def enqueue(addresses: Addresses, stream: Any) -> None:
-            call.enqueue(
-                [addresses[buffer] + n for buffer, n in shifts], addresses[workspace], stream
-            )
+            call.enqueue([addresses[each] + n for each, n in starts], addresses[workspace], stream)
 
-        return Operation(work, [*work.buffers, workspace], enqueue)
+        return Operation([work], [*work.buffers, workspace], enqueue)
+
+    # Running
 
     def run(self, inputs: list[Any], numbers: Sequence[Number]) -> Sequence[Any]:
-        replay = self._replay
+        replay, driver = self._replay, self.backend.driver
         if replay is not None:
-            self._make_room(replay, inputs)
-        claim(inputs, self._written)
-        addresses = [*map(_address_of, inputs), self._backend.arena(self.arena_bytes)]
+            replay.make_room(inputs)
+        claim(inputs, self.written)
+        outside = [*map(_address_of, inputs), self.backend.arena(self.arena_bytes)]
         if numbers:
-            self._driver.upload(
-                self._numbers.address, np.frombuffer(self._pack(*numbers), np.uint8)
-            )
-        if self._captures and self._previous is not None and self.operations:
-            blocks = self._replayed(inputs, addresses)
-        else:
-            blocks = self._fresh_results()
-            self._enqueue(self.addresses(addresses, blocks), self._driver.stream)
-        self._previous = addresses
-        arrays = [*inputs, *map(DeviceArray, blocks, self._results.values())]
+            driver.upload(self._numbers.address, np.frombuffer(self._pack(*numbers), np.uint8))
+        results = replay.run(inputs, outside) if replay and timing.events is None else None
+        if results is None:
+            results = self.fresh_results()
+            self.enqueue(self.addresses(outside, results), driver.stream, timing.events)
+        arrays = [*inputs, *map(DeviceArray, results, self._results.values())]
         outputs = list(map(arrays.__getitem__, self._outputs))
         for number, place in self._views:
             outputs[number] = DeviceView(outputs[number], place.layout, place.spec.dtype.itemsize)
         return outputs
 
-    def _fresh_results(self) -> list[Block]:
-        return [Block(self._backend.heap, buffer.nbytes) for buffer in self._results]
+    def fresh_results(self) -> list[Block]:
+        return [Block(self.backend.heap, buffer.nbytes) for buffer in self._results]
 
     def addresses(self, outside: Sequence[int], results: Sequence[Block]) -> Addresses:
         """Of every buffer, given those of the inputs and then the arena's."""
         addresses = {buffer: outside[-1] + offset for buffer, offset in self._offsets.items()}
         addresses.update(zip((place.buffer for place in self.schedule.inputs), outside))
-        addresses.update(zip(self._results, (block.address for block in results)))
+        addresses.update(zip(self._results, map(_address_of, results)))
         return addresses | self._fixed
 
-    def _enqueue(self, addresses: Addresses, stream: Any) -> None:
-        for operation in self.operations:
-            operation.enqueue(addresses, stream)
+    def enqueue(
+        self, addresses: Addresses, stream: Any, events: list[timing.Event] | None = None
+    ) -> None:
+        driver = self.backend.driver
+        if events is None:
+            for operation in self.operations:
+                operation.enqueue(addresses, stream)
+        else:
+            calls = [functools.partial(each.enqueue, addresses) for each in self.operations]
+            for operation, seconds in zip(self.operations, driver.laps(calls)):
+                events.append(self._event(operation.works, seconds))
         for target, source in self.schedule.late_copies:
-            self._driver.copy(addresses[target], addresses[source], source.nbytes, stream)
+            driver.copy(addresses[target], addresses[source], source.nbytes, stream)
 
-    def _make_room(self, replay: Replay, inputs: list[Any]) -> None:
-        for home in replay.homes:
-            home.vacate()
-        for position, stage in replay.stages.items():
-            if stage.holds() is not inputs[position]:
-                stage.vacate()
-
-    def _replayed(self, inputs: list[Any], addresses: list[int]) -> list[Block]:
-        replay = self._replay
-        if replay is None or self._as_staged(addresses, replay.stages) != replay.addresses:
-            replay = self._replay = self._capture(addresses)
-        for position, stage in replay.stages.items():
-            if inputs[position].address != stage.address:
-                start, stop = self._byte_range(position)
-                self._driver.copy(stage.address, inputs[position].address + start, stop - start)
-                if position in self._written:  # it lives in the stage from now on
-                    inputs[position] = DeviceArray(stage, inputs[position].layout)
-        replay.launch()
-        replay.count += 1
-        return replay.homes
-
-    def _capture(self, addresses: list[int]) -> Replay:
-        old, self._replay = self._replay, None
-        if old is None or old.count < _SETTLED:
-            pairs = enumerate(zip(addresses[:-1], self._previous or ()))
-            self._restless |= {position for position, (new, last) in pairs if new != last}
-        stages = old.stages if old else {}
-        for position in self._restless - stages.keys():
-            start, stop = self._byte_range(position)
-            stages[position] = Block(self._backend.heap, stop - start)
-        replay = Replay(
-            old.homes if old else self._fresh_results(), stages, self._as_staged(addresses, stages)
-        )
-        fixed = self.addresses(replay.addresses, replay.homes)
-        for position in stages:
-            fixed[self.schedule.inputs[position].buffer] -= self._byte_range(position)[0]
-        replay.launch = self._driver.capture(lambda stream: self._enqueue(fixed, stream))
-        return replay
-
-    @staticmethod
-    def _as_staged(addresses: list[int], stages: dict[int, Block]) -> list[int]:
-        staged = addresses.copy()
-        for position, stage in stages.items():
-            staged[position] = stage.address
-        return staged
-
-    def _byte_range(self, position: int) -> tuple[int, int]:
-        """What an input reaches around its address, from an aligned start."""
-        place = self.schedule.inputs[position]
-        span, size = extent(place.spec.shape, place.layout), place.spec.dtype.itemsize
-        return span.start * size // 256 * 256, span.stop * size
+    def _event(self, works: Sequence[Work], seconds: float) -> timing.Event:
+        nbytes = sum(min(work.step.bytes_moved, 2 * work.nbytes) for work in works)
+        flops = 0 if works[0].kernel else timing.flops(works[0].step.call)
+        return timing.Event(_label(works), self.backend.device, seconds, nbytes, flops)
 
 
-def _kernel_launch(launch: Launch, kernel: Callable[..., None]) -> Operation:
-    grid, block = (launch.blocks,), (launch.threads,)
-
-    def enqueue(addresses: Addresses, stream: Any) -> None:
-        arguments = [addresses[each] if type(each) is Buffer else each for each in launch.arguments]
-        kernel(grid, block, tuple(arguments), stream=stream)
-
-    return Operation(
-        launch, [each for each in launch.arguments if isinstance(each, Buffer)], enqueue
-    )
+def _label(works: Sequence[Work]) -> str:
+    steps: set[Step] = {work.step for work in works}
+    return works[0].step.name if len(steps) == 1 else "several small kernels"

@@ -35,6 +35,29 @@ def tiling(nest: Nest, multiprocessors: int) -> Tiling:
     return Tiling(lanes, max(THREADS // threads, 1), threads, splits, has_vectors=True)
 
 
+def alternatives(nest: Nest, multiprocessors: int) -> list[Tiling]:
+    """The rule's tiling of a reduction, and then its neighbours, for timing to choose from.
+
+    A total belongs to one thread, a warp, a block (through shared memory) or many blocks.
+    """
+    rule = tiling(nest, multiprocessors)
+    if rule.splits > 1:
+        others = [
+            rule._replace(splits=max(rule.splits // 2, 1)),
+            rule._replace(splits=rule.splits * 2),
+        ]
+    else:
+        most = THREADS if nest.inner_is_kept else 1024
+        counts = (
+            min(max(count, 1), most)
+            for count in (rule.reduced_threads // 4, rule.reduced_threads * 4)
+        )
+        others = [
+            rule._replace(kept_threads=max(THREADS // n, 1), reduced_threads=n) for n in counts
+        ]
+    return list(dict.fromkeys([rule, *others]))
+
+
 def _lanes(nest: Nest) -> int:
     """Enough for 16-byte accesses, or fewer if that many would not be aligned."""
     inner = nest.inner

@@ -1,0 +1,166 @@
+"""singe beside PyTorch on the six workloads: time a step, peak memory, kernels and cold start.
+
+    python benchmarks/steps.py                          # everything, on a GPU
+    python benchmarks/steps.py mnist gpt2 --modes singe
+    python benchmarks/steps.py mnist --device cpu --modes singe eager
+
+Each measurement has a process of its own. A time is the median of five timings of at least 0.3 s.
+The cold start is the first three steps with empty caches, and the warm start the same again.
+PyTorch's workloads compile side by side, and are then timed in turn.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import workloads
+
+WORKLOADS = [*workloads.TRAINING, "whisper_decode"]
+MODES = ["singe", "eager", "compiled"]  # the last is torch.compile inside one CUDA graph
+Step = Callable[[], object]
+Row = dict[str, Any]
+
+
+def singe_step(name: str, device: str) -> Step:
+    import singe
+
+    if name == "whisper_decode":
+        return workloads.whisper_decode(singe, device, is_compiled=True)
+    return singe.jit(
+        workloads.training_step(singe, workloads.TRAINING[name](singe, device), device)
+    )
+
+
+def torch_step(name: str, device: str, is_compiled: bool) -> Step:
+    import torch
+
+    torch.backends.cudnn.benchmark = True
+    if name == "whisper_decode":
+        return workloads.whisper_decode(torch, device, is_compiled)
+    workload = workloads.TRAINING[name](torch, device)
+    if is_compiled:
+        workload = workload._replace(loss=torch.compile(workload.loss))
+    is_graphed = is_compiled and device == "cuda"
+    step = workloads.training_step(torch, workload, device, capturable=is_graphed)
+    if not is_graphed:
+        return step
+    graph, side, calls = torch.cuda.CUDAGraph(), torch.cuda.Stream(), iter(range(sys.maxsize))
+
+    def graphed() -> None:
+        if (call := next(calls)) > 2:
+            return graph.replay()
+        with torch.cuda.graph(graph, stream=side) if call == 2 else torch.cuda.stream(side):
+            step()
+        torch.cuda.synchronize()
+
+    return graphed
+
+
+def measure(name: str, mode: str, device: str) -> Iterator[Row]:
+    """First the start-up time, and then the rest."""
+    lib = __import__("singe" if mode == "singe" else "torch")
+    lib.set_float32_matmul_precision("high")
+    step = (
+        singe_step(name, device) if mode == "singe" else torch_step(name, device, mode != "eager")
+    )
+
+    def seconds(repeats: int) -> float:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            step()
+        if device == "cuda":
+            lib.cuda.synchronize()
+        return (time.perf_counter() - start) / max(repeats, 1)
+
+    seconds(0)
+    yield {"start_s": 3 * seconds(3)}
+    repeats = max(2, int(0.3 / seconds(3)) + 1)
+    row: Row = {"ms": 1e3 * statistics.median(seconds(repeats) for _ in range(5))}
+    if device == "cuda" and (mode != "compiled" or name == "whisper_decode"):  # a graph hides it
+        lib.cuda.reset_peak_memory_stats()
+        seconds(1)
+        row["peak_mib"] = lib.cuda.max_memory_allocated() >> 20
+    if mode == "singe":
+        with lib.profiler.profile() as profile:
+            step()
+        row["launches"] = len(profile.events)
+    yield row
+
+
+@contextlib.contextmanager
+def started(name: str, mode: str, device: str, caches: str) -> Iterator[Any]:
+    folders = dict.fromkeys(
+        ("SINGE_CACHE", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH"), caches
+    )
+    command = [sys.executable, __file__, name, "--device", device, "--worker", mode]
+    pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | folders, **pipes) as process:
+        yield process
+
+
+def next_row(process: Any, is_requested: bool = False) -> Row:
+    if is_requested:
+        print(file=process.stdin, flush=True)
+    return json.loads(next(line for line in process.stdout if line.startswith("{")))
+
+
+def singe_rows(names: Sequence[str], device: str) -> Iterator[Row]:
+    for name in names:
+        with tempfile.TemporaryDirectory() as caches:
+            with started(name, "singe", device, caches) as process:
+                cold = next_row(process)
+            with started(name, "singe", device, caches) as process:
+                yield (
+                    {"warm_start_s": next_row(process)["start_s"]} | cold | next_row(process, True)
+                )
+
+
+def torch_rows(names: Sequence[str], mode: str, device: str) -> Iterator[Row]:
+    with contextlib.ExitStack() as stack:
+        caches = stack.enter_context(tempfile.TemporaryDirectory())
+        processes = [stack.enter_context(started(name, mode, device, caches)) for name in names]
+        for process, start in zip(processes, list(map(next_row, processes))):
+            yield start | next_row(process, True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", default=WORKLOADS, help=" ".join(WORKLOADS))
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--worker", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    names, device = options.names, options.device
+    if options.worker:
+        for row in measure(names[0], options.worker, device):
+            print(json.dumps(row), flush=True)
+            if not sys.stdin.readline():
+                return
+        return
+    ours: dict[str, float] = {}
+    print(
+        f"{'workload':15} {'mode':9} {'ms':>8} {'/ singe':>8} {'MiB':>6} {'launches':>8} {'cold s':>7} {'warm s':>7}"
+    )
+    for mode in options.modes:
+        rows = singe_rows(names, device) if mode == "singe" else torch_rows(names, mode, device)
+        for name, row in zip(names, rows, strict=True):
+            ours |= {name: row["ms"]} if mode == "singe" else {}
+            ratio = f"{row['ms'] / ours[name]:.2f}" if name in ours else ""
+            warm = f"{row['warm_start_s']:.1f}" if "warm_start_s" in row else ""
+            print(
+                f"{name:15} {mode:9} {row['ms']:8.3f} {ratio:>8} {row.get('peak_mib', ''):>6} "
+                f"{row.get('launches', ''):>8} {row['start_s']:7.1f} {warm:>7}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""Lets small independent kernels share a launch, as the optimizer's do."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from singe._backends.cuda.tiling import THREADS
+from singe._codegen.kernel import Kernel
+from singe._codegen.signature import FAULT
+from singe._jit.schedule import Buffer, Schedule, Step
+
+_SMALL_BYTES = 12 << 20  # a kernel that moves less takes little longer than launching it does
+_SHARED_BYTES = 48 << 20  # the most that one launch waits for, or fetches ahead of its use
+_MOST_ARGUMENTS = 480  # CUDA allows 4 KB of them
+
+
+@dataclass(eq=False)
+class Work:
+    """One kernel of a step, or with no kernel, the step's library call."""
+
+    step: Step
+    kernel: Kernel | None
+    buffers: set[Buffer]
+    writes: set[Buffer]
+
+    @functools.cached_property
+    def nbytes(self) -> int:
+        return sum(buffer.nbytes for buffer in self.buffers)
+
+    @property
+    def is_small(self) -> bool:
+        return bool(self.kernel and self.kernel.threads == THREADS and self.nbytes <= _SMALL_BYTES)
+
+
+def batched(works: list[Work], schedule: Schedule) -> Iterator[list[Work]]:
+    """The work in an order that it may run in. Each list is one launch, or one library call."""
+    given = {FAULT, *(place.buffer for place in (*schedule.inputs, *schedule.numbers))}
+    return _batches(_fetched_ahead(works, given))
+
+
+def _fetched_ahead(works: list[Work], given: set[Buffer]) -> Iterator[Work]:
+    """Small kernels that read only inputs, such as casts of weights, move up to run together."""
+    free = [
+        w for w in works if w.is_small and w.buffers - w.writes <= given and not w.writes & given
+    ]
+    waiting = dict.fromkeys(free)
+    is_free = set(free)
+    for work in works:
+        if work not in is_free:
+            yield work
+        elif work in waiting:
+            totals = itertools.accumulate(each.nbytes for each in waiting)
+            for each in [w for w, total in zip(waiting, totals) if total <= _SHARED_BYTES]:
+                del waiting[each]
+                yield each
+
+
+def _batches(works: Iterable[Work]) -> Iterator[list[Work]]:
+    """Small kernels wait until something needs one of them, and then all run at once."""
+    waiting = _Batch()
+    for work in works:
+        if waiting.must_run_before(work):
+            yield waiting.works
+            waiting = _Batch()
+        if work.is_small:
+            waiting.add(work)
+        else:
+            yield [work]
+    if waiting.works:
+        yield waiting.works
+
+
+class _Batch:
+    def __init__(self) -> None:
+        self.works: list[Work] = []
+        self._touched: set[Buffer] = set()
+        self._written: set[Buffer] = set()
+        self._nbytes = self._arguments = 0
+
+    def add(self, work: Work) -> None:
+        assert work.kernel is not None
+        self.works.append(work)
+        self._touched |= work.buffers
+        self._written |= work.writes
+        self._nbytes += work.nbytes
+        self._arguments += len(work.kernel.arguments) + 1
+
+    def must_run_before(self, work: Work) -> bool:
+        if work.buffers & self._written or work.writes & self._touched:
+            return True
+        if not (self.works and work.kernel and work.is_small):
+            return False
+        arguments = self._arguments + len(work.kernel.arguments)
+        return self._nbytes + work.nbytes > _SHARED_BYTES or arguments > _MOST_ARGUMENTS

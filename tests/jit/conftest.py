@@ -1,0 +1,39 @@
+import pytest
+
+import singe
+from singe._backends.cpu import backend as cpu_backend
+from singe._backends.cpu.compiler import find_compiler
+from support import emulator
+
+GPU = "cuda" if singe.cuda.is_available() else "emulated"
+
+
+@pytest.fixture(scope="session")
+def emulated():
+    return emulator.install(emulator.Emulator(), "cuda:90")
+
+
+@pytest.fixture
+def gpu(request):
+    """The real GPU or, where there is none, the CUDA backend on an emulated one."""
+    if GPU == "cuda":
+        return singe.device("cuda")
+    if find_compiler() is None:
+        pytest.skip("emulating a GPU needs a C++ compiler")
+    return request.getfixturevalue("emulated")
+
+
+@pytest.fixture(params=["numpy", "compiled", GPU])
+def target(request, monkeypatch):
+    """A device, for each of the three ways that a plan can run."""
+    if request.param == GPU:
+        device = request.getfixturevalue("gpu")
+    else:
+        if request.param == "compiled" and find_compiler() is None:
+            pytest.skip("there is no C++ compiler")
+        size = 0 if request.param == "compiled" else float("inf")
+        monkeypatch.setattr(cpu_backend, "COMPILE_FROM", size)
+        device = singe.device("cpu")
+    device._backend.plans.clear()
+    yield device
+    device._backend.plans.clear()

@@ -1,0 +1,137 @@
+"""Generated kernels against NumPy: each template, and seeded random programs."""
+
+import random
+
+import numpy as np
+import pytest
+
+import singe
+from singe.nn import functional as F
+from support.oracle import assert_close, integers, normal
+
+
+def assert_matches_numpy(program, arrays, device, tolerance=None):
+    expected = program(*map(singe.tensor, arrays))
+    actual = singe.jit(program)(*(singe.tensor(array, device=device) for array in arrays))
+    for number, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
+        assert_close(got, wanted, tolerance, f"result {number}")
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [
+        ((3, 5), singe.int8), ((130, 136), singe.bfloat16), ((2, 40_001), singe.float32),
+        ((20_000, 4), singe.float16), ((33, 7, 129), singe.int64), ((9, 2056), singe.float64),
+    ],
+)  # fmt: skip
+def test_reductions_on_every_axis(shape, dtype, target):
+    def program(x):
+        axes = [*range(x.ndim), None]
+        return [
+            reduce(x, axis) for axis in axes for reduce in (singe.sum, singe.amin, singe.argmax)
+        ]
+
+    assert_matches_numpy(program, [integers(-9, 9, *shape).astype(dtype)], target)
+
+
+def test_products_with_odd_sizes_and_layouts(target):
+    def program(x, table, bias, batch):
+        logits = F.linear(x, table, bias)
+        probabilities = logits.softmax(1)
+        swapped = batch.transpose(0, 1) @ batch.permute(1, 2, 0)
+        return (
+            logits,
+            probabilities @ table,
+            (x.T @ probabilities).T,
+            swapped,
+            batch[:, :, None] @ x.T,
+        )
+
+    shapes = (6, 16), (4099, 16), (4099,), (3, 4, 16)
+    arrays = [(normal(*shape) / 2).astype(singe.bfloat16) for shape in shapes]
+    assert_matches_numpy(program, arrays, target)
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_scatters_with_collisions(deterministic, target):
+    def program(base, index, source):
+        reductions = ("sum", "prod", "amax", "amin")
+        return [base.scatter_reduce(0, index, source.sign(), each) for each in reductions]
+
+    singe.use_deterministic_algorithms(deterministic)
+    assert_matches_numpy(program, [normal(7, 8), integers(0, 7, 3000, 8), normal(3000, 8)], target)
+
+
+def test_math_at_the_edges_of_each_float(target):
+    def program(x):
+        functions = singe.exp, singe.tanh, singe.erf, singe.sigmoid, singe.relu, singe.round
+        return [*(function(x) for function in functions), x // 0.7, x % -0.7]
+
+    edges = [0, 1e-30, 1e-4, 0.29, 0.31, 0.49, 0.51, 2.5, 20, 87, 100, np.inf, np.nan]
+    x = np.concatenate([edges, np.negative(edges), np.linspace(-9, 9, 999)]).astype(np.float32)
+    actual = singe.jit(program)(singe.tensor(x, device=target))
+    for got, wanted in zip(actual, program(singe.tensor(x))):
+        np.testing.assert_allclose(got.numpy(), wanted.numpy(), rtol=3e-6, atol=1e-30)
+
+
+@pytest.mark.parametrize("dtype", [singe.float16, singe.bfloat16])
+def test_16_bit_floats_convert_exactly(dtype, target):
+    every = np.arange(1 << 16, dtype=np.uint16).view(dtype)
+    wide = every.astype(np.float32)
+    with np.errstate(all="ignore"):
+        between = np.concatenate([wide, wide[:-1] / 2 + wide[1:] / 2, wide * 1.0004, wide * 0.3])
+        expected = between.astype(dtype).astype(np.float32)
+    convert = singe.jit(lambda x, y: (x.float(), y.to(dtype)))
+    widened, narrowed = convert(*(singe.tensor(each, device=target) for each in (every, between)))
+    np.testing.assert_array_equal(widened.numpy(), wide)
+    np.testing.assert_array_equal(narrowed.numpy().astype(np.float32), expected)
+
+
+def test_deep_and_wide_expressions(target):
+    def program(*parts):
+        x = parts[0]
+        for _ in range(300):
+            x = x * 0.5 + 1
+        for _ in range(12):
+            x = (x + x.roll(1)) / 2
+        return x, singe.cat(parts), sum(parts)
+
+    assert_matches_numpy(program, [normal(5, seed=seed) for seed in range(70)], target)
+
+
+def random_step(rng, x, others):
+    axis, size = rng.choice(list(enumerate(x.shape)))
+    other = rng.choice([each for each in others if each.numel() == x.numel()]).reshape(x.shape)
+    factor = rng.choice([n for n in range(1, size + 1) if size % n == 0])
+    before = (slice(None),) * axis
+    is_small = x.numel() < 40_000
+    return rng.choice([
+        lambda: x * other.tanh(),
+        lambda: singe.where(other > 0, x, -other),
+        lambda: x - x.mean(axis, keepdim=True),
+        lambda: x.softmax(axis),
+        lambda: x.amax(axis, keepdim=True) + 1,
+        lambda: x.permute(rng.sample(range(x.ndim), x.ndim)),
+        lambda: x.unflatten(axis, (factor, -1)) if x.ndim < 5 else x.flatten(1),
+        lambda: x.reshape(x.shape[::-1]),
+        lambda: x.flip(axis),
+        lambda: x[*before, rng.randrange(size) // 2 :: rng.choice([1, 2])],
+        lambda: singe.cat([x, other], axis) if is_small else x,
+        lambda: F.pad(x, (rng.randrange(3), rng.choice([0, 8])), value=0.5) if is_small else x,
+        lambda: x.unfold(axis, min(size, 3), rng.choice([1, 2])).sum(-1),
+        lambda: x.index_select(axis, singe.arange(size, device=x.device) * 7 % size),
+        lambda: x @ other.mT[..., :8] / 8,
+    ])()  # fmt: skip
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_programs_and_their_gradients(seed, target):
+    def program(x):
+        rng, values = random.Random(seed), [x.requires_grad_()]
+        for _ in range(10):
+            values.append(random_step(rng, rng.choice(values[-2:]), values))
+        loss = sum(each.sin().sum() for each in values[-2:])
+        return values[5], values[-1], *singe.autograd.grad(loss, x)
+
+    shape = [(6, 4, 5), (16, 24, 48), (3, 8, 9, 80)][seed % 3]
+    assert_matches_numpy(program, [normal(*shape, dtype=np.float64)], target)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import math
-import weakref
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 Prompt = str | Sequence[int] | None
 
 _CAPACITY_STEP = 128  # caches come in few sizes, since each has plans of its own
-# Each model's last search. Using its tensors again keeps their addresses, which GPU graphs hold.
-_idle: weakref.WeakKeyDictionary[nn.Module, tuple[Hashable, Search]] = weakref.WeakKeyDictionary()
 
 
 @contextlib.contextmanager
@@ -84,9 +82,8 @@ def decode(
     capacity = min(math.ceil(needed / _CAPACITY_STEP) * _CAPACITY_STEP, model.dims.n_text_ctx)
     suppressed = () if options.suppress_tokens is None else tuple(options.suppress_tokens)
     shared = replace(options, language=None, prompt=None, suppress_tokens=suppressed)
-    with _search(
-        model, Setup(model.decoder, model.tokenizer, shared, audio._spec, capacity)
-    ) as search:
+    setup = Setup(model.decoder, model.tokenizer, shared, audio._spec, capacity)
+    with model._searches.lend(setup) as search:
         texts = search.run(audio, starts, steps)
         no_speech = search.no_speech_prob.tolist()
     if not all(math.isfinite(text.logprob) for text in texts):
@@ -124,13 +121,27 @@ def prompt_tokens(model: Whisper, prompt: Prompt) -> list[int]:
     return [] if prompt is None else [int(token) for token in prompt]
 
 
-@contextlib.contextmanager
-def _search(model: Whisper, setup: Setup) -> Iterator[Search]:
-    """The model's idle search if that fits, or a new one. No two threads get the same."""
-    wanted = (setup, model.decoder.positional_embedding.dtype, *model.decoder.modules())
-    key, search = _idle.pop(model, (None, None))
-    if search is None or key != wanted:
-        del search  # before the new one takes its memory
-        search = BeamSearch(setup) if setup.options.beam_size else Sampling(setup)
-    yield search
-    _idle[model] = wanted, search
+class Searches:
+    """Keeps a model's last search. Reusing its tensors keeps the addresses that GPU graphs hold."""
+
+    def __init__(self) -> None:
+        self._idle: collections.deque[tuple[object, Search]] = collections.deque(maxlen=1)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Searches, ()  # a copy of the model starts with none
+
+    @contextlib.contextmanager
+    def lend(self, setup: Setup) -> Iterator[Search]:
+        """The idle search if that fits, or a new one. No two threads get the same."""
+        decoder = setup.decoder
+        wanted = (setup, decoder.positional_embedding.dtype, *decoder.modules())
+        search = self._take(wanted) or (BeamSearch if setup.options.beam_size else Sampling)(setup)
+        yield search
+        self._idle.append((wanted, search))
+
+    def _take(self, wanted: object) -> Search | None:
+        try:
+            key, search = self._idle.pop()
+        except IndexError:
+            return None
+        return search if key == wanted else None

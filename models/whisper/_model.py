@@ -42,6 +42,7 @@ class Whisper(nn.Module):
         self.decoder = TextDecoder(
             dims.n_vocab, dims.n_text_ctx, dims.n_text_state, dims.n_text_head, dims.n_text_layer
         )
+        self._searches = _decoding.Searches()
         self._checkpoint_keys = frozenset(self.state_dict())
 
     @classmethod
@@ -67,7 +68,7 @@ class Whisper(nn.Module):
             state = {name: singe.tensor(weights.numpy(name), dtype, device) for name in weights}
 
         @singe.jit  # the random weights are replaced before anything reads them, so none is drawn
-        def build() -> Self:
+        def build() -> Any:
             model = cls(dims, tokenizer or own_tokenizer)
             try:
                 model.load_state_dict(state, assign=True)
@@ -143,7 +144,7 @@ class Whisper(nn.Module):
 
     def transcribe(
         self,
-        audio: Audio | Sequence[Audio],
+        audio: Audio | list[Audio] | tuple[Audio, ...],
         language: str | None = None,
         *,
         temperature: float | Sequence[float] = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0),
@@ -180,10 +181,10 @@ class Whisper(nn.Module):
             Thresholds(compression_ratio_threshold, logprob_threshold, no_speech_threshold),
             condition_on_previous_text,
         )
-        is_list = isinstance(audio, list | tuple)
         with _decoding.inference(self):
-            transcripts = transcriber.run(audio if is_list else [audio], batch_size, progress)
-        return transcripts if is_list else transcripts[0]
+            if isinstance(audio, list | tuple):
+                return transcriber.run(audio, batch_size, progress)
+            return transcriber.run([audio], batch_size, progress)[0]
 
 
 def _batched(mel: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import singe
 from singe import Tensor, nn
@@ -76,9 +77,8 @@ class ResidualAttentionBlock(nn.Module):
         super().__init__()
         self.attn = MultiHeadAttention(n_state, n_head, is_causal=cross_attention)
         self.attn_ln = nn.LayerNorm(n_state)
-        if cross_attention:
-            self.cross_attn = MultiHeadAttention(n_state, n_head)
-            self.cross_attn_ln = nn.LayerNorm(n_state)
+        self.cross_attn: Any = MultiHeadAttention(n_state, n_head) if cross_attention else None
+        self.cross_attn_ln: Any = nn.LayerNorm(n_state) if cross_attention else None
         self.mlp = nn.Sequential(
             nn.Linear(n_state, 4 * n_state), nn.GELU(), nn.Linear(4 * n_state, n_state)
         )

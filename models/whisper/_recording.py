@@ -54,10 +54,10 @@ class Recording:
         resume = _resume_point(spans, length, self.offset + length == len(self.samples))
         for start, end, tokens in spans:
             if start < resume and (text := self.tokenizer.decode(tokens)).strip():
-                times = (self.offset + start, self.offset + min(end or length, length))
                 self.segments.append(
                     Segment(
-                        *(time / SAMPLE_RATE for time in times),
+                        (self.offset + start) / SAMPLE_RATE,
+                        (self.offset + min(end or length, length)) / SAMPLE_RATE,
                         text,
                         tokens,
                         result.temperature,

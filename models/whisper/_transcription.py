@@ -45,8 +45,8 @@ class Thresholds:
 
 def attempts(temperatures: Sequence[float], options: dict[str, Any]) -> list[DecodingOptions]:
     """The options at each temperature: beams apply at 0, and `best_of` above it."""
-    beams = {name: options.get(name) for name in ("beam_size", "patience")}
-    samples = {"best_of": options.get("best_of")}
+    beams: dict[str, Any] = {name: options.get(name) for name in ("beam_size", "patience")}
+    samples: dict[str, Any] = {"best_of": options.get("best_of")}
     shared = DecodingOptions(**{k: v for k, v in options.items() if k not in beams | samples})
     if not temperatures:
         raise ValueError("temperature must be a number, or at least one to try in turn")

@@ -16,8 +16,8 @@ from support.oracle import assert_close, integers, normal
 from support.whisper import DIMS, small_whisper, write_tokenizer
 
 
-@pytest.mark.parametrize(("n_mels", "n_vocab"), [(80, 51864), (128, 51866)])
-def test_a_transformers_folder_gives_its_logits_and_gradients(tmp_path, n_mels, n_vocab):
+@pytest.mark.parametrize(("n_mels", "n_vocab", "shard"), [(80, 51864, "1GB"), (128, 51866, "1MB")])
+def test_a_transformers_folder_gives_its_logits_and_gradients(tmp_path, n_mels, n_vocab, shard):
     transformers = pytest.importorskip("transformers")
     sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 64}
     config = transformers.WhisperConfig(
@@ -28,7 +28,7 @@ def test_a_transformers_folder_gives_its_logits_and_gradients(tmp_path, n_mels, 
     peer = transformers.WhisperForConditionalGeneration(config).eval()
     for parameter in peer.parameters():
         parameter.data.normal_(std=0.3)
-    peer.save_pretrained(tmp_path)
+    peer.save_pretrained(tmp_path, max_shard_size=shard)
     mel, tokens = normal(2, n_mels, 40), integers(0, 50_000, 2, 5)
     expected = peer(torch.tensor(mel), decoder_input_ids=torch.tensor(tokens)).logits
     expected[..., :9].sum().backward()

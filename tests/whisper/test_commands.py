@@ -7,7 +7,12 @@ import singe
 from singe.cli import main
 from singe.examples import whisper as example
 from support.sounds import write_sound
-from support.whisper import babble
+from support.whisper import babble, small_whisper
+
+
+@pytest.fixture
+def model(tokenizer_file):
+    return small_whisper(tokenizer_file, n_text_ctx=8)
 
 
 @pytest.fixture

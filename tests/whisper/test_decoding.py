@@ -1,5 +1,8 @@
 """The cached, batched decoder against plain Python on the whole text so far."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import scipy.special
@@ -142,7 +145,7 @@ def test_sampling_follows_the_tempered_distribution_and_the_seed(model, mel, dev
     model.decoder.register_forward_hook(lambda module, args, logits: logits * 0 + chances)
     model.to(device)
 
-    def draw(**options):
+    def draw(mel=mel, **options):
         options |= {"language": "en", "without_timestamps": True, "sample_len": 25}
         return [result.tokens for result in model.decode(mel, temperature=0.5, **options)]
 
@@ -150,10 +153,9 @@ def test_sampling_follows_the_tempered_distribution_and_the_seed(model, mel, dev
     assert np.mean(np.equal(draws, 300)) == pytest.approx(0.8, abs=0.07)
     assert len({tuple(text) for pair in draws for text in pair}) == 8
     singe.manual_seed(0)
-    first = draw()
+    candidates = draw(mel[[0, 0, 0]])
     singe.manual_seed(0)
-    assert draw() == first
-    assert np.mean(np.equal(draw(best_of=8), 300)) > 0.85
+    assert draw(mel[:1], best_of=3) == [max(candidates, key=lambda text: text.count(300))]
 
 
 def test_half_precision_agrees_with_the_cpu(model, mel, device):
@@ -197,6 +199,16 @@ def test_the_audio_is_projected_once_and_steps_share_one_plan(model, mel, monkey
     assert "new plan" not in capsys.readouterr().err
     model.decode(mel, sample_len=2, best_of=7, temperature=1, **options)
     assert "new plan" in capsys.readouterr().err
+
+
+def test_a_model_that_its_own_hook_holds_is_still_freed(tokenizer_file, mel):
+    model = small_whisper(tokenizer_file, n_audio_ctx=20)
+    model.decoder.register_forward_hook(lambda *_, owner=model: None)
+    model.decode(mel, language="en", sample_len=STEPS)
+    reference = weakref.ref(model)
+    del model
+    gc.collect()
+    assert reference() is None
 
 
 def test_language_detection(model, mel):

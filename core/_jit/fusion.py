@@ -12,7 +12,7 @@ from singe._engine.value import Shape
 from singe._jit.demands import is_library_call
 from singe._jit.graph import Node
 from singe._jit.layout import Copy, Layouts
-from singe._jit.storage import eras, is_along_memory, is_inlinable
+from singe._jit.storage import Storage, eras, is_along_memory, is_inlinable
 from singe._primitives.elementwise import Cast, Elementwise
 from singe._primitives.indexed import Scatter
 from singe._primitives.reduce import Reduce
@@ -25,7 +25,7 @@ Relation = Pattern | None
 ALIGNED: Pattern = ()
 Reads = dict[Node, Relation]
 
-_MOST_MEMBERS, _MOST_READS = 24, 64
+_MOST_MEMBERS, _MOST_READS, _MOST_DEPTH = 24, 64, 100
 _LONGEST_LONE_ROW = 1 << 16  # past this, a few rows can't keep a GPU busy
 
 
@@ -64,32 +64,23 @@ class Group:
 class Fusion:
     """Each node joins a group that it shares data with, at or after all that it waits for."""
 
-    def __init__(self, layouts: Layouts, stored: set[Node], may_hoist: bool) -> None:
+    def __init__(self, layouts: Layouts, storage: Storage, may_hoist: bool) -> None:
         self.groups: list[Group] = []
         self.group_of: dict[Node, Group] = {}
         self.reads: dict[Node, Reads] = {}
-        self._layouts, self._stored, self._may_hoist = layouts, stored, may_hoist
+        self._layouts, self._stored, self._may_hoist = layouts, storage.stored, may_hoist
+        self._storage, self._depths = storage, dict[Node, int]()
         self._eras = eras(layouts.nodes)
         self._groups_reading: dict[Node, list[Group]] = defaultdict(list)
         for node in layouts.nodes:
             if node.op is not None and not node.spec.is_number:
                 self.reads[node] = self._reads_of(node)
-        live = self._live()
         for node in layouts.nodes:
-            if node in live and node.op is not None:
+            if node in storage.stored and node.op is not None:
                 self._place(node)
         for group in self.groups:
             if group.is_open:
                 self._prefer_recomputing(group)
-
-    def _live(self) -> set[Node]:
-        """The stored nodes, less those that were only stored for views that a library call folds."""
-        readers = {operand for node in self._stored for operand in self.reads.get(node, ())}
-        inlinable = {node for node in self._stored if node.op and is_inlinable(node, self._layouts)}
-        return self._stored - {
-            node for node in inlinable
-            if node.op and node.op.is_view and node not in readers and node not in self._layouts.pinned
-        }  # fmt: skip
 
     def _reads_of(self, node: Node) -> Reads:
         if is_library_call(node):
@@ -154,6 +145,8 @@ class Fusion:
         reads = self.reads[node]
         if len(group.members) >= _MOST_MEMBERS or len(group.reads | reads) > _MOST_READS:
             return False
+        if self._depth(node, group) > _MOST_DEPTH:
+            return False
         inside = {leaf: how for leaf, how in reads.items() if self.group_of.get(leaf) is group}
         if group.pattern and node in self._layouts.replaces:
             return False  # other threads may still be reading the old value
@@ -169,7 +162,15 @@ class Fusion:
             for leaf, how in inside.items()
         )
 
+    def _depth(self, node: Node, group: Group) -> int:
+        """Members are written into each other's expressions, which Python's stack must hold."""
+        inside = (
+            n for n in self.reads[node] if self.group_of.get(n) is group and n not in group.rows
+        )
+        return self._storage.depth(node) + max((self._depths[n] for n in inside), default=0)
+
     def _join(self, node: Node, group: Group) -> None:
+        self._depths[node] = self._depth(node, group)
         if self._is_reduction(node):
             if not group.pattern:
                 group.pattern = _pattern(node)

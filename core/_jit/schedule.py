@@ -81,8 +81,8 @@ class Schedule:
 
     def __init__(self, graph: Graph, demands: Demands, in_place: bool) -> None:
         layouts = Layouts(graph, demands, in_place)
-        stored = Storage(layouts, graph.unread).stored
-        fusion = Fusion(layouts, stored, may_hoist=not graph.program.recompute)
+        storage = Storage(layouts, graph.unread)
+        fusion = Fusion(layouts, storage, may_hoist=not graph.program.recompute)
         self.graph = graph
         self.reads = fusion.reads
         self.places = {n: Place.fresh(n.spec, layouts.pinned[n]) for n in graph.inputs}

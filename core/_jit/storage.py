@@ -77,6 +77,10 @@ class Storage:
             if node.op is not None and not is_library_call(node):
                 self._decide(node, _repeats(node) if is_inlinable(node, layouts) else 1)
 
+    def depth(self, node: Node) -> int:
+        """The longest chain of ops from `node` down to stored nodes."""
+        return self._expressions[node].depth if node in self._expressions else 0
+
     def _eras_of_use(self, nodes: list[Node]) -> dict[Node, set[int]]:
         """Some of the eras in which each node would be computed, if nothing optional were stored."""
         own, found = eras(nodes), {}

@@ -1,0 +1,71 @@
+"""Checks on a GPU that each training workload's loss and gradients are PyTorch's.
+
+    python benchmarks/agreement.py [NAME...]
+
+The reference is PyTorch in float32 without TF32. From the same weights and batch, with dropout off,
+singe at the workload's precision may be at most twice as far from it as PyTorch at that precision.
+Exits with 1 if it is further.
+"""
+
+import re
+import sys
+from typing import Any
+
+import numpy as np
+import torch
+import workloads
+
+import singe
+from singe.models.whisper._checkpoints import _HUB_TO_OPENAI
+
+Results = dict[str, np.ndarray]
+
+
+def own_name(workload: str, key: str) -> str:
+    for pattern, replacement in _HUB_TO_OPENAI if workload == "whisper_train" else ():
+        key = re.sub(pattern, replacement, key)
+    return key
+
+
+def differentiate(lib: Any, workload: workloads.Workload, is_exact: bool) -> Any:
+    lib.set_float32_matmul_precision("highest" if is_exact else "high")
+    lib.backends.cudnn.allow_tf32 = not is_exact
+    for module in workload.model.modules():
+        if isinstance(module, lib.nn.Dropout):
+            module.eval()
+    workload.model.zero_grad()
+    with lib.autocast("cuda", lib.bfloat16, enabled=workload.is_bf16 and not is_exact):
+        loss = workload.loss(workload.model)
+    loss.backward()
+    return loss.detach()
+
+
+def results(name: str, workload: workloads.Workload, loss: Any) -> Results:
+    named = workload.model.named_parameters()
+    grads = {own_name(name, k) if isinstance(p, torch.Tensor) else k: p.grad for k, p in named}
+    return {k: t.cpu().numpy() for k, t in ({"loss": loss} | grads).items() if t is not None}
+
+
+def distance(actual: Results, exact: Results, keys: list[str]) -> float:
+    error = sum(np.square(actual[key] - exact[key]).sum(dtype=np.float64) for key in keys)
+    return float(np.sqrt(error / sum(np.square(exact[key]).sum(dtype=np.float64) for key in keys)))
+
+
+def agrees(name: str) -> bool:
+    theirs, ours = (workloads.TRAINING[name](lib, "cuda") for lib in (torch, singe))
+    state = {own_name(name, k): t.cpu().numpy() for k, t in theirs.model.state_dict().items()}
+    assert not ours.model.load_state_dict(state, strict=False).missing_keys
+    exact, peer = (results(name, theirs, differentiate(torch, theirs, e)) for e in (True, False))
+    own = results(name, ours, singe.jit(differentiate)(singe, ours, False))
+    grads = [key for key in own if key != "loss"]
+    errors = [[distance(each, exact, keys) for each in (own, peer)] for keys in (["loss"], grads)]
+    (own_loss, peer_loss), (own_grads, peer_grads) = errors
+    print(
+        f"{name:14} loss: singe {own_loss:.1e}, PyTorch {peer_loss:.1e}; "
+        f"gradients: singe {own_grads:.1e}, PyTorch {peer_grads:.1e}"
+    )
+    return own_loss <= max(2 * peer_loss, 1e-3) and own_grads <= 2 * peer_grads
+
+
+if __name__ == "__main__":
+    sys.exit(int(not all([agrees(name) for name in sys.argv[1:] or workloads.TRAINING])))  # noqa: C419

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from singe._engine.value import Shape, Spec
 from singe._jit.graph import Node
 from singe._primitives.attention import Attention, AttentionGradient
 from singe._primitives.base import Fusible
+from singe._primitives.collective import AllReduce
 from singe._primitives.conv import Convolution
 from singe._primitives.indexed import Scatter
 from singe._primitives.matmul import Affine, Matmul
@@ -48,7 +50,7 @@ def is_generated(op: Op) -> bool:
 def as_matrices(shape: Shape, layout: Layout) -> Matrices | None:
     *batch, (rows, row_stride), (columns, column_stride) = zip(shape, layout.strides)
     moving = [(size, stride) for size, stride in batch if size > 1]
-    if any(outer != size * inner for (_, outer), (size, inner) in zip(moving, moving[1:])):
+    if any(outer != size * inner for (_, outer), (size, inner) in itertools.pairwise(moving)):
         return None
     batch_stride = moving[-1][1] if moving else 0
     if batch_stride < 0:
@@ -86,12 +88,16 @@ class Demands:
             return [_exactly(spec, channels_last(spec.shape)) for spec in specs]
         if isinstance(node.op, Attention | AttentionGradient):
             return [*map(_heads, specs[:5]), *map(_row_major, specs[5:])]
+        if isinstance(node.op, AllReduce):
+            return [_exactly(spec, _on_every_rank(spec.shape)) for spec in specs]
         return [Demand(spec.shape, row_major(spec.shape), lambda layout: True) for spec in specs]
 
     def of_result(self, node: Node, readers: Sequence[Node]) -> Layout:
         shape = node.spec.shape
         if isinstance(node.op, Convolution):
             return channels_last(shape)
+        if isinstance(node.op, AllReduce):
+            return _on_every_rank(shape)
         if isinstance(node.op, Matmul | Affine):
             # A weight's gradient is read transposed, so it is written so: that costs BLAS nothing.
             swap = (*range(len(shape) - 2), len(shape) - 1, len(shape) - 2)
@@ -110,6 +116,11 @@ class Demands:
             return _is_aligned(spec, layout.offset) and as_matrices(spec.shape, layout) is not None
 
         return Demand(spec.shape, self.rows(spec), accepts)
+
+
+def _on_every_rank(shape: Shape) -> Layout:
+    """Ranks add memory to memory, so it follows from the shape alone. Filters stay as they are."""
+    return channels_last(shape) if len(shape) > 3 else row_major(shape)
 
 
 def _is_aligned(spec: Spec, *counts: int) -> bool:

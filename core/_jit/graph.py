@@ -11,9 +11,11 @@ from singe._engine.handle import Handle
 from singe._engine.modes import switched
 from singe._engine.op import Call, Op, checked
 from singe._engine.value import NUMBER_SPECS, Number, Spec, Value
+from singe._jit.hoisting import with_early_collectives
 from singe._jit.simplify import simplified
 from singe._jit.tape import Program
 from singe._primitives.base import Fusible
+from singe._primitives.collective import AllReduce
 from singe._primitives.indexed import Gather
 
 
@@ -47,6 +49,7 @@ class Graph:
         self._again: dict[Node, Node] = {}
         self._is_recomputing = False
         self._checks: list[Node] = []
+        self.collectives: list[Node] = []
         self.entries: list[tuple[Call, Sequence[Value], Sequence[Value]]] = []
         self.numbers: list[Node] = []
         self._inputs: dict[int, Node] = {}
@@ -54,11 +57,13 @@ class Graph:
         self.inputs = [self._inputs[position] for position in range(len(program.layouts))]
         self.outputs: list[Node] = [results[slot].data for slot in program.held]
         self.nodes = _reachable([*self.outputs])
-        # A bad index raises even if nobody reads what it fetched.
+        # Even if nobody reads the result, a bad index raises and other ranks wait for a collective.
         live = set(self.nodes)
-        self.unread = [node for node in self._checks if node not in live]
+        self.unread = [node for node in (*self._checks, *self.collectives) if node not in live]
         if self.unread:
             self.nodes = _reachable([*self.outputs, *self.unread])
+        if self.collectives:
+            self.nodes = with_early_collectives(self.nodes)
 
     def _expand(self) -> list[Value]:
         results: list[Value] = []
@@ -127,7 +132,7 @@ class Graph:
         is_repeat = self._is_recomputing and isinstance(call.op, Fusible)
         if is_repeat:
             key = (*shared, "again")
-        if key not in self._known:
+        if key not in self._known or isinstance(call.op, AllReduce):
             nodes = tuple(Node(next(self._counter), spec, call.op, inputs) for spec in call.outputs)
             for node in nodes:
                 node.call = call
@@ -137,6 +142,8 @@ class Graph:
                 self._originals[nodes[0]] = self._known.get(shared, nodes)[0]
             elif isinstance(call.op, Gather):
                 self._checks += nodes
+            elif isinstance(call.op, AllReduce):
+                self.collectives += nodes
         return self._known[key]
 
 

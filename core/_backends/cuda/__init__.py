@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from singe._engine.device import Device
 from singe._engine.errors import DeviceError
+from singe._ranks import launch
 
 if TYPE_CHECKING:
     from singe._backends.base import Backend
@@ -68,7 +69,11 @@ def connect(device: Device) -> Backend:
     from singe._backends.cuda.backend import CudaBackend
     from singe._backends.cuda.driver import Driver
 
-    return CudaBackend(device, Driver(device.index or 0))
+    # Under a launcher, each rank counts the GPUs from its own, so that "cuda" means that one.
+    index = ((device.index or 0) + launch().local_rank) % device_count()
+    if index and not device.index:
+        Driver.make_current(index)
+    return CudaBackend(device, Driver(index))
 
 
 def describe() -> list[str]:

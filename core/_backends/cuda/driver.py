@@ -39,11 +39,14 @@ class Driver:
         self._pool = cupy.get_default_memory_pool()
         with self.current():
             self._capturing = cupy.cuda.Stream(non_blocking=True)
+            self._side = cupy.cuda.Stream(non_blocking=True, priority=-1)  # lower goes first
             self._ring = _pinned(_SEGMENTS * _SEGMENT_BYTES)
             self._ring_address, self._cursor = self._ring.ctypes.data, 0
             self._drained = [cupy.cuda.Event(disable_timing=True) for _ in range(_SEGMENTS)]
             self.fault = _pinned(24).view(np.int64)  # kernels write it, and reading it is free
             self.fault[:] = 0
+
+    make_current = staticmethod(runtime.setDevice)
 
     def current(self) -> contextlib.AbstractContextManager[Any]:
         """A block in which this GPU is CUDA's current one."""
@@ -129,6 +132,12 @@ class Driver:
         finally:
             graph = self._capturing.end_capture()
         return functools.partial(graph.launch, self.stream)
+
+    def fork(self, stream: Any, enqueue: Callable[[Any], None]) -> Callable[[], None]:
+        """Start `enqueue(side)` after the work on `stream`. Returns what makes `stream` wait."""
+        self._side.wait_event(stream.record())
+        enqueue(self._side)
+        return functools.partial(stream.wait_event, self._side.record())
 
     def synchronize(self) -> None:
         self.stream.synchronize()

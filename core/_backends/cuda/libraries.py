@@ -1,4 +1,4 @@
-"""Which calls go to cuBLASLt and cuDNN, and which of their algorithms each gets."""
+"""Which calls go to cuBLASLt, cuDNN and NCCL, and which of their algorithms each gets."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from singe._engine.strides import Layout, channels_last
 from singe._jit.demands import is_generated
 from singe._jit.schedule import Place, Step
 from singe._primitives.attention import Attention, AttentionGradient
+from singe._primitives.collective import AllReduce
 from singe._primitives.conv import Convolution
 from singe._primitives.matmul import Affine, Matmul
 
@@ -79,9 +80,15 @@ class Libraries:
 
         return Cudnn()
 
+    @functools.cached_property
+    def _nccl(self) -> Library:
+        from singe._backends.cuda.nccl import Nccl
+
+        return Nccl()
+
     def supports(self, call: Call, settings: Settings) -> bool:
         """Whether a call stays as it is in a GPU's graph, rather than being decomposed."""
-        if is_generated(call.op):
+        if is_generated(call.op) or isinstance(call.op, AllReduce):
             return True
         if not is_worth_a_library(call, self._driver.architecture):
             return False
@@ -93,6 +100,8 @@ class Libraries:
     def prepare(self, step: Step, settings: Settings, tune: bool) -> Algorithm:
         """With `tune`, the fastest algorithm, unless results have to repeat across processes."""
         call, places = step.call, step.places
+        if isinstance(call.op, AllReduce):  # never timed, as the other ranks would not take part
+            return next(self._nccl.algorithms(call, places, settings, 0))
         algorithm = self._choice(call, places, settings, tune and not settings.deterministic)
         if algorithm is None:
             raise RuntimeError(f"no library algorithm on {self._driver.name} can do {call}")

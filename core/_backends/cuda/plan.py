@@ -12,6 +12,7 @@ import numpy as np
 
 from singe._backends.base import Plan
 from singe._backends.cuda.batching import Work, batched
+from singe._backends.cuda.collectives import SharedReplay, overlapped
 from singe._backends.cuda.launch import Launch
 from singe._backends.cuda.memory import Block, DeviceArray, DeviceView, claim
 from singe._backends.cuda.replay import Replay
@@ -51,6 +52,8 @@ class CudaPlan(Plan):
         self.schedule = schedule = Schedule(graph, Demands(is_gpu=True), in_place=True)
         self.backend, self._specialize, self._settings = backend, specialize, graph.program.settings
         self.operations = self._operations()
+        if graph.collectives:
+            self.operations = overlapped(self.operations, backend.driver)
         if debug.level() >= 2 and specialize:
             count = len(self.operations)
             debug.show(f"plan for {backend.device}, in {count} launches:\n{schedule.describe()}")
@@ -75,6 +78,8 @@ class CudaPlan(Plan):
         uses = [*(each.buffers for each in self.operations), *schedule.late_copies]
         self._offsets, self.arena_bytes = pack(lifetimes(uses, {*positions, *self._fixed}))
         self._replay = Replay(self) if specialize and self.operations else None
+        if graph.collectives:
+            self._replay = SharedReplay(self, may_capture=specialize)
 
     # Building
 
@@ -135,7 +140,7 @@ class CudaPlan(Plan):
         outside = [*map(_address_of, inputs), self.backend.arena(self.arena_bytes)]
         if numbers:
             driver.upload(self._numbers.address, np.frombuffer(self._pack(*numbers), np.uint8))
-        results = replay.run(inputs, outside) if replay and timing.events is None else None
+        results = replay.run(inputs, outside) if replay else None
         if results is None:
             results = self.fresh_results()
             self.enqueue(self.addresses(outside, results), driver.stream, timing.events)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from singe._backends.cuda.memory import Block, DeviceArray
 from singe._engine.strides import extent
+from singe._jit import timing
 from singe._jit.schedule import Place
 
 if TYPE_CHECKING:
@@ -41,11 +42,15 @@ class Replay:
                 stage.vacate()
 
     def run(self, inputs: list[Any], outside: list[int]) -> list[Block] | None:
-        """The blocks of the results. It declines the first run, which only shows the addresses."""
+        """The blocks of the results. It declines profiles, and the run that shows the addresses."""
         previous, self._previous = self._previous, outside
-        if previous is None:
+        can_replay, is_stale = self._agreed(
+            previous is not None and timing.events is None,
+            self._launch is None or self._as_staged(outside) != self._captured,
+        )
+        if previous is None or not can_replay:
             return None
-        if self._launch is None or self._as_staged(outside) != self._captured:
+        if is_stale or self._launch is None:
             moved = [n for n in range(len(inputs)) if outside[n] != previous[n]]
             self._launch = self._capture(outside, moved if self._count < _SETTLED else [])
         for position, stage in self._stages.items():
@@ -59,6 +64,10 @@ class Replay:
         self._launch()
         self._count += 1
         return self._homes
+
+    def _agreed(self, can_replay: bool, is_stale: bool) -> tuple[bool, bool]:
+        """The same two answers, once any other ranks have had their say."""
+        return can_replay, is_stale
 
     def _capture(self, outside: list[int], restless: list[int]) -> Callable[[], None]:
         plan, self._launch, self._count = self._plan, None, 0

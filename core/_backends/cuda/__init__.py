@@ -11,9 +11,9 @@ import sys
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
+from singe import _ranks
 from singe._engine.device import Device
 from singe._engine.errors import DeviceError
-from singe._ranks import launch
 
 if TYPE_CHECKING:
     from singe._backends.base import Backend
@@ -70,7 +70,7 @@ def connect(device: Device) -> Backend:
     from singe._backends.cuda.driver import Driver
 
     # Under a launcher, each rank counts the GPUs from its own, so that "cuda" means that one.
-    index = ((device.index or 0) + launch().local_rank) % device_count()
+    index = ((device.index or 0) + _ranks.launch().local_rank) % device_count()
     if index and not device.index:
         Driver.make_current(index)
     return CudaBackend(device, Driver(index))

@@ -17,6 +17,7 @@ from ._collate import default_collate
 from ._dataset import Subset, take
 from ._samplers import BatchSampler, RandomSampler, SequentialSampler
 from ._seeding import seeded, start_epoch
+from ._shares import Part, Share
 from ._streams import MappedStream
 
 
@@ -36,6 +37,7 @@ class Task(NamedTuple):
     epoch: int
     number: int
     content: Any
+    part: Part | None = None  # of the batch, if ranks divide it
 
 
 class EndOfStream(Exception):
@@ -80,8 +82,15 @@ class Batches:
         return list_tasks(self.groups, start)
 
     def load(self, task: Task) -> Any:
-        """The batch of one task."""
-        with seeded(task.seed, task.epoch, task.number):
+        """The batch of one task, or its `Share` if it has a part."""
+        if task.part is None:
+            return self._load(task)
+        own, is_spare = task.part.of(len(task.content))
+        return Share(self._load(task._replace(content=task.content[own])), is_spare)
+
+    def _load(self, task: Task) -> Any:
+        rank = [task.part.rank] if task.part else []
+        with seeded(task.seed, task.epoch, task.number, *rank):
             return self._assemble(task)
 
     def _assemble(self, task: Task) -> Any:
@@ -91,14 +100,14 @@ class Batches:
 class IndexedBatches(Batches):
     """Batches of a dataset with indices."""
 
-    def load(self, task: Task) -> Any:
+    def _load(self, task: Task) -> Any:
         if self.batched and self.collate is default_collate and type(task.content[0]) is int:
             # A lookup in arrays runs none of the user's code, so it needs no seeding.
             with contextlib.suppress(IndexError):  # the long way names the index
                 batch = take(self.dataset, np.array(task.content))
                 if batch is not None:
                     return batch
-        return super().load(task)
+        return super()._load(task)
 
     def _assemble(self, task: Task) -> Any:
         indices = task.content
@@ -174,11 +183,14 @@ class StreamBatches(Batches):
         seed, epoch, first = start.seed, start.epoch, start.batches
         return (Task(seed, epoch, number, number == first) for number in itertools.count(first))
 
-    def _assemble(self, task: Task) -> Any:
+    def load(self, task: Task) -> Any:
         if task.content:  # the first task of a pass
             self._reader = list_tasks(self.groups, Position(task.seed, task.epoch, task.number))
         group = next(self._reader, None)
         if group is None:
             raise EndOfStream
-        samples = [sample for _, sample in group.content]
+        return super().load(task._replace(content=group.content))
+
+    def _assemble(self, task: Task) -> Any:
+        samples = [sample for _, sample in task.content]
         return self.collate(samples if self.batched else samples[0])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Generic
 
 import singe
+from singe._ranks import World
 
 from ._batches import (
     Batches,
@@ -21,6 +22,7 @@ from ._collate import default_collate, default_convert
 from ._dataset import Sample, is_stream
 from ._samplers import BatchSampler, RandomSampler, SequentialSampler
 from ._seeding import derive_seed, draw_seed
+from ._shares import Part, Share
 from ._streams import MappedStream
 from ._workers import WorkerPool
 
@@ -35,7 +37,8 @@ class DataLoader(Generic[Sample]):
     generators are seeded from (seed, epoch, batch) and then put back, so batches don't depend on
     `num_workers`. Without a `seed`, one is drawn now from `generator` or singe's global generator.
     Each pass is the next epoch. `pin_memory` and `in_order` are hints: `Tensor.to` always copies
-    through pinned memory, and batches always come in order.
+    through pinned memory, and batches always come in order. Under `mpiexec`, a Learner divides
+    each batch among the ranks, so `batch_size` is that of all ranks together.
     """
 
     def __init__(
@@ -106,10 +109,7 @@ class DataLoader(Generic[Sample]):
         return len(self._batches().groups)
 
     def __iter__(self) -> Iterator[Any]:
-        if self._begun:
-            self.set_epoch(self._position.epoch + 1)
-        self._begun = True
-        return self._run(self._position)
+        return self._run(self._set_out(World()))
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch. A position just loaded within that epoch is kept."""
@@ -158,9 +158,23 @@ class DataLoader(Generic[Sample]):
         kind = MappedStreamBatches if mapped else StreamBatches
         return kind(self.dataset, groups, self.collate_fn, self._batched)
 
-    def _run(self, position: Position) -> Iterator[Any]:
+    def _set_out(self, ranks: World) -> Position:
+        """Where the pass that now begins does so. All of `ranks` follow rank 0."""
+        if self._begun:
+            self.set_epoch(self._position.epoch + 1)
+        self._begun = True
+        self._position = ranks.from_first("starting a pass", lambda: self._position)
+        return self._position
+
+    def _shares(self, ranks: World) -> Iterator[Share]:
+        """A pass that loads only this rank's share of each batch."""
+        return self._run(self._set_out(ranks), Part(ranks.rank, ranks.size, self.batch_size))
+
+    def _run(self, position: Position, part: Part | None = None) -> Iterator[Any]:
         batches = self._batches()
         tasks = batches.tasks(position)
+        if part is not None:
+            tasks = (task._replace(part=part) for task in tasks)
         with contextlib.ExitStack() as cleanup, contextlib.suppress(EndOfStream):
             if self.num_workers:
                 pool = cleanup.enter_context(self._workers(batches, position))

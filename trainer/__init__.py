@@ -11,9 +11,14 @@ from singe.trainer._metrics.regression import MAE, PSNR
 from singe.trainer._metrics.system import Memory, Speed
 from singe.trainer._metrics.text import CharErrorRate, WordErrorRate
 from singe.trainer._output import Output
+from singe.trainer._parallel import ranks as _ranks
+from singe.trainer._parallel.ranks import get_rank, get_world_size
 
 __all__ = [
     "AUROC", "MAE", "PSNR", "Accuracy", "CharErrorRate", "Dice", "EarlyStopping", "FScore", "IoU",
     "Learner", "Loss", "Memory", "Metric", "Output", "Perplexity", "Precision", "Recall", "Speed",
-    "TopKAccuracy", "WeightAveraging", "WordErrorRate",
+    "TopKAccuracy", "WeightAveraging", "WordErrorRate", "get_rank", "get_world_size",
 ]  # fmt: skip
+
+# Under a launcher the ranks meet now, before a script with no seed splits its data at random.
+_ranks.share_random_state()

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from singe._ranks import world
 from singe.trainer._metrics.base import MetricSet
 
 _LOG_SECONDS = 30.0
@@ -23,14 +24,15 @@ def _listed(figures: Mapping[str, float]) -> str:
 
 
 class Display:
-    """Lines go to standard output, and bars to standard error."""
+    """Lines go to standard output, and bars to standard error. Only rank 0 shows any."""
 
     def __init__(self, is_on: bool) -> None:
-        self._is_on = is_on
+        self._is_on = is_on and world().rank == 0
 
     def say(self, text: str) -> None:
         """For what the user must learn even with `progress=False`."""
-        print(text, flush=True)
+        if world().rank == 0:
+            print(text, flush=True)
 
     @contextlib.contextmanager
     def progress(

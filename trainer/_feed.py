@@ -107,6 +107,9 @@ class Feed:
         if self._has_state:
             self._loader.load_state_dict(state["place"])
 
+    def _iterate(self) -> Iterator[Any]:
+        return iter(self._loader)
+
     def _open(self, epoch: int | None) -> Iterator[Any]:
         if epoch is not None and isinstance(self._loader, DataLoader):
             # Its own place is not trusted: a callback may have drawn a batch from it.
@@ -115,13 +118,13 @@ class Feed:
         elif epoch is not None and hasattr(self._loader, "set_epoch"):
             self._loader.set_epoch(epoch)
         if self._has_state:
-            return iter(self._loader)
+            return self._iterate()
         if not self.batches or self._random_at_start is None:
             self._random_at_start = random_state()
-            return iter(self._loader)
+            return self._iterate()
         with random_state_kept():  # so that a loader which shuffles as it starts does so alike
             set_random_state(self._random_at_start)
-            batches = iter(self._loader)
+            batches = self._iterate()
             skipped = sum(1 for _ in itertools.islice(batches, self.batches))
         if skipped < self.batches:
             raise ValueError(

@@ -13,6 +13,7 @@ class Interrupts:
 
     def __init__(self) -> None:
         self.pending: int | None = None
+        self.relayed: int | None = None  # by another rank; it doesn't count as a first Ctrl-C
         self._handlers: dict[int, Any] = {}
         self._process = os.getpid()
 
@@ -25,10 +26,10 @@ class Interrupts:
 
     def __exit__(self, kind: Any, *exception: object) -> None:
         self._restore()
-        if kind is None and self.pending is not None:
-            if callable(handler := self._handlers[self.pending]):
-                handler(self.pending, None)
-            raise _exception(self.pending)
+        if kind is None and (number := self.relayed or self.pending):
+            if callable(handler := self._handlers[number]):
+                handler(number, None)
+            raise _exception(number)
 
     def _restore(self) -> None:
         for number, handler in self._handlers.items():

@@ -11,8 +11,9 @@ from typing import Any, cast
 
 import singe
 from singe import nn, optim
+from singe._ranks import world
 from singe.optim.lr_scheduler import ReduceLROnPlateau
-from singe.trainer import _checkpoint, _passes
+from singe.trainer import _checkpoint, _passes, _state
 from singe.trainer._averaging import WeightAveraging
 from singe.trainer._directory import RunDirectory
 from singe.trainer._display import Display
@@ -20,6 +21,10 @@ from singe.trainer._early_stopping import EarlyStopping
 from singe.trainer._feed import Feed
 from singe.trainer._metrics.base import MetricSet
 from singe.trainer._output import StepFunction
+from singe.trainer._parallel.feed import SharedFeed
+from singe.trainer._parallel.metrics import SharedMetrics
+from singe.trainer._parallel.ranks import share_tensors
+from singe.trainer._parallel.steps import SharedEvaluationStep, SharedTrainingStep
 from singe.trainer._reports import tensorboard_writer
 from singe.trainer._run import Run
 from singe.trainer._settings import Settings
@@ -28,6 +33,8 @@ from singe.trainer._step import PRECISIONS, EvaluationStep, TrainingStep, parame
 
 class Learner:
     """Trains a model: the loop, its metrics, its display, and checkpoints that resume exactly.
+
+    Under `mpiexec` or `srun`, the ranks share each batch. All of them must make the same calls.
 
     Args:
         model: It is moved to the device.
@@ -83,6 +90,7 @@ class Learner:
     ) -> None:
         self.model, self.optimizer = model, optimizer
         self.scheduler, self.scheduler_interval = scheduler, scheduler_interval
+        directory = world().from_first("making a Learner", lambda: directory)
         self.directory = None if directory is None else Path(directory).expanduser()
         self.precision, self.accumulate, self.clip_norm = precision, accumulate, clip_norm
         self.jit, self.checkpoint_every, self.tensorboard = jit, checkpoint_every, tensorboard
@@ -97,6 +105,8 @@ class Learner:
         self._settings_left: Settings | None = None  # by the last call of fit
         self._display = Display(progress)
         self.device = self._chosen(device)
+        if len(set(world().gather("choosing a device", self.device.type))) > 1:
+            raise ValueError("only some ranks have a GPU; run `singe info` on each machine")
         self.scaler = singe.amp.GradScaler(self.device.type) if precision == "fp16" else None
         self._directory = RunDirectory(self.directory, self.device) if self.directory else None
         model.to(self.device)
@@ -105,8 +115,13 @@ class Learner:
         valid_metrics = metrics if valid_metrics is None else valid_metrics
         shared = set(map(id, metrics))  # one object for both would mix their figures
         apart = [_twin(each, model) if id(each) in shared else each for each in valid_metrics]
-        self._training = TrainingStep(self, step, MetricSet(metrics))
-        self._evaluation = EvaluationStep(self, valid_step or step, MetricSet(apart))
+        self._feed, training, evaluation, gathered = (
+            (SharedFeed, SharedTrainingStep, SharedEvaluationStep, SharedMetrics)
+            if world().is_parallel
+            else (Feed, TrainingStep, EvaluationStep, MetricSet)
+        )
+        self._training = training(self, step, gathered(metrics))
+        self._evaluation = evaluation(self, valid_step or step, gathered(apart))
 
     def fit(
         self,
@@ -128,18 +143,33 @@ class Learner:
         if resume and self.directory is None and self.step:
             raise ValueError("this Learner has no directory, so it kept no checkpoint to resume")
         self._is_stopping = False
-        Run(self, train_loader, valid_loader).fit(epochs, resume, overwrite)
+        with world().together():
+            Run(self, train_loader, valid_loader).fit(epochs, resume, overwrite)
         return copy.deepcopy(self.history)
 
     def evaluate(self, loader: Iterable[Any]) -> dict[str, float]:
         """The loss and the validation metrics of the model as it is, in eval mode."""
-        return cast(dict[str, float], _passes.evaluate(self, "evaluation", Feed(loader)))
+        with world().together():
+            if world().is_parallel:
+                share_tensors(_state.weights(self))
+            return cast(dict[str, float], _passes.evaluate(self, "evaluation", self._feed(loader)))
 
     def load(self, checkpoint: str | os.PathLike[str] = "best") -> None:
         """Put the weights of the "best" or the "last" checkpoint, or of a file, into the model.
 
         If the run averaged its weights, these are the average.
         """
+        self.model.load_state_dict(world().from_first("loading", lambda: self._saved(checkpoint)))
+
+    def running_metrics(self) -> dict[str, float]:
+        """The training figures of this epoch so far. It waits for the device, and for all ranks."""
+        return self._training.metrics.figures()
+
+    def stop(self) -> None:
+        """Make `fit` save and return after this step. It is meant for callbacks."""
+        self._is_stopping = True
+
+    def _saved(self, checkpoint: str | os.PathLike[str]) -> Any:
         if checkpoint not in ("best", "last"):
             state = _checkpoint.read(Path(checkpoint), self.device)
         elif self._directory is None:
@@ -152,15 +182,7 @@ class Learner:
                         f"no epoch in {self.directory} is best yet; load 'last'"
                     )
                 state = self._directory.read(path.with_name(state["best"]))
-        self.model.load_state_dict(state["model"] | state.get("averaging", {}))
-
-    def running_metrics(self) -> dict[str, float]:
-        """The training figures of this epoch so far. It waits for the device."""
-        return self._training.metrics.compute()
-
-    def stop(self) -> None:
-        """Make `fit` save and return after this step. It is meant for callbacks."""
-        self._is_stopping = True
+        return state["model"] | state.get("averaging", {})
 
     def _chosen(self, device: str) -> singe.device:
         if device != "auto":

@@ -76,7 +76,7 @@ def evaluate(
             step(batch)
             tick()
     watch.check()
-    return step.metrics.compute()
+    return step.metrics.figures()
 
 
 @contextlib.contextmanager

@@ -5,14 +5,22 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import singe
+from singe._ranks import world
 from singe.trainer import _state
-from singe.trainer._directory import checkpoint_name
+from singe.trainer._directory import RunDirectory, checkpoint_name
 from singe.trainer._early_stopping import best_epoch
 from singe.trainer._feed import Feed
 from singe.trainer._interrupts import Interrupts
+from singe.trainer._parallel.ranks import (
+    require_alike,
+    share_buffers,
+    share_random_state,
+    share_tensors,
+)
 from singe.trainer._passes import Watch, evaluate
 from singe.trainer._reports import Reports
 from singe.trainer._settings import Settings, differences, settings_of
@@ -22,10 +30,12 @@ if TYPE_CHECKING:
 
 
 class Run:
+    """Every rank takes the same path through it, but only rank 0 touches the directory."""
+
     def __init__(self, learner: Learner, train: Iterable[Any], valid: Iterable[Any] | None) -> None:
-        self.learner = learner
-        self.train = Feed(train, learner.accumulate)
-        self.valid = None if valid is None else Feed(valid)
+        self.learner, self.ranks = learner, world()
+        self.train = learner._feed(train, learner.accumulate)
+        self.valid = None if valid is None else learner._feed(valid)
         self.directory = learner._directory
         self.interrupts = Interrupts()
         self.best: str | None = None  # the name of its checkpoint
@@ -65,11 +75,9 @@ class Run:
     def fit(self, epochs: int, resume: bool, overwrite: bool) -> None:
         learner, reports = self.learner, None
         with contextlib.ExitStack() as stack:
-            if self.directory:
-                stack.enter_context(self.directory.locked())
-            self._begin(resume, overwrite)
+            self._begin(stack, resume, overwrite)
             stack.callback(self._note_how_it_was_left)
-            if self.directory:
+            if self.directory and self.ranks.rank == 0:
                 reports = Reports(self.directory.path, learner.tensorboard)
                 stack.callback(reports.close)
                 reports.start(learner.history, learner.epoch)
@@ -86,24 +94,41 @@ class Run:
 
     # Starting
 
-    def _begin(self, resume: bool, overwrite: bool) -> None:
+    def _begin(self, stack: contextlib.ExitStack, resume: bool, overwrite: bool) -> None:
         learner, directory = self.learner, self.directory
+        if self.ranks.is_parallel:
+            require_alike(self.first_settings)
+            share_tensors(_state.weights(learner))
+            share_random_state()
         if learner.averaging is not None:
             learner.averaging._follow(learner.model)
-        if directory and directory.holds_run():
+        if directory and (
+            saved := self.ranks.from_first(
+                "opening the run", lambda: self._open(directory, stack, resume, overwrite)
+            )
+        ):
+            path, state = saved
+            self._resume(state)
+            self.ranks.from_first("resuming", lambda: directory.go_on_from(path, self.best))
+        else:
+            learner.epoch, learner.step, learner.history = 0, 0, {}
+
+    @staticmethod
+    def _open(
+        directory: RunDirectory, stack: contextlib.ExitStack, resume: bool, overwrite: bool
+    ) -> tuple[Path, dict[str, Any]] | None:
+        """Lock the directory, and give the checkpoint to resume from, or else clear it."""
+        stack.enter_context(directory.locked())
+        if directory.holds_run():
             if resume:
-                path, state = directory.newest()
-                self._resume(state)
-                directory.go_on_from(path, self.best)
-                return
+                return directory.newest()
             if not overwrite:
                 raise FileExistsError(
                     f"{directory.path} already holds a run: pass resume=True to continue it, "
                     "overwrite=True to replace it, or choose another directory"
                 )
-        if directory:
-            directory.clear()
-        learner.epoch, learner.step, learner.history = 0, 0, {}
+        directory.clear()
+        return None
 
     def _resume(self, state: dict[str, Any]) -> None:
         """A schedule or a callback moves settings, so those that the run itself made are fine."""
@@ -173,12 +198,15 @@ class Run:
                     watch.check()
                     self._save()
         watch.check()
+        share_buffers(learner.model)
         return not self._must_pause()
 
     def _validate(self, feed: Feed, title: str) -> dict[str, float] | None:
         learner, start = self.learner, feed.state_dict()
         averaged = learner.averaging._applied() if learner.averaging else contextlib.nullcontext()
         with averaged:
+            if learner.averaging:
+                share_buffers(learner.model)
             figures = evaluate(learner, title, feed, learner.epoch, self._must_pause)
         if figures is None:
             feed.load_state_dict(start)
@@ -204,7 +232,14 @@ class Run:
         return True
 
     def _must_pause(self) -> bool:
-        return self.interrupts.pending is not None or self.learner._is_stopping
+        interrupts, learner = self.interrupts, self.learner
+        if not self.ranks.is_parallel:
+            return interrupts.pending is not None or learner._is_stopping
+        # A signal reaches each rank at a moment of its own, so they ask each other.
+        own = (interrupts.pending, learner._is_stopping)
+        signals, wishes = zip(*self.ranks.gather(f"at step {learner.step}", own))
+        interrupts.relayed = next(filter(None, signals), None)
+        return any(signals) or any(wishes)
 
     def _pause(self) -> None:
         self._save()
@@ -221,13 +256,16 @@ class Run:
         return f"{place}, at step {learner.step}"
 
     def _save(self) -> None:
-        if self.directory:
-            state = _state.capture(self.learner) | {
-                "train_loader": self.train.state_dict(),
-                "valid_loader": self.valid and self.valid.state_dict(),
-                "settings": self.first_settings,
-                "last_settings": self.settings(),
-                "best": self.best,
-            }
+        if directory := self.directory:
+            self.learner._training.metrics.collect()
             name = checkpoint_name(self.learner.step, self.learner.epoch)
-            self.directory.save(name, state, self.best)
+            self.ranks.from_first("saving", lambda: directory.save(name, self._state(), self.best))
+
+    def _state(self) -> dict[str, Any]:
+        return _state.capture(self.learner) | {
+            "train_loader": self.train.state_dict(),
+            "valid_loader": self.valid and self.valid.state_dict(),
+            "settings": self.first_settings,
+            "last_settings": self.settings(),
+            "best": self.best,
+        }

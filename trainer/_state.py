@@ -44,6 +44,7 @@ def restore(learner: Learner, state: Mapping[str, Any]) -> None:
     for name, part in _parts(learner):
         if name in state:  # a callback may be new
             part.load_state_dict(state[name])
+    learner._training.metrics.leave_to_first()
     with singe.no_grad():
         for parameter, saved in zip(_outside_parameters(learner), state["outside"], strict=True):
             parameter.copy_(saved)
@@ -56,13 +57,24 @@ def restore(learner: Learner, state: Mapping[str, Any]) -> None:
     learner.epoch, learner.step, learner.history = state["epoch"], state["step"], state["history"]
 
 
+def stateful(metric: Any) -> Any:
+    """Something with the `state_dict` and `load_state_dict` of a metric."""
+    return metric if hasattr(metric, "state_dict") else _Attributes(metric)
+
+
+def weights(learner: Learner) -> dict[str, Tensor]:
+    """All that is trained, and the buffers that a checkpoint holds."""
+    outside = {f"parameter {n}": each for n, each in enumerate(_outside_parameters(learner))}
+    return learner.model.state_dict(keep_vars=True) | outside
+
+
 def _parts(learner: Learner) -> Iterator[tuple[str, Any]]:
     """Everything that has a `state_dict`, by its name in the checkpoint."""
     for name in ("model", "optimizer", "scheduler", "scaler", "averaging"):
         if getattr(learner, name) is not None:
             yield name, getattr(learner, name)
     for name, metric in learner._training.metrics.by_name.items():
-        yield f"metric {name}", metric if hasattr(metric, "state_dict") else _Attributes(metric)
+        yield f"metric {name}", stateful(metric)
     seen: collections.Counter[str] = collections.Counter()
     for callback in learner.callbacks:
         if hasattr(callback, "state_dict"):

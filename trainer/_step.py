@@ -67,7 +67,8 @@ class TrainingStep(Step):
             # Metrics come first, as the update changes a prediction that is a view of a parameter.
             self.metrics.update(output)
             if is_last:
-                self._update(is_accumulating)
+                self._average(output.weight, is_accumulating)
+                self._update()
 
     def _share(self, weight: Any, is_first: bool) -> Any:
         if is_first:
@@ -75,13 +76,19 @@ class TrainingStep(Step):
         self._total = self._total + weight
         return weight / self._unit
 
-    def _update(self, is_accumulated: bool) -> None:
-        """Data-parallel ranks would exchange their gradients and weights here."""
+    def _take_weights(self) -> tuple[Any, Any]:
+        """They are dropped, since a plan stores every tensor that is still held."""
+        return vars(self).pop("_unit"), vars(self).pop("_total")
+
+    def _average(self, weight: Any, is_accumulated: bool) -> None:
+        """Make the gradients those of the group's mean loss. `weight` is its last batch's."""
+        if is_accumulated:
+            unit, total = self._take_weights()
+            _rescale_gradients(parameters_of(self._learner.optimizer), unit / _nonzero(total))
+
+    def _update(self) -> None:
         learner = self._learner
         optimizer, scaler = learner.optimizer, learner.scaler
-        if is_accumulated:
-            _rescale_gradients(parameters_of(optimizer), self._unit / _nonzero(self._total))
-            del self._unit, self._total
         if learner.clip_norm is not None:
             if scaler is not None:
                 scaler.unscale_(optimizer)

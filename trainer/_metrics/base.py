@@ -20,7 +20,9 @@ _PROTOCOL = ("name", "higher_is_better", "reset", "update", "compute")
 class Metric:
     """A figure gathered over an epoch. Anything with these five members serves as well.
 
-    Checkpoints hold a metric's attributes, or its `state_dict()` if it defines one.
+    Checkpoints hold a metric's attributes, or its `state_dict()` if it defines one. On several
+    ranks, an optional `merge(state)` adds in that state of another rank's copy; a metric without
+    it is sent every rank's outputs, which is slower.
     """
 
     name: str
@@ -61,6 +63,12 @@ class SummedMetric(Metric):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._sums = [each.clone() for each in state["sums"]]
+
+    def merge(self, state: Mapping[str, Any]) -> None:
+        """Add in the `state_dict` of another rank's copy."""
+        for own, theirs in zip(self._sums, state["sums"]):
+            overwrite(own, own + theirs)
+        self._sums = self._sums or state["sums"]
 
     def _figure(self, *sums: Any) -> Any:
         total, count = sums
@@ -162,6 +170,16 @@ class MetricSet:
         output = detached(output) if self._may_keep else output
         for metric in self.by_name.values():
             metric.update(output)
+
+    def collect(self) -> None:
+        """Bring what all ranks have seen to rank 0. A process on its own has it already."""
+
+    def leave_to_first(self) -> None:
+        """Make the other ranks forget what rank 0 holds too."""
+
+    def figures(self) -> dict[str, float]:
+        """Like `compute`, but for the samples of all ranks."""
+        return self.compute()
 
     def compute(self, only_live: bool = False) -> dict[str, float]:
         return {

@@ -65,6 +65,9 @@ class AUROC(LabelMetric):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._batches = list(state["batches"])
 
+    def merge(self, state: Mapping[str, Any]) -> None:
+        self._batches += state["batches"]
+
     def _on_host(self) -> list[np.ndarray]:
         columns = zip(*self._batches)
         self._batches = [[np.concatenate([np.asarray(part) for part in each]) for each in columns]]

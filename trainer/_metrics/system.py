@@ -53,6 +53,9 @@ class Memory(Metric):
     def update(self, output: Output) -> None:
         self._device = output.loss.device
 
+    def merge(self, state: Mapping[str, Any]) -> None:
+        """The figure is that of rank 0, whose share is never the smaller."""
+
     def compute(self) -> float:
         if self._device != "cpu":
             return singe.cuda.max_memory_allocated(self._device) / 2**20

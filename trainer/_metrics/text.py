@@ -69,6 +69,11 @@ class _ErrorRate(Metric):
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         self._edits, self._length, self._waiting = state["edits"], state["length"], []
 
+    def merge(self, state: Mapping[str, int]) -> None:
+        """Add in the `state_dict` of another rank's copy."""
+        self._edits += state["edits"]
+        self._length += state["length"]
+
     def _units(self, text: str) -> Sequence[str]:
         raise NotImplementedError
 

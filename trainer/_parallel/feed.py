@@ -1,0 +1,58 @@
+"""Every rank goes through the same batches, and takes its own share of each."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from singe import Tensor
+from singe._ranks import world
+from singe.data import DataLoader
+from singe.data._shares import Part, Share
+from singe.trainer._feed import Feed
+from singe.trainer._parallel.ranks import share_random_state
+
+
+class SharedFeed(Feed):
+    """It gives `Share`s. Its place counts whole batches, so any number of ranks can resume it."""
+
+    def _iterate(self) -> Iterator[Share]:
+        loader, ranks = self._loader, world()
+        if isinstance(loader, DataLoader) and loader._batched:
+            return loader._shares(ranks)  # which loads only this rank's samples
+        if isinstance(loader, DataLoader):
+            batches = loader._run(loader._set_out(ranks))
+        else:
+            share_random_state()  # in case it shuffles
+            batches = iter(loader)
+        return (cut(batch, Part(ranks.rank, ranks.size)) for batch in batches)
+
+
+def cut(batch: Any, part: Part) -> Share:
+    """A share of a batch that is already whole, along the first axis of everything in it."""
+    lengths: set[int] = set()
+    _map_columns(batch, lambda column: lengths.add(len(column)))
+    if len(lengths) != 1:
+        found = f"first axes of lengths {sorted(lengths)}" if lengths else "no tensor or array"
+        raise ValueError(
+            f"can't divide a batch among the ranks, as it has {found}; use a DataLoader with a "
+            "batch_size, which divides the samples before they are collated"
+        )
+    own, is_spare = part.of(lengths.pop())
+    return Share(_map_columns(batch, lambda column: column[own]), is_spare)
+
+
+def _map_columns(batch: Any, function: Callable[[Any], Any]) -> Any:
+    """A column is a tensor, an array, or a list of strings or numbers."""
+    if isinstance(batch, Tensor | np.ndarray):
+        return function(batch) if batch.shape else batch
+    if isinstance(batch, Mapping):
+        return {key: _map_columns(item, function) for key, item in batch.items()}
+    if not isinstance(batch, list | tuple):
+        return batch
+    if batch and all(isinstance(item, str | bytes | numbers.Number) for item in batch):
+        return function(batch)
+    return getattr(batch, "_make", type(batch))([_map_columns(item, function) for item in batch])

@@ -1,0 +1,66 @@
+"""The weighted mean of the ranks' gradients, summed in buckets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import singe
+from singe import Tensor
+from singe._engine.composite import composite
+from singe._engine.dispatch import apply_all
+from singe._engine.dtypes import wide
+from singe._primitives.collective import ALL_REDUCE
+from singe._ranks import world
+
+BUCKET_BYTES = 25 << 20  # enough to hide a call's latency, yet the last is short: nothing hides it
+
+
+def average_gradients(parameters: Sequence[Tensor], unit: Any, weight: Any, device: str) -> None:
+    """This rank's gradients, times `unit`, are a sum over samples whose weights add up to `weight`.
+
+    `parameters` come in the order in which backward is likely to finish with them.
+    """
+    own = bytes([parameter._grad is not None for parameter in parameters])
+    generator = singe.default_generator
+    masks, draws = zip(*world().gather("exchanging gradients", (own, generator._draws)))
+    # Ranks may have taken other branches of the model. They still must sum the same gradients, and
+    # go on from the generator that a checkpoint would hold.
+    generator._draws = max(draws)
+    is_used = map(any, zip(*set(masks)))
+    if used := [each for each, is_wanted in zip(parameters, is_used) if is_wanted and each.numel()]:
+        grads = (singe.zeros_like(each) if each._grad is None else each._grad for each in used)
+        means: Any = _mean_over_ranks(
+            unit, weight, *(grad.to(device) for grad in grads), bucket_bytes=BUCKET_BYTES
+        )
+        for parameter, mean in zip(used, means if len(used) > 1 else [means]):
+            parameter._grad = mean.to(parameter.device)
+
+
+@composite
+def _mean_over_ranks(unit: Any, weight: Any, *grads: Any, bucket_bytes: int) -> tuple[Tensor, ...]:
+    weight = grads[0].new_zeros((), dtype=singe.float64) + weight
+    reals = [singe.view_as_real(g) if g.is_complex() else g.to(wide(g.dtype)) for g in grads]
+    # The gradient of a mean of nothing may be NaN.
+    parts = [weight, *(singe.where(weight == 0, 0.0, each * unit) for each in reals)]
+    buckets = _buckets(parts, bucket_bytes)
+    total, *sums = (each for bucket in buckets for each in apply_all(ALL_REDUCE, bucket))
+    inverse = 1 / (total + (total == 0))
+    means = (each * inverse.to(each.dtype) for each in sums)
+    return tuple(
+        singe.view_as_complex(mean) if grad.is_complex() else mean.to(grad.dtype)
+        for mean, grad in zip(means, grads)
+    )
+
+
+def _buckets(parts: Sequence[Tensor], limit: int) -> Iterator[list[Tensor]]:
+    """A part that is over the limit goes alone, so that it holds up no other."""
+    bucket: list[Tensor] = []
+    nbytes = 0
+    for part in parts:
+        if bucket and nbytes + part._spec.nbytes > limit:
+            yield bucket
+            bucket, nbytes = [], 0
+        bucket.append(part)
+        nbytes += part._spec.nbytes
+    yield bucket

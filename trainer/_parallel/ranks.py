@@ -1,0 +1,56 @@
+"""Which rank this is, and making the others start from what rank 0 has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import singe
+from singe import Tensor, nn
+from singe._ranks import world
+from singe.trainer._feed import random_state, set_random_state
+from singe.trainer._settings import Settings, differences
+
+
+def get_rank() -> int:
+    """This process's number among those that `mpiexec` or `srun` started; 0 on its own."""
+    return world().rank
+
+
+def get_world_size() -> int:
+    """How many processes `mpiexec` or `srun` started; 1 for a process on its own."""
+    return world().size
+
+
+def share_random_state() -> None:
+    """Give every rank the global generators of rank 0."""
+    if world().is_parallel:
+        set_random_state(world().from_first("sharing its generators", random_state))
+
+
+def share_tensors(tensors: Mapping[str, Tensor]) -> None:
+    """Give every rank the values of rank 0, a tensor at a time."""
+    ranks = world()
+    if not ranks.is_parallel:
+        return
+    with singe.no_grad():
+        for name, tensor in tensors.items():
+            values = ranks.from_first(f"sharing {name} {tuple(tensor.shape)}", tensor.numpy)
+            if ranks.rank:
+                tensor.copy_(singe.tensor(values, values.dtype, tensor.device))
+
+
+def share_buffers(model: nn.Module) -> None:
+    """Each rank's batch norms have seen only its own shares; rank 0's statistics are kept."""
+    if world().is_parallel:
+        saved = model.state_dict(keep_vars=True)
+        share_tensors({name: buffer for name, buffer in model.named_buffers() if name in saved})
+
+
+def require_alike(settings: Settings) -> None:
+    """Raise on all ranks if any has other settings than rank 0."""
+    first = world().from_first("comparing settings", lambda: settings)
+    for rank, found in enumerate(
+        world().gather("comparing settings", differences(settings, first))
+    ):
+        if found:
+            raise ValueError(f"all ranks need the same settings, but from 0 to {rank}:\n{found}")

@@ -7,7 +7,7 @@ import functools
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -144,7 +144,7 @@ class Whisper(nn.Module):
 
     def transcribe(
         self,
-        audio: Audio | list[Audio] | tuple[Audio, ...],
+        audio: Audio | Sequence[Audio],
         language: str | None = None,
         *,
         temperature: float | Sequence[float] = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0),
@@ -184,7 +184,7 @@ class Whisper(nn.Module):
         with _decoding.inference(self):
             if isinstance(audio, list | tuple):
                 return transcriber.run(audio, batch_size, progress)
-            return transcriber.run([audio], batch_size, progress)[0]
+            return transcriber.run([cast(Audio, audio)], batch_size, progress)[0]
 
 
 def _batched(mel: Tensor) -> Tensor:

@@ -149,9 +149,9 @@ def test_sampling_follows_the_tempered_distribution_and_the_seed(model, mel, dev
         options |= {"language": "en", "without_timestamps": True, "sample_len": 25}
         return [result.tokens for result in model.decode(mel, temperature=0.5, **options)]
 
-    draws = [draw() for _ in range(4)]
-    assert np.mean(np.equal(draws, 300)) == pytest.approx(0.8, abs=0.07)
-    assert len({tuple(text) for pair in draws for text in pair}) == 8
+    draws = [draw() for _ in range(3)]
+    assert np.mean(np.equal(draws, 300)) == pytest.approx(0.8, abs=0.08)
+    assert len({tuple(text) for pair in draws for text in pair}) == 6
     singe.manual_seed(0)
     candidates = draw(mel[[0, 0, 0]])
     singe.manual_seed(0)

@@ -177,10 +177,12 @@ def _as_one_entry(
             return None
         links: list[Any] = [origin.entry]
         for edge in origin.edges:
-            if edge is not None and edge[0] not in numbers:
-                numbers[edge[0]] = len(origins)
+            if edge is None:
+                links.append(None)
+                continue
+            links.append((number := numbers.setdefault(edge[0], len(origins)), edge[1]))
+            if number == len(origins):
                 origins.append(edge[0])
-            links.append(edge and (numbers[edge[0]], edge[1]))
         outline.append(tuple(links))
     found: list[Edge] = leaves  # type: ignore[assignment]
     if targets is not None:

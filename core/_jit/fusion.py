@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from singe._engine.value import Shape
+from singe._engine.value import Shape, Spec
 from singe._jit.demands import is_library_call
 from singe._jit.graph import Node
 from singe._jit.layout import Copy, Layouts
@@ -37,7 +37,7 @@ def pattern_of(shape: Shape, axes: Collection[int]) -> Pattern:
 
 @dataclass(eq=False)
 class Group:
-    """Nodes that one loop nest computes: over `size` elements, reduced by `pattern` if it is set.
+    """Nodes that one loop nest computes: over `shape`, reduced by `pattern` if it is set.
 
     `rows` are the members with one element for each result of the reduction. With `chains`, a row
     is reduced on chip, so its results may feed further work on the same row.
@@ -45,7 +45,7 @@ class Group:
 
     position: int
     era: int
-    size: int
+    shape: Shape  # of its first member; others may have as many elements in another shape
     is_open: bool = True  # to more members; library calls and scatters stand alone
     pattern: Pattern = ()
     chains: bool = False
@@ -55,6 +55,10 @@ class Group:
     rows: set[Node] = field(default_factory=set)
     reads: Reads = field(default_factory=dict)
     recomputed: set[Node] = field(default_factory=set)  # stored elsewhere, but cheaper to redo
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     @property
     def row_count(self) -> int:
@@ -111,7 +115,7 @@ class Fusion:
         )
         if group is None:
             group = Group(
-                len(self.groups), self._eras[node], self._size(node), is_open=not is_alone
+                len(self.groups), self._eras[node], self._domain(node).shape, is_open=not is_alone
             )
             self.groups.append(group)
         self._join(node, group)
@@ -119,18 +123,23 @@ class Fusion:
     def _is_reduction(self, node: Node) -> bool:
         return isinstance(node.op, Reduce) and not is_inlinable(node, self._layouts)
 
-    def _size(self, node: Node) -> int:
-        return (node.inputs[0] if self._is_reduction(node) else node).spec.numel
+    def _domain(self, node: Node) -> Spec:
+        return (node.inputs[0] if self._is_reduction(node) else node).spec
 
     def _near(self, node: Node) -> Sequence[Group]:
         """The groups that `node` could follow or join and shares data with, nearest first."""
-        reads, size = self.reads[node], self._size(node)
+        reads, size, shape = self.reads[node], self._domain(node).numel, self._domain(node).shape
         producers = [self.group_of[leaf] for leaf in reads if leaf in self.group_of]
         old = self._layouts.replaces.get(node)
         waits_for = [*producers, *(self._groups_reading[old] if old else ())]
         earliest = max((group.position for group in waits_for), default=0)
         large = (leaf for leaf in reads if 4 * leaf.spec.numel >= size)
-        siblings = (group for leaf in large for group in self._groups_reading[leaf][-8:])
+        siblings = (
+            group
+            for leaf in large
+            for group in self._groups_reading[leaf][-8:]
+            if group.shape == shape or group.reads[leaf] == reads[leaf] is not None
+        )
         # Moving work to an earlier era keeps its result alive for longer: worth it if that is small.
         hoists = self._may_hoist and not old
         hoists = hoists and 2 * node.spec.nbytes < sum(leaf.spec.nbytes for leaf in reads)
@@ -157,7 +166,7 @@ class Fusion:
             return bool(inside) and all(
                 n in group.rows and how == ALIGNED for n, how in inside.items()
             )
-        return self._size(node) == group.size and all(
+        return self._domain(node).numel == group.size and all(
             group.chains and how == group.pattern if leaf in group.rows else how == ALIGNED
             for leaf, how in inside.items()
         )

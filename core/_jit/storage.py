@@ -21,7 +21,8 @@ _UNROLLED_TERMS = 27  # the most that a reduction across memory, such as a pool,
 _MOST_OPS = 300  # in one expression, which bounds compile time
 _MOST_DEPTH = 48  # likewise, for Python's stack
 _MOST_READS = 40  # likewise, for a kernel's parameters
-_DEAR = 100  # an expression that costs more is not computed twice
+_OPS_A_BYTE = 10  # that a GPU does in the time that it moves one
+_DEAR = 25  # even for one scalar, or an expression that reads nothing
 
 
 class Expression(NamedTuple):
@@ -129,14 +130,15 @@ class Storage:
         }
         if any(reader.spec.numel >= 2 * size for reader in readers if not _only_places(reader)):
             # Each element would be computed many times. One scalar is computed once a thread.
-            return cost > (_DEAR // 4 if size == 1 or not expression.reads else 1)
+            return cost > (_DEAR if size == 1 or not expression.reads else 1)
         if len(readers) < 2:
             return False
         kernels = max(2, len(self._eras[node]))
         read = sum(
             min(each.spec.nbytes, 32 * node.spec.nbytes) for each in _large(expression, size)
         )
-        return cost > _DEAR or (kernels - 1) * (read - node.spec.nbytes) > node.spec.nbytes
+        traffic = (kernels - 1) * (read - node.spec.nbytes) > node.spec.nbytes
+        return traffic or (kernels - 1) * cost > 2 * _OPS_A_BYTE * node.spec.dtype.itemsize
 
 
 def _bulk(expression: Expression) -> int:

@@ -205,7 +205,7 @@ def backward(
         if tensor is None or tensor._edge is None or (chosen and retains_grad(tensor)):
             continue
         autodiff.accumulate(tensor, grad)
-        if hooks := vars(tensor).get("_accumulate_hooks"):
+        if hooks := getattr(tensor, "_accumulate_hooks", None):
             with switched(grad=create_graph):
                 for hook in list(hooks.values()):
                     hook(tensor)

@@ -93,7 +93,10 @@ class OverlapAdd(Fusible):
 
     windows: Windows
     length: int
-    cost = 4
+
+    @property
+    def cost(self) -> int:  # type: ignore[override]
+        return 1 if self.overlap == 1 else 6 * self.overlap
 
     @property
     def overlap(self) -> int:

@@ -92,6 +92,11 @@ def claim(arrays: list[Any], sizes: dict[int, int]) -> None:
 
     `sizes` has the position of each in the list, and its size in bytes.
     """
+    written = list(map(arrays.__getitem__, sizes))
+    is_alone = max(map(sys.getrefcount, written), default=0) <= _ONLY_THE_LIST + 1
+    if is_alone and DeviceView not in map(type, written):
+        return  # the usual case, settled without a loop in Python
+    del written
     for position in sizes:
         if type(arrays[position]) is DeviceView:
             view = arrays[position]

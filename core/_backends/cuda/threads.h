@@ -19,8 +19,13 @@ INLINE T across(T x, unsigned thread, Merge merge) {
     shared[thread] = x;
     __syncthreads();
     const unsigned first = thread / SPAN * SPAN + thread % STRIDE;
-    x = shared[first];
-    LANES(SPAN / STEP) if (lane) x = merge(x, shared[first + lane * STEP]);
+    if constexpr (STRIDE == 1) {  // each warp merges the totals of all warps
+      x = shared[first + thread % (SPAN / WARP) * WARP];
+      LANES(5) if ((WARP << lane) < SPAN) x = merge(x, from_partner(x, 1 << lane));
+    } else {
+      x = shared[first];
+      LANES(SPAN / STEP) if (lane) x = merge(x, shared[first + lane * STEP]);
+    }
     __syncthreads();
   }
   return x;

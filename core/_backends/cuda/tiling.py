@@ -13,7 +13,14 @@ _THREADS_A_MULTIPROCESSOR = 1024  # that keep enough loads in flight
 
 
 def tiling(nest: Nest, multiprocessors: int) -> Tiling:
-    lanes = _lanes(nest)
+    rule = _tiling(nest, _lanes(nest), multiprocessors)
+    kept = math.prod(loop.size for loop in nest.kept)
+    is_narrow = nest.inner_is_kept and rule.splits == 1 and kept < 8 * rule.lanes * multiprocessors
+    # A few wide threads would each wait for one load after another.
+    return _tiling(nest, 1, multiprocessors) if is_narrow and nest.reduced else rule
+
+
+def _tiling(nest: Nest, lanes: int, multiprocessors: int) -> Tiling:
     kept, reduced = (
         math.prod(-(-loop.size // lanes) if loop is nest.inner else loop.size for loop in loops)
         for loops in (nest.kept, nest.reduced)

@@ -17,9 +17,9 @@ from singe.trainer._feed import Feed
 from singe.trainer._interrupts import Interrupts
 from singe.trainer._parallel.ranks import (
     require_alike,
-    share_buffers,
     share_random_state,
     share_tensors,
+    share_trained,
 )
 from singe.trainer._passes import Watch, evaluate
 from singe.trainer._reports import Reports
@@ -198,7 +198,7 @@ class Run:
                     watch.check()
                     self._save()
         watch.check()
-        share_buffers(learner.model)
+        share_trained(learner.model)
         return not self._must_pause()
 
     def _validate(self, feed: Feed, title: str) -> dict[str, float] | None:
@@ -206,7 +206,7 @@ class Run:
         averaged = learner.averaging._applied() if learner.averaging else contextlib.nullcontext()
         with averaged:
             if learner.averaging:
-                share_buffers(learner.model)
+                share_trained(learner.model)
             figures = evaluate(learner, title, feed, learner.epoch, self._must_pause)
         if figures is None:
             feed.load_state_dict(start)

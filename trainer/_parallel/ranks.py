@@ -39,18 +39,20 @@ def share_tensors(tensors: Mapping[str, Tensor]) -> None:
                 tensor.copy_(singe.tensor(values, values.dtype, tensor.device))
 
 
-def share_buffers(model: nn.Module) -> None:
-    """Each rank's batch norms have seen only its own shares; rank 0's statistics are kept."""
+def share_trained(model: nn.Module) -> None:
+    """Ranks drift apart: batch norms see other samples, and other kernels round in other ways."""
     if world().is_parallel:
-        saved = model.state_dict(keep_vars=True)
-        share_tensors({name: buffer for name, buffer in model.named_buffers() if name in saved})
+        frozen = {each for each in model.parameters() if not each.requires_grad}
+        state = model.state_dict(keep_vars=True)
+        share_tensors({name: tensor for name, tensor in state.items() if tensor not in frozen})
 
 
 def require_alike(settings: Settings) -> None:
     """Raise on all ranks if any has other settings than rank 0."""
     first = world().from_first("comparing settings", lambda: settings)
-    for rank, found in enumerate(
-        world().gather("comparing settings", differences(settings, first))
-    ):
+    reports = world().gather("comparing settings", differences(settings, first))
+    for rank, found in enumerate(reports):
         if found:
-            raise ValueError(f"all ranks need the same settings, but from 0 to {rank}:\n{found}")
+            raise ValueError(
+                f"all ranks need the same settings, but from rank 0 to {rank}:\n{found}"
+            )

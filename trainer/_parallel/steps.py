@@ -38,6 +38,8 @@ class SharedEvaluationStep(_SharedStep, EvaluationStep):
 class SharedTrainingStep(_SharedStep, TrainingStep):
     """A spare share goes through the whole step with no weight, so its rank takes part as usual."""
 
+    _places: dict[singe.Tensor, int]  # of the parameters in the model
+
     def __call__(self, group: Sequence[Share]) -> None:
         for number, share in enumerate(group, 1):
             self._run_share(share, number == 1, number == len(group))

@@ -10,6 +10,7 @@ from math import pi as pi
 from numpy import dtype as dtype
 from numpy import newaxis as newaxis
 
+from singe._compile import *
 from singe._engine.autocast import autocast as autocast
 from singe._engine.device import Device as _Device
 from singe._engine.dtypes import bfloat16 as bfloat16
@@ -58,6 +59,7 @@ from singe._ops.special import *
 from singe._ops.statistics import *
 from singe._ops.subscript import *
 from singe._ops.transcendental import *
+from singe._out import accept_out as _accept_out
 from singe._settings import *
 from singe._tensor import Tensor as Tensor
 
@@ -70,10 +72,12 @@ __version__ = "0.1.0"
 device = _Device
 bool, short, int, long = _bool, int16, int32, int64
 half, float, double, cfloat = float16, float32, float64, complex64
+_accept_out(globals())
 
 _SUBMODULES = {
-    "amp", "autograd", "backends", "cuda", "data", "fft", "linalg", "models", "nn", "optim",
-    "profiler", "quantization", "record", "segment", "special", "trainer", "utils", "vision",
+    "amp", "autograd", "backends", "cuda", "data", "distributions", "fft", "linalg", "models", "nn",
+    "optim", "profiler", "quantization", "record", "segment", "special", "trainer", "utils",
+    "vision",
 }  # fmt: skip
 
 

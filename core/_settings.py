@@ -1,11 +1,16 @@
 """Process-wide choices between speed and exactness."""
 
+import operator
+import os
+
 from singe._engine import modes
 
 __all__ = [
     "are_deterministic_algorithms_enabled",
     "get_float32_matmul_precision",
+    "get_num_threads",
     "set_float32_matmul_precision",
+    "set_num_threads",
     "use_deterministic_algorithms",
 ]
 
@@ -34,3 +39,20 @@ def set_float32_matmul_precision(precision: str) -> None:
 def get_float32_matmul_precision() -> str:
     """ "high" if products may use TF32, and otherwise "highest"."""
     return "high" if modes.settings.matmul_tf32 else "highest"
+
+
+def set_num_threads(count: int) -> None:
+    """Limit the threads of jit's CPU kernels, here and in child processes.
+
+    Matrix products keep the threads that NumPy's BLAS took from OMP_NUM_THREADS at its start.
+    """
+    if operator.index(count) < 1:
+        raise ValueError(f"the number of threads must be 1 or more, not {count}")
+    os.environ["OMP_NUM_THREADS"] = str(operator.index(count))
+
+
+def get_num_threads() -> int:
+    """The most threads that one of jit's CPU kernels uses."""
+    from singe._backends.cpu.compiled import thread_count
+
+    return thread_count()

@@ -1,11 +1,14 @@
-"""PyTorch's flags: `cudnn.allow_tf32`, `cudnn.deterministic` and `cuda.matmul.allow_tf32`."""
+"""PyTorch's flags: `cudnn.allow_tf32`, `cudnn.deterministic` and `cuda.matmul.allow_tf32`.
+
+`mps.is_available()`, which programs ask when they choose a device, is always False.
+"""
 
 from types import SimpleNamespace as _Namespace
 from typing import Any as _Any
 
 from singe._engine import modes as _modes
 
-__all__ = ["cuda", "cudnn"]
+__all__ = ["cuda", "cudnn", "mps"]
 
 
 def _flag(setting: str) -> _Any:
@@ -31,3 +34,4 @@ class _Matmul:
 
 cudnn = _Cudnn()
 cuda = _Namespace(matmul=_Matmul())
+mps = _Namespace(is_available=lambda: False, is_built=lambda: False)

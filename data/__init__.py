@@ -1,6 +1,6 @@
 """Datasets, samplers and the DataLoader, with the names of `torch.utils.data`."""
 
-from . import audio, transforms
+from . import audio, datasets, transforms, utils
 from ._collate import default_collate, default_convert, pad_collate
 from ._dataset import (
     ConcatDataset,
@@ -51,10 +51,12 @@ __all__ = [
     "WeightedRandomSampler",
     "WindowDataset",
     "audio",
+    "datasets",
     "default_collate",
     "default_convert",
     "get_worker_info",
     "pad_collate",
     "random_split",
     "transforms",
+    "utils",
 ]

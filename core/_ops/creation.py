@@ -24,8 +24,22 @@ if TYPE_CHECKING:
 
 __all__ = [
     "arange", "as_tensor", "empty", "empty_like", "from_numpy", "frombuffer", "full", "full_like",
-    "ones", "ones_like", "tensor", "zeros", "zeros_like",
+    "get_default_device", "ones", "ones_like", "set_default_device", "tensor", "zeros",
+    "zeros_like",
 ]  # fmt: skip
+
+_default_device = CPU
+
+
+def set_default_device(device: str | None) -> None:
+    """Where new tensors and layers go when they are given no device. None is the CPU."""
+    global _default_device
+    _default_device = Device(device or CPU)._backend.device
+
+
+def get_default_device() -> Device:
+    """The device that `set_default_device` chose; at first, the CPU."""
+    return _default_device
 
 
 def adopt(array: Array, device: Device = CPU) -> Tensor:
@@ -35,7 +49,7 @@ def adopt(array: Array, device: Device = CPU) -> Tensor:
 
 def spec_for(shape: Sequence[int], dtype: Any, device: str | None, default: Dtype) -> Spec:
     """The spec that a factory's arguments ask for. Raises if the device can't be used."""
-    place = CPU if device is None else Device(device)
+    place = _default_device if device is None else Device(device)
     dtype = default if dtype is None else dtypes.as_dtype(dtype)
     return Spec(shape, dtype, place._backend.device)
 
@@ -74,7 +88,8 @@ def tensor(
         array = array.astype(np.float32 if array.dtype == np.float64 else np.complex64)
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    return adopt(array, CPU if device is None else Device(device)).requires_grad_(requires_grad)
+    place = _default_device if device is None else Device(device)
+    return adopt(array, place).requires_grad_(requires_grad)
 
 
 def _has_dtype(data: Any) -> bool:
@@ -92,12 +107,12 @@ def as_tensor(data: Any, dtype: Dtype | None = None, device: str | None = None) 
 
 def from_numpy(ndarray: Array) -> Tensor:
     """A copy: unlike PyTorch's, a tensor never shares writable memory with an array."""
-    return tensor(ndarray)
+    return tensor(ndarray, device=CPU)
 
 
 def frombuffer(buffer: Any, *, dtype: Dtype, count: int = -1, offset: int = 0) -> Tensor:
     """A copy of `count` elements of a bytes-like object, from the byte at `offset`."""
-    return tensor(np.frombuffer(buffer, dtypes.as_dtype(dtype), count, offset))
+    return tensor(np.frombuffer(buffer, dtypes.as_dtype(dtype), count, offset), device=CPU)
 
 
 def full(

@@ -17,6 +17,7 @@ from singe._engine.op import Call, checked
 from singe._engine.strides import Layout, row_major
 from singe._engine.value import Shape, Size
 from singe._ops.arguments import Dims, as_axes, as_axis, as_shape, existing_axis, numpy_keywords
+from singe._ops.reinterpret import reinterpret
 from singe._primitives import base
 from singe._primitives.base import replaced
 from singe._primitives.reduce import SUM, Reduce
@@ -79,9 +80,12 @@ def _completed(input: Tensor, shape: Shape, numel: int) -> Shape:
 
 
 def view(input: Tensor, *shape: Any) -> Tensor:
-    """The same elements in another shape, in which one size may be -1. Writes are shared."""
+    """The same elements in another shape, in which one size may be -1. Writes are shared.
+
+    With a dtype, the same bytes as that: a read-only view, made by way of the host.
+    """
     if shape and isinstance(shape[0], np.dtype):
-        raise NotImplementedError("view can't reinterpret bytes; use .numpy().view(dtype)")
+        return input if shape[0] == input.dtype else reinterpret(input, shape[0])
     return aliasing.view(Reshape(_completed(input, as_shape(shape), input.numel())), input)
 
 

@@ -2,6 +2,7 @@
 
 from singe._ops.gradients import backward, grad
 from singe.autograd._gradcheck import gradcheck
+from singe.autograd._variable import Variable
 from singe.autograd.function import Function
 
-__all__ = ["Function", "backward", "grad", "gradcheck"]
+__all__ = ["Function", "Variable", "backward", "grad", "gradcheck"]

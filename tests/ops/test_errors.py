@@ -61,7 +61,7 @@ CASES = {
     "300 doesn't fit in uint8": lambda x, v: x.byte().fill_(300),
     "999 doesn't fit in int8": lambda x, v: singe.randint(1000, (2,), dtype=singe.int8),
     "division by zero": lambda x, v: x.long() // 0,
-    "unexpected keyword argument 'out'": lambda x, v: singe.add(x, x, out=x),
+    "unexpected keyword argument 'out'": lambda x, v: singe.ones(x.shape, out=x),
     "multiple values for keyword argument 'dim'": lambda x, v: x.sum(dim=0, axis=1),
 }
 

@@ -1,0 +1,55 @@
+"""`x.view(dtype)`: the same bytes, read as another dtype."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from singe._engine.aliasing import Alias, Root, Storage
+from singe._engine.dispatch import wrap
+from singe._engine.dtypes import Dtype
+from singe._engine.errors import ShapeError
+from singe._engine.value import Value
+from singe._ops.creation import adopt
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+
+class _Reinterpreted(Storage):
+    """A storage that follows writes to its source, and refuses any of its own."""
+
+    def __init__(self, source: Tensor, dtype: Dtype) -> None:
+        self._source, self._dtype, self._version = source, dtype, 0
+        self._seen: Value | None = None
+
+    def _follow(self) -> None:
+        source = self._source
+        if source._current() is not self._seen:
+            self._bytes = adopt(source.numpy().copy("C").view(self._dtype), source.device)._value
+            self._seen, self._version = source._current(), self._version + 1
+
+    @property
+    def version(self) -> int:  # type: ignore[override]
+        self._follow()
+        return self._version
+
+    @property
+    def value(self) -> Value:
+        self._follow()
+        return self._bytes
+
+    @value.setter
+    def value(self, value: Value) -> None:
+        raise RuntimeError("the result of view(dtype) can't be written in place; clone() it first")
+
+
+def reinterpret(input: Tensor, dtype: Dtype) -> Tensor:
+    """A read-only view with no gradient. It reads `input`, as `numpy()` does."""
+    width = input.shape[-1] * input.itemsize if input.ndim else None
+    if dtype.itemsize != input.itemsize and (width is None or width % dtype.itemsize):
+        reason = f"the last axis must hold a whole number of {dtype} elements"
+        raise ShapeError(reason).naming("view", input)
+    storage = _Reinterpreted(input.detach(), dtype)
+    result = wrap(storage.value)
+    result._alias = Alias(storage, Root(None, 0), ())
+    return result

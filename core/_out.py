@@ -1,0 +1,64 @@
+"""PyTorch's `out=`, added to the public functions in one place."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from singe._engine import dtypes
+from singe._engine.errors import DeviceError, DtypeError, ShapeError
+from singe._engine.modes import modes
+from singe._tensor import Tensor
+
+# The modules of _ops whose functions compute from tensors.
+_COMPUTING = {
+    "arrangement", "cumulative", "indexing", "logic", "matrices", "parts", "pointwise",
+    "products", "reductions", "sampling", "searching", "sorting", "special", "statistics",
+    "transcendental",
+}  # fmt: skip
+
+
+def accept_out(namespace: dict[str, Any]) -> None:
+    """Replace the functions of `singe` that compute tensors with ones that also take `out`."""
+    for name, function in list(namespace.items()):
+        if inspect.isfunction(function) and function.__module__.rpartition(".")[2] in _COMPUTING:
+            namespace[name] = _with_out(name, function)
+
+
+def _with_out(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def public(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        if out is None:
+            return result
+        results, targets = (
+            each if isinstance(each, tuple | list) else [each] for each in (result, out)
+        )
+        if len(results) != len(targets) or not all(
+            isinstance(x, Tensor) for x in (*results, *targets)
+        ):
+            raise TypeError(f"{name} takes as `out` one tensor for each tensor that it gives")
+        for each, target in zip(results, targets):
+            _check(name, each, target)
+        for each, target in zip(results, targets):
+            if target.shape == each.shape:
+                target.copy_(each)
+            else:
+                target.data = each.to(target.dtype, copy=True)
+        return out if isinstance(result, Tensor) else result
+
+    public.__module__, public.__qualname__ = "singe", name  # where pickle will look for it
+    return public
+
+
+def _check(name: str, result: Tensor, out: Tensor) -> None:
+    if modes.grad and (result.requires_grad or out.requires_grad):
+        raise RuntimeError(f"{name} has no gradient with `out`; drop it, or use singe.no_grad()")
+    if out.device != result.device:
+        raise DeviceError("`out` must be on the result's device").naming(name, result, out)
+    if dtypes.kind(result.dtype) > dtypes.kind(out.dtype):
+        raise DtypeError("`out` can't hold the result's dtype").naming(name, result, out)
+    if out.shape != result.shape and out.numel():
+        raise ShapeError("`out` must have the result's shape, or be empty").naming(
+            name, result, out
+        )

@@ -1,0 +1,111 @@
+"""Well-known datasets, with the names and the files of `torchvision.datasets`."""
+
+import gzip
+import math
+import os
+import struct
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+import singe
+
+from ._cache import building
+from ._dataset import Dataset
+from ._huggingface import HuggingFaceDataset
+from ._image_folder import DatasetFolder, ImageFolder
+
+__all__ = ["MNIST", "DatasetFolder", "FashionMNIST", "ImageFolder"]
+
+_IDX_OF_BYTES = 0x800  # an IDX file starts with this plus its number of axes, then their sizes
+
+
+class MNIST(Dataset[tuple[Any, Any]]):
+    """(grey Pillow image, class index) for LeCun, Cortes and Burges's handwritten digits.
+
+    It reads the IDX files in `root/MNIST/raw`, gzipped or not. If they are missing, `download`
+    writes them from the Hugging Face Hub's copy. `data` and `targets` hold all as tensors.
+    """
+
+    _HUB_NAME, _FOLDER = "ylecun/mnist", "MNIST"
+    classes = [  # noqa: RUF012
+        "0 - zero", "1 - one", "2 - two", "3 - three", "4 - four", "5 - five", "6 - six",
+        "7 - seven", "8 - eight", "9 - nine",
+    ]  # fmt: skip
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        train: bool = True,
+        transform: Callable[[Any], Any] | None = None,
+        target_transform: Callable[[int], Any] | None = None,
+        download: bool = False,
+    ) -> None:
+        self.root, self.train = os.path.expanduser(root), train
+        self.transform, self.target_transform = transform, target_transform
+        self.class_to_idx = {name: index for index, name in enumerate(self.classes)}
+        if download:  # both splits, since programs often ask for it only with the first
+            self._download(train=True)
+            self._download(train=False)
+        image_file, label_file = self._files(train)
+        if not (image_file.exists() and label_file.exists()):
+            raise RuntimeError(f"{image_file.parent} lacks the dataset; pass download=True")
+        images, labels = _read_idx(image_file, 3), _read_idx(label_file, 1)
+        if len(images) != len(labels):
+            raise ValueError(f"{image_file} has {len(images)} images for {len(labels)} labels")
+        self.data, self.targets = singe.from_numpy(images), singe.from_numpy(labels).long()
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        image, target = Image.fromarray(self.data[index].numpy()), int(self.targets[index])
+        return (
+            image if self.transform is None else self.transform(image),
+            target if self.target_transform is None else self.target_transform(target),
+        )
+
+    def _files(self, train: bool) -> list[Path]:
+        folder, split = Path(self.root, self._FOLDER, "raw"), "train" if train else "t10k"
+        plain = (folder / f"{split}-{kind}-ubyte" for kind in ("images-idx3", "labels-idx1"))
+        return [next(filter(Path.exists, (each, each.with_suffix(".gz"))), each) for each in plain]
+
+    def _download(self, train: bool) -> None:
+        files = dict(zip(("image", "label"), self._files(train)))
+        if missing := {column: path for column, path in files.items() if not path.exists()}:
+            split = HuggingFaceDataset(self._HUB_NAME, split="train" if train else "test")
+            rows = [split[index] for index in range(len(split))]
+            for column, path in missing.items():
+                _write_idx(path, np.array([row[column] for row in rows], np.uint8))
+
+
+class FashionMNIST(MNIST):
+    """Zalando's pictures of clothes (Xiao, Rasul and Vollgraf, 2017), in the form of `MNIST`."""
+
+    _HUB_NAME, _FOLDER = "zalando-datasets/fashion_mnist", "FashionMNIST"
+    classes = [  # noqa: RUF012
+        "T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag",
+        "Ankle boot",
+    ]  # fmt: skip
+
+
+def _read_idx(path: Path, ndim: int) -> np.ndarray:
+    header = struct.Struct(f">{1 + ndim}I")
+    try:
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        kind, *shape = header.unpack_from(content)
+        if kind == _IDX_OF_BYTES + ndim and len(content) == header.size + math.prod(shape):
+            return np.frombuffer(content, np.uint8, offset=header.size).reshape(shape)
+    except (EOFError, gzip.BadGzipFile, struct.error, zlib.error):
+        pass
+    raise ValueError(f"{path} is damaged; remove it, and pass download=True")
+
+
+def _write_idx(path: Path, array: np.ndarray) -> None:
+    header = struct.pack(f">{1 + array.ndim}I", _IDX_OF_BYTES + array.ndim, *array.shape)
+    with building(path) as draft:
+        draft.write_bytes(header + array.tobytes())

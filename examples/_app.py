@@ -1,0 +1,61 @@
+"""What the examples share: their common options, a folder for each run, and one-line errors."""
+
+import argparse
+import contextlib
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+
+import singe
+from singe.record import RecordError
+
+
+class App(argparse.ArgumentParser):
+    """The command line of the example `name`, which always has --device and --out."""
+
+    def __init__(self, name: str, description: str) -> None:
+        super().__init__(f"python -m singe.examples.{name}", description=description)
+        self.name = name
+        add = self.add_argument
+        add("--device", default="auto", metavar="D", help="cpu, cuda or cuda:N; default: auto")
+        add("--out", type=Path, metavar="DIR", help=f"default: a new folder in runs/{name}")
+
+    def add_count(self, flag: str, default: int, meaning: str) -> None:
+        """Add an option that takes a whole number from 1 up."""
+        explained = f"{meaning}; default: {default}"
+        self.add_argument(flag, type=_count, default=default, metavar="N", help=explained)
+
+    def run(self, job: Callable[[argparse.Namespace], None], arguments: list[str] | None) -> None:
+        """Call `job` with the options. It calls their `new_folder()` once its input is checked."""
+        options = self.parse_args(arguments)
+        options.new_folder = lambda: new_folder(self.name, options.out)
+        try:
+            if options.device == "auto":
+                options.device = "cuda" if singe.cuda.is_available() else "cpu"
+            print(f"Using {singe.zeros(1, device=options.device).device}")
+            singe.manual_seed(0)
+            job(options)
+        except (FloatingPointError, OSError, RecordError, RuntimeError, ValueError) as error:
+            self.exit(1, f"error: {error}\n")
+        except KeyboardInterrupt:
+            self.exit(130)
+
+
+def new_folder(name: str, wanted: Path | None) -> Path:
+    """`wanted` if it is new or empty; otherwise the next free run-N in it, or in runs/`name`."""
+    parent = wanted or Path("runs", name)
+    parent.mkdir(parents=True, exist_ok=True)
+    if wanted and not any(wanted.iterdir()):
+        return wanted
+    numbers = itertools.count(2 if wanted else 1)
+    while True:
+        folder = parent / f"run-{next(numbers)}"
+        with contextlib.suppress(FileExistsError):  # so that runs begun together get one each
+            folder.mkdir()
+            return folder
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number from 1 up, not {text!r}")
+    return int(text)

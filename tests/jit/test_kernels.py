@@ -56,7 +56,9 @@ def test_products_with_odd_sizes_and_layouts(target):
 def test_scatters_with_collisions(deterministic, target):
     def program(base, index, source):
         reductions = ("sum", "prod", "amax", "amin")
-        return [base.scatter_reduce(0, index, source.sign(), each) for each in reductions]
+        overwritten = base.scatter(0, index, 0.5)  # its merge reads only inputs, but must wait
+        merged = [overwritten.scatter_reduce(0, index, source.sign(), each) for each in reductions]
+        return *merged, merged[0].scatter_add(0, index, source)
 
     singe.use_deterministic_algorithms(deterministic)
     assert_matches_numpy(program, [normal(7, 8), integers(0, 7, 3000, 8), normal(3000, 8)], target)

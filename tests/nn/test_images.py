@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import singe
-from support.oracle import check, check_module, integers, normal
+from support.oracle import check, check_module, integers, needs_pinned_torch, normal
 
 IMAGES = {1: normal(2, 3, 7), 2: normal(2, 3, 7, 6), 3: normal(2, 2, 5, 6, 4)}
 
@@ -45,7 +45,8 @@ def test_convolution_padding_modes(mode, padding):
         ("AvgPool1d", (3, 2, 1)), ("AvgPool2d", (2,)), ("AvgPool2d", (3, 2, 1, True)),
         ("AvgPool2d", (3, 2, 1, True, False)), ("AvgPool2d", ((2, 4), 3, 0, True, True, 5)),
         ("AvgPool3d", (3, 2, (1, 0, 1), True, False)), ("LPPool1d", (2, 3)),
-        ("LPPool2d", (2, 2, None, True)), ("LPPool3d", (4, 2, 1)), ("LPPool2d", (np.inf, 2)),
+        ("LPPool2d", (2, 2, None, True)), ("LPPool3d", (4, 2, 1)),
+        pytest.param("LPPool2d", (np.inf, 2), marks=needs_pinned_torch),
         ("AdaptiveAvgPool1d", (10,)), ("AdaptiveAvgPool2d", (1,)),
         ("AdaptiveAvgPool2d", ((None, 3),)), ("AdaptiveAvgPool2d", ((3, 4),)),
         ("AdaptiveAvgPool3d", ((2, 3, 3),)), ("UpsamplingNearest2d", (None, 2)),
@@ -94,7 +95,7 @@ RESIZES = [
             for mode in ("bilinear", "bicubic")
             for aligned, antialias in ((False, False), (True, False), (False, True))
         ),
-        (2, {"mode": "lanczos", "antialias": True}),
+        pytest.param(2, {"mode": "lanczos", "antialias": True}, marks=needs_pinned_torch),
     ],
 )
 def test_interpolate(rank, options):

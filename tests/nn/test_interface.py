@@ -8,6 +8,7 @@ import torch
 import singe
 from singe import nn, zeros
 from singe.nn import functional as F
+from support.oracle import needs_pinned_torch
 
 # Deprecated or private arguments that singe lacks, and last ones that it adds.
 SKIPPED = {"min_value", "max_value", "_stacklevel", "out", "batch_first", "divisor_override"}
@@ -37,6 +38,7 @@ def arguments(function):
     ],
     ids=["nn", "functional", "init", "rnn"],
 )
+@needs_pinned_torch
 def test_names_order_and_defaults_of_arguments(ours, theirs):
     compared = 0
     for name in set(dir(ours)) & set(dir(theirs)) - {"Buffer", "PackedSequence", "upsample"}:

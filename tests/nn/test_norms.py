@@ -7,14 +7,14 @@ import pytest
 
 import singe
 from singe import nn
-from support.oracle import assert_close, check_module, normal
+from support.oracle import assert_close, check_module, needs_pinned_torch, normal
 
 
 @pytest.mark.parametrize(
     ("shape", "options"),
     [
         ((3, 6), {}), ((2, 6, 5), {"affine": False}), ((2, 6, 3, 4), {}),
-        ((2, 6, 2, 3, 2), {"bias": False}),
+        pytest.param((2, 6, 2, 3, 2), {"bias": False}, marks=needs_pinned_torch),
     ],
 )  # fmt: skip
 def test_group_norm(shape, options):

@@ -39,7 +39,7 @@ def test_nodes_are_sorted_and_what_is_constant_is_folded():
 
 def test_shape_arithmetic_does_not_split_a_jitted_call(device, monkeypatch):
     flushed, flush = [], Tape.flush
-    monkeypatch.setattr(Tape, "flush", lambda tape: (flushed.append(tape), flush(tape))[1])
+    monkeypatch.setattr(Tape, "flush", lambda tape, **kw: (flushed.append(tape), flush(tape, **kw)))
     module = singe.jit(load_onnx(parsed(FLATTEN % "N")).to(device))
     for batch in (2, 5, 2):
         x = singe.ones(batch, 2, 3, device=device)

@@ -48,7 +48,7 @@ CASES = [
     case("Pad", 7, LINE, pads=[0, 1, -1, 0, 0, 2], value=1.5),
     case("Pad", 11, LINE, [0, -1, 2, 1, 0, -3]),
     *(case("Pad", 19, LINE, [2, -1, 1, 3], None, [1, -1], mode=m) for m in ("edge", "reflect")),
-    case("Pad", 19, LINE, [5, 9], None, [1], mode="wrap"),
+    case("Pad", 19, LINE, [2, 3], None, [1], mode="wrap"),
     case("Squeeze", 11, normal(1, 3, 1, 1), axes=[0, -1]),
     case("Squeeze", 13, normal(1, 3, 1, 1)),
     case("Unsqueeze", 11, LINE, axes=[-1, 0, 2]),

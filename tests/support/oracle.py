@@ -3,12 +3,16 @@
 import functools
 
 import numpy as np
+import pytest
 import torch
 
 import singe
 import singe.nn
 
 DEVICES = ["cpu", "cuda"] if singe.cuda.is_available() else ["cpu"]
+needs_pinned_torch = pytest.mark.skipif(
+    torch.__version__ < "2.13", reason="older PyTorch lacks this, or gets it wrong"
+)
 TOLERANCES = {"float64": 1e-9, "float16": 4e-3, "bfloat16": 3e-2}
 
 

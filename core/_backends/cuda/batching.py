@@ -44,7 +44,10 @@ def batched(works: list[Work], schedule: Schedule) -> Iterator[list[Work]]:
 def _fetched_ahead(works: list[Work], given: set[Buffer]) -> Iterator[Work]:
     """Small kernels that read only inputs, such as casts of weights, move up to run together."""
     free = [
-        w for w in works if w.is_small and w.buffers - w.writes <= given and not w.writes & given
+        work
+        for work in works
+        if work.is_small and work.step.group.is_open  # a scatter's kernels share their result
+        if work.buffers - work.writes <= given and not work.writes & given
     ]
     waiting = dict.fromkeys(free)
     is_free = set(free)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from singe._backends.cuda.memory import Block, DeviceArray
 from singe._engine.strides import extent
 from singe._jit import timing
+from singe._jit.arena import ALIGNMENT
 from singe._jit.schedule import Place
 
 if TYPE_CHECKING:
@@ -55,9 +56,11 @@ class Replay:
             self._launch = self._capture(outside, moved if self._count < _SETTLED else [])
         for position, stage in self._stages.items():
             if outside[position] != stage.address:
-                span = self._spans[position]
-                self._plan.backend.driver.copy(
-                    stage.address, outside[position] + span.start, len(span)
+                span, copy = self._spans[position], self._plan.backend.driver.copy
+                copy(
+                    stage.address + _lead(span) + span.start,
+                    outside[position] + span.start,
+                    len(span),
                 )
                 if position in self._plan.written:  # it lives in the stage from now on
                     inputs[position] = DeviceArray(stage, inputs[position].layout)
@@ -73,12 +76,12 @@ class Replay:
         plan, self._launch, self._count = self._plan, None, 0
         for position in set(restless) - self._stages.keys():
             span = self._spans[position] = _byte_span(plan.schedule.inputs[position])
-            self._stages[position] = Block(plan.backend.heap, len(span))
+            self._stages[position] = Block(plan.backend.heap, _lead(span) + span.stop)
         self._homes = self._homes or plan.fresh_results()
         self._captured = self._as_staged(outside)
         addresses = plan.addresses(self._captured, self._homes)
         for position, span in self._spans.items():
-            addresses[plan.schedule.inputs[position].buffer] -= span.start
+            addresses[plan.schedule.inputs[position].buffer] += _lead(span)
         return plan.backend.driver.capture(lambda stream: plan.enqueue(addresses, stream))
 
     def _as_staged(self, outside: list[int]) -> list[int]:
@@ -89,6 +92,11 @@ class Replay:
 
 
 def _byte_span(place: Place) -> range:
-    """What an input reaches around its address, from an aligned start."""
+    """What an input reaches around its address."""
     span, size = extent(place.spec.shape, place.layout), place.spec.dtype.itemsize
-    return range(span.start * size // 256 * 256, span.stop * size)
+    return range(span.start * size, span.stop * size)
+
+
+def _lead(span: range) -> int:
+    """The aligned room that a stage leaves before the address, for negative strides."""
+    return -(min(span.start, 0) // ALIGNMENT) * ALIGNMENT

@@ -69,6 +69,7 @@ class Body:
     known: dict[Node, str] = field(default_factory=dict)  # a row's values, the same at any index
     lines: list[Statement | Access] = field(default_factory=list)
     stores: list[Access] = field(default_factory=list)
+    favoured: list[Index] = field(default_factory=list)  # for the loops to step through in order
     _guards: tuple[str, ...] = ()
     _seen: dict[object, str] = field(default_factory=dict)
 

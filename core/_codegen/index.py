@@ -73,7 +73,16 @@ class Index:
         terms = dict(self.terms)
         for atom, factor in other.terms.items():
             terms[atom] = terms.get(atom, 0) + factor
-        return Index(terms.items(), self.constant + other.constant)
+        return Index(terms.items(), self.constant + other.constant)._rejoined()
+
+    def _rejoined(self) -> Index:
+        """x // d * d + x % d is x, so axes that are adjacent in memory need no division."""
+        for atom, factor in self.terms.items():
+            if isinstance(atom, Division) and atom.is_remainder:
+                quotient = Division(atom.dividend, atom.divisor, is_remainder=False)
+                if self.terms.get(quotient) == factor * atom.divisor:
+                    return self.renamed({atom: None, quotient: None}) + atom.dividend * factor
+        return self
 
     def __sub__(self, other: Index | int) -> Index:
         return self + other * -1
@@ -137,7 +146,8 @@ def flatten(indices: Sequence[Index], strides: Sequence[int], offset: int = 0) -
 def unflatten(flat: Index, shape: Sequence[int]) -> Indices:
     """The indices of the element that is number `flat` in row-major order."""
     indices = []
-    for size in reversed(shape[1:]):
-        indices.append(flat % size)
-        flat //= size
-    return (flat, *reversed(indices)) if shape else ()
+    for axis in range(1, len(shape) + 1):
+        inner = math.prod(shape[axis:])
+        indices.append(flat // inner)
+        flat %= inner
+    return tuple(indices)

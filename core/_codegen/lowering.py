@@ -19,6 +19,8 @@ from singe._primitives.base import replaced
 from singe._primitives.indexed import Scatter
 from singe._primitives.reduce import Combiner, Reduce
 
+_FAVOURED_BYTES = 64  # what a favoured index weighs, against the bytes of a load
+
 
 class Total(NamedTuple):
     """A running reduction, into which the variable `term` goes."""
@@ -207,11 +209,13 @@ def _distances(nest: Nest) -> dict[Variable, float]:
     """How far each loop moves through memory: the mean of log strides, weighted by bytes."""
     loops = (*nest.kept, *nest.reduced)
     sums = {variable: [0.0, 0.0] for variable in loops}
-    for access in nest.accesses:
-        moving = [variable for variable in loops if variable in access.address.terms]
-        weight = access.place.spec.dtype.itemsize * math.prod(each.size for each in moving)
+    streams = [(access.address, access.place.spec.dtype.itemsize) for access in nest.accesses]
+    streams += [(index, _FAVOURED_BYTES) for body in nest.bodies for index in body.favoured]
+    for index, nbytes in streams:
+        moving = [variable for variable in loops if variable in index.terms]
+        weight = nbytes * math.prod(each.size for each in moving)
         for variable in moving:
-            sums[variable][0] += weight * math.log2(abs(access.address.terms[variable]))
+            sums[variable][0] += weight * math.log2(abs(index.terms[variable]))
             sums[variable][1] += weight
     return {each: total / weight if weight else math.inf for each, (total, weight) in sums.items()}
 

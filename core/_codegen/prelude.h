@@ -68,7 +68,7 @@ template <class T, class S> INLINE auto as(S x) { return As<T>::from(x); }
 
 // Indices
 
-template <class T, class S> INLINE bool below(T index, S size) { return index >= 0 && index < size; }
+template <class T, class S> INLINE bool below(T index, S size) { return (index >= 0) & (index < size); }
 
 INLINE int64 checked_index(int64 index, int64 size, bool wraps, bool is_read, int64* fault) {
   const int64 position = wraps && index < 0 ? index + size : index;
@@ -79,9 +79,9 @@ INLINE int64 checked_index(int64 index, int64 size, bool wraps, bool is_read, in
 
 // Arithmetic, with NumPy's answers where C has others or none
 
-template <class T> INLINE T maximum(T a, T b) { return a > b || a != a ? a : b; }
-template <class T> INLINE T minimum(T a, T b) { return a < b || a != a ? a : b; }
-template <class T> INLINE T rectified(T a) { return maximum(a, T(0)); }
+template <class T> INLINE T maximum(T a, T b) { return (a > b) | (a != a) ? a : b; }
+template <class T> INLINE T minimum(T a, T b) { return (a < b) | (a != a) ? a : b; }
+template <class T> INLINE T rectified(T a) { return a < 0 ? 0 : a; }
 template <class T> INLINE T absolute(T a) { return a <= 0 ? 0 - a : a; }
 template <class T> INLINE T invert(T a) { return ~a; }
 INLINE bool invert(bool a) { return !a; }
@@ -120,7 +120,12 @@ INLINE double power(double base, double exponent) { return pow(base, exponent); 
 
 // Philox4x64-10 (Salmon et al., 2011), with NumPy's order of blocks and words
 
-INLINE uint64 random_word(uint64 seed, uint64 draw, uint64 block, int word) {
+struct RandomBlock {
+  uint64 a, b, c, d;
+  INLINE uint64 word(int n) const { return n == 0 ? a : n == 1 ? b : n == 2 ? c : d; }
+};
+
+INLINE RandomBlock philox(uint64 seed, uint64 draw, uint64 block) {
   uint64 a = block + 1, b = draw, c = 0, d = 0, low_key = seed, high_key = 0;
   LANES(10) {
     const uint64 first = 0xD2E7470EE14C6C93ULL, second = 0xCA5A826395121157ULL;
@@ -129,12 +134,12 @@ INLINE uint64 random_word(uint64 seed, uint64 draw, uint64 block, int word) {
     b = second * c, d = first * a, a = next_a, c = next_c;
     low_key += 0x9E3779B97F4A7C15ULL, high_key += 0xBB67AE8584CAA73BULL;
   }
-  return word == 0 ? a : word == 1 ? b : word == 2 ? c : d;
+  return {a, b, c, d};
 }
-INLINE float uniform32(int64 seed, int64 draw, int64 block, int half) {
-  const unsigned bits = random_word(seed, draw, block, half / 2) >> (half % 2 * 32);
+INLINE float uniform32(RandomBlock block, int half) {
+  const unsigned bits = block.word(half / 2) >> (half % 2 * 32);
   return (bits >> 8) * (1.0f / 16777216);
 }
-INLINE double uniform64(int64 seed, int64 draw, int64 block, int word) {
-  return (random_word(seed, draw, block, word) >> 11) * (1.0 / 9007199254740992);
+INLINE double uniform64(RandomBlock block, int word) {
+  return (block.word(word) >> 11) * (1.0 / 9007199254740992);
 }

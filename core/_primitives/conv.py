@@ -201,17 +201,19 @@ class ConvImage(Convolution):
         return self.geometry.image
 
     def _fill(self, image: Array, result: Array, weight: Array) -> None:
-        g, rows = self.geometry, self._filter_rows(weight)
+        g = self.geometry
+        by_tap = self._filter_rows(weight).reshape(
+            g.groups, g.filter[0] // g.groups, -1, g.filter[1]
+        )
+        by_tap = np.ascontiguousarray(np.moveaxis(by_tap, 2, 0))
         for chunk in self._chunks():
-            count = len(image[chunk])
-            target = np.zeros((count, *g.padded[2:], g.groups, g.filter[1]), image.dtype)
-            patches = self._result_rows(result[chunk]) @ rows
-            patches = patches.reshape(g.groups, count, *g.result[2:], -1, g.filter[1])
-            for number, tap in enumerate(np.ndindex(g.filter[2:])):
+            count, rows = len(image[chunk]), self._result_rows(result[chunk])
+            target = np.zeros((g.groups, count, *g.padded[2:], g.filter[1]), image.dtype)
+            for tap, matrix in zip(np.ndindex(g.filter[2:]), by_tap):
                 moves = zip(tap, g.dilation, g.result[2:], g.stride)
-                under = (slice(t * d, t * d + n * s, s) for t, d, n, s in moves)
-                target[:, *under] += np.moveaxis(patches[..., number, :], 0, -2)
-            padded = np.moveaxis(target.reshape(*target.shape[:-2], -1), -1, 1)
+                under = target[:, :, *(slice(t * d, t * d + n * s, s) for t, d, n, s in moves)]
+                under += (rows @ matrix).reshape(under.shape)
+            padded = np.moveaxis(target, (0, -1), (1, 2)).reshape(count, *g.padded[1:])
             image[chunk] = padded[:, *g.interior.slices[1:]]
 
     def decompose(self, result: Tensor, weight: Tensor) -> Tensor:

@@ -66,8 +66,10 @@ class Uniform(Source):
     def emit(self, body: Body, node: Node, at: Indices) -> str:
         seed, draw = (body.read(number, ()) for number in node.inputs)
         position = flatten(at, row_major(self.spec.shape).strides)
+        body.favoured.append(position)  # neighbours share a block, which is dear to compute
         function, per_block = ("uniform32", 8)
         if self.spec.dtype == dtypes.float64:
             function, per_block = ("uniform64", 4)
         block, word = body.integer(position // per_block), body.integer(position % per_block)
-        return f"{function}({seed}, {draw}, {block}, {word})"
+        bits = body.add("RandomBlock", f"philox({seed}, {draw}, {block})")
+        return f"{function}({bits}, {word})"

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import helper
 
@@ -49,6 +50,8 @@ CASES = [
     case("Pad", 11, LINE, [0, -1, 2, 1, 0, -3]),
     *(case("Pad", 19, LINE, [2, -1, 1, 3], None, [1, -1], mode=m) for m in ("edge", "reflect")),
     case("Pad", 19, LINE, [2, 3], None, [1], mode="wrap"),
+    # onnxruntime 1.30 gives garbage when it has to wrap more than once.
+    *[case("Pad", 19, LINE, [5, 9], None, [1], mode="wrap")] * (onnxruntime.__version__ >= "1.32"),
     case("Squeeze", 11, normal(1, 3, 1, 1), axes=[0, -1]),
     case("Squeeze", 13, normal(1, 3, 1, 1)),
     case("Unsqueeze", 11, LINE, axes=[-1, 0, 2]),

@@ -39,7 +39,19 @@ def load(source: str) -> ctypes.CDLL:
 
 
 def _build(source: str, target: Path) -> bytes:
-    command = [str(find_compiler()), *_FLAGS, "-x", "c++", "-", "-o", str(target)]
+    compiler = str(find_compiler())
+    is_clang = b"clang" in subprocess.run([compiler, "--version"], capture_output=True).stdout
+    # GCC's elimination of partial redundancies turns selects into branches, which don't vectorize.
+    command = [
+        compiler,
+        *_FLAGS,
+        *["-fno-tree-pre"] * (not is_clang),
+        "-x",
+        "c++",
+        "-",
+        "-o",
+        str(target),
+    ]
     result = subprocess.run(command, input=source, capture_output=True, text=True)
     if result.returncode:
         raise RuntimeError(

@@ -29,6 +29,7 @@ INLINE float maximum(float a, float b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
 }
+INLINE float rectified(float a) { return maximum(a, 0.0f); }
 #endif
 
 INLINE float round_to_bfloat16(float x) {

@@ -147,7 +147,8 @@ def main() -> None:
         return
     ours: dict[str, float] = {}
     print(
-        f"{'workload':15} {'mode':9} {'ms':>8} {'/ singe':>8} {'MiB':>6} {'launches':>8} {'cold s':>7} {'warm s':>7}"
+        f"{'workload':15} {'mode':9} {'ms':>8} {'/ singe':>8} {'MiB':>6} {'launches':>8} "
+        f"{'cold s':>7} {'warm s':>7}"
     )
     for mode in options.modes:
         rows = singe_rows(names, device) if mode == "singe" else torch_rows(names, mode, device)

@@ -1,9 +1,9 @@
 """The workloads, each written once for `lib`, which is singe or torch.
 
-A training step is forward, loss, backward and an AdamW update, on a batch that is already on the device.
+A training step is forward, loss, backward and an AdamW update, on a batch already on the device.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,6 +127,18 @@ def gpt2(lib: Any, device: str, vocabulary: int = 50304) -> Workload:
 
 def gpt2_unpadded(lib: Any, device: str) -> Workload:
     return gpt2(lib, device, vocabulary=50257)
+
+
+def gpt2_changing(lib: Any, device: str, lengths: Iterable[int]) -> Workload:
+    """Each step takes the next of `lengths`."""
+    x, y = (each.clone() for each in labels(lib, device, 50257, 2, 8, 1024))
+    upcoming = iter(lengths)
+
+    def loss(model: Any) -> Any:
+        length = next(upcoming)
+        return next_token_loss(lib, model(x[:, :length]), y[:, :length])
+
+    return Workload(gpt2_model(lib, 50304).to(device), loss, is_bf16=True)
 
 
 def whisper_base(lib: Any, device: str) -> Any:

@@ -164,7 +164,8 @@ def _as_one_entry(
         return None
     root = Origin()
     root.edges, root.hooks = [edge for edge, _ in seeds], None
-    origins, numbers, leaves = [root], {}, []
+    origins, leaves = [root], []
+    numbers: dict[Origin, int] = {}
     outline: list[tuple[Any, ...]] = []
     for origin in origins:
         if origin.hooks:

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
 
 class Device(str):
-    """ "cpu" or "cuda:N". "cuda" is "cuda:0"."""
+    """Where a tensor lives: "cpu" or "cuda:N". "cuda" is "cuda:0"."""
 
     type: str
-    index: int | None
+    index: int | None  # type: ignore[assignment]
 
     def __new__(cls, name: str = "cpu", index: int | None = None) -> Device:
         return _parse(name if index is None else f"{name}:{index}")

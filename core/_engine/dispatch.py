@@ -116,7 +116,7 @@ def _with_scalars_moved(operands: Sequence[Any]) -> list[Any]:
     """As in PyTorch, a 0-d CPU tensor may meet a GPU's. Re-raises for any other mismatch."""
     specs = [each._spec if isinstance(each, Handle) else None for each in operands]
     devices = {spec.device for spec in specs if spec and (spec.shape or spec.device is not CPU)}
-    devices.discard(None)  # type: ignore[arg-type]
+    devices.discard(None)
     if len(devices) != 1 or CPU in devices or not any(s and s.device is CPU for s in specs):
         raise
     (device,) = devices

@@ -140,7 +140,7 @@ class Fusion:
             for group in self._groups_reading[leaf][-8:]
             if group.shape == shape or group.reads[leaf] == reads[leaf] is not None
         )
-        # Moving work to an earlier era keeps its result alive for longer: worth it if that is small.
+        # Moving work to an earlier era keeps its result alive for longer, so that must be small.
         hoists = self._may_hoist and not old
         hoists = hoists and 2 * node.spec.nbytes < sum(leaf.spec.nbytes for leaf in reads)
         return [

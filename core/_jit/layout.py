@@ -126,7 +126,7 @@ class Layouts:
         return Window(copy, self.pinned[copy])
 
     def _result(self, output: Node) -> Window:
-        base, views = output, []
+        base, views = output, list[Call]()
         while isinstance(base.op, Reshape | Permute):
             base, views = base.inputs[0], [base.call, *views]
         if base.op is not None:

@@ -83,8 +83,8 @@ class Storage:
         return self._expressions[node].depth if node in self._expressions else 0
 
     def _eras_of_use(self, nodes: list[Node]) -> dict[Node, set[int]]:
-        """Some of the eras in which each node would be computed, if nothing optional were stored."""
-        own, found = eras(nodes), {}
+        """Some eras in which each node would be computed, if nothing optional were stored."""
+        own, found = eras(nodes), dict[Node, set[int]]()
         for node in reversed(nodes):
             uses: set[int] = set()
             for reader in self._readers[node]:

@@ -53,7 +53,7 @@ class Tape:
 
     def record(self, call: Call, values: Sequence[Value]) -> list[Value]:
         entry: list[Any] = [call]
-        numbers = []
+        numbers: list[Any] = []
         for value in values:
             if value.tape is self:
                 entry.append(value.slot)

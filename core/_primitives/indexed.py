@@ -64,7 +64,7 @@ class Gather(Fusible):
     def compute(self, call: Call, x: Array, index: Array) -> Array:
         _check_range(index, x.shape[self.axis], self.wraps)
         if index.size == index.shape[self.axis] > 0:  # whole slices, which copy much faster
-            return x[*[slice(None)] * self.axis, index.ravel()]
+            return x[replaced((slice(None),) * x.ndim, self.axis, index.ravel())]
         return np.take_along_axis(x, index, self.axis)
 
     def emit(self, body: Body, node: Node, at: Indices) -> str:

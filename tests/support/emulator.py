@@ -146,12 +146,14 @@ class Emulator(Blueprints):
     def compile(self, source):
         shared = source[source.index("// What every generated kernel") :]
         headers = (Path(cpu.__file__).with_name("cpu.h"), Path(__file__).with_name("emulator.h"))
-        entries = [
-            f'extern "C" void run_{name}(const int64* words, unsigned blocks, unsigned threads) {{'
-            f"launch([](const int64* words) {{ call({name}, words); }}, words, blocks, threads, "
-            f"{str(bool(re.search(rf'(?s)void {name}_0.*across<.*[)] {name}[(]', source))).lower()}); }}"
-            for name in re.findall(r"__launch_bounds__\(\d+\) (\w+)", source)
-        ]
+        entries = []
+        for name in re.findall(r"__launch_bounds__\(\d+\) (\w+)", source):
+            has_barriers = "across<" in source[source.index(name) : source.rindex(name)]
+            entries.append(
+                f'extern "C" void run_{name}(const int64* words, int blocks, int threads) {{'
+                f"launch([](const int64* words) {{ call({name}, words); }}, "
+                f"words, blocks, threads, {int(has_barriers)}); }}"
+            )
         options = '#undef _FORTIFY_SOURCE\n#pragma GCC optimize "O1"'
         return compiler.load(
             "\n".join([options, *(h.read_text() for h in headers), shared, *entries])

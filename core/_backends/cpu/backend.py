@@ -33,7 +33,7 @@ def has_numpy_function(call: Call) -> bool:
 
 
 def _is_worth_compiling(graph: Graph) -> bool:
-    """It goes by sizes and never by timing, so that a resumed run rounds as an unbroken one does."""
+    """By sizes and never by timing, so that a resumed run rounds as an unbroken one does."""
     if not all(node.spec.dtype in KINDS for node in graph.nodes):
         return False
     return (

@@ -152,7 +152,7 @@ def _module(kernels: Sequence[Kernel]) -> str:
         parts += [
             f"static __attribute__((noinline)) void body{number}{kernel.source}",
             f'extern "C" void kernel{number}(const int64* words, unsigned start, unsigned stop) {{',
-            f"  for (unsigned block = start; block < stop; ++block) body{number}(block, 0{arguments});",
+            f"  for (; start < stop; ++start) body{number}(start, 0{arguments});",
             "}",
         ]
     if debug.level() >= 3:

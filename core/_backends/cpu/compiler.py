@@ -17,8 +17,8 @@ from singe._backends import diskcache
 
 # No contraction into FMA: a value that two kernels both compute must come out the same in each.
 _FLAGS = (
-    "-std=c++17", "-O3", "-shared", "-fPIC", "-w", "-fwrapv", "-ffp-contract=off", "-fno-math-errno",
-    "-fno-trapping-math", "-fno-strict-aliasing",
+    "-std=c++17", "-O3", "-shared", "-fPIC", "-w", "-fwrapv", "-ffp-contract=off",
+    "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing",
     "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native",
 )  # fmt: skip
 

@@ -32,8 +32,8 @@ def obstacle() -> str | None:
     missing = [name for module, name in _PACKAGES.items() if not importlib.util.find_spec(module)]
     if missing:
         return (
-            f"{', '.join(missing)} not installed; in singe's folder, run `pip install '.[cuda13]'`, "
-            "or '.[cuda12]' if nvidia-smi shows CUDA 12"
+            f"{', '.join(missing)} not installed; in singe's folder, run "
+            "`pip install '.[cuda13]'`, or '.[cuda12]' if nvidia-smi shows CUDA 12"
         )
     try:
         return None if device_count() else "there is no NVIDIA GPU"

@@ -161,6 +161,6 @@ class _Product:
         )  # fmt: skip
 
 
-def _set(setter: Callable[..., None], descriptor: int, attribute: int, value: np.generic) -> None:
+def _set(setter: Callable[..., None], descriptor: int, attribute: int, value: Any) -> None:
     array = np.array(value)
     setter(descriptor, attribute, array.ctypes.data, array.nbytes)

@@ -38,7 +38,7 @@ class Block:
         self._heap.used -= self.nbytes
 
     def holds(self) -> DeviceArray | None:
-        return self.tenant and self.tenant()
+        return None if self.tenant is None else self.tenant()
 
     def copy_of(self, address: int, nbytes: int) -> Block:
         block = Block(self._heap, nbytes)

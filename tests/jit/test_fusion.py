@@ -1,0 +1,129 @@
+"""What fuses on a GPU, from shapes alone, so that a lost fusion shows without one."""
+
+import importlib.util
+import itertools
+from pathlib import Path
+
+import pytest
+
+import singe
+from singe import nn
+from singe.nn import functional as F
+from support import emulator
+
+_spec = importlib.util.spec_from_file_location(
+    "workloads", Path(__file__).parents[2] / "benchmarks" / "workloads.py"
+)
+_spec.loader.exec_module(workloads := importlib.util.module_from_spec(_spec))
+
+
+@pytest.fixture
+def backend(monkeypatch, tmp_path):
+    """An H100 that runs nothing. It stands in for "cuda", so that autocast applies to it."""
+    monkeypatch.setenv("SINGE_CACHE", str(tmp_path))
+    device = singe.device("cuda")
+    monkeypatch.setitem(vars(device), "_backend", None)
+    return emulator.install(emulator.Blueprints(), device)._backend
+
+
+def last_plan(backend):
+    return max(backend.plans._plans.values(), key=lambda plan: plan.last_used)
+
+
+def steps_of(function, backend, *shapes):
+    singe.jit(function)(*(singe.zeros(shape, device="cuda") for shape in shapes))
+    return [step.name for step in last_plan(backend).schedule.steps]
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "expected"),
+    [
+        (lambda x, y: (x.T * y[::2] + 1).tanh(), [(64, 32), (64, 64)], ["map: mul add tanh"]),
+        (lambda x: x.softmax(1), [(64, 512)], ["row: max sub exp sum div mul"]),
+        (lambda x: F.layer_norm(x + 1, [512]), [(64, 512)], ["row: add sum div sub mul rsqrt"]),
+        (lambda x: (x.sum(0), (x * x).sum(0)), [(4096, 64)], ["column: sum mul"]),
+        (lambda x: singe.cat([x.exp(), -x], 1), [(64, 64)], ["map: exp neg cat"]),
+        (lambda x, w: F.linear(x, w, w[0]).relu(), [(64, 32), (32, 32)], ["affine", "map: relu"]),
+        (lambda x, w: F.linear(x, w).relu(), [(1, 512), (512, 512)], ["row: mul sum relu"]),
+    ],
+)
+def test_small_programs(function, shapes, expected, backend):
+    assert steps_of(function, backend, *shapes) == expected
+
+
+def test_cross_entropy_writes_its_gradient_as_it_reads_the_logits(backend):
+    def step(logits):
+        labels = singe.arange(512, device="cuda")
+        return singe.autograd.grad(F.cross_entropy(logits.requires_grad_(), labels), logits)
+
+    steps_of(step, backend, (512, 8192))
+    large = [
+        s
+        for s in last_plan(backend).schedule.steps
+        if "gather" not in s.name and s.bytes_moved > 1e6
+    ]
+    assert [round(step.bytes_moved / (512 * 8192 * 4)) for step in large] == [2]
+
+
+def test_an_optimizer_is_one_launch(backend):
+    parameters = [nn.Parameter(singe.zeros(size, 8, device="cuda")) for size in range(1, 30)]
+    for parameter in parameters:
+        parameter.grad = singe.ones_like(parameter)
+    singe.jit(singe.optim.AdamW(parameters).step)()
+    assert len(last_plan(backend).operations) == 1
+
+
+def test_recompute_keeps_fewer_activations(backend):
+    layers = (nn.Sequential(nn.Linear(256, 256), nn.GELU()) for _ in range(12))
+    model, x = nn.Sequential(*layers).cuda(), singe.zeros(8192, 256, device="cuda")
+    sizes = []
+    for recompute in (False, True):
+        model.zero_grad()
+        singe.jit(lambda: model(x).sum().backward(), recompute=recompute)()
+        sizes.append(last_plan(backend).arena_bytes)
+    assert sizes[1] < 0.7 * sizes[0]
+
+
+# Launches and library calls, the GB that our own kernels move, and the MiB of scratch memory.
+@pytest.mark.parametrize(
+    ("name", "launches", "gigabytes", "mebibytes"),
+    [
+        ("mnist", 32, 0.26, 68), ("unet3d", 107, 6.3, 1480), ("resnet50", 496, 27.8, 5050),
+        ("gpt2", 383, 16.5, 4450), ("whisper_train", 550, 8.2, 1790),
+        ("whisper_decode", 102, 0.2, 1),
+    ],
+)  # fmt: skip
+def test_the_benchmarks_workloads(name, launches, gigabytes, mebibytes, backend):
+    if name == "whisper_decode":
+        workloads.whisper_decode(singe, "cuda", is_compiled=True)()
+    else:
+        singe.jit(workloads.training_step(singe, workloads.TRAINING[name](singe, "cuda"), "cuda"))()
+    plan = last_plan(backend)
+    moved = sum(step.bytes_moved for step in plan.schedule.steps if not step.is_library_call)
+    assert len(plan.operations) <= launches
+    assert moved <= gigabytes * 1e9
+    assert plan.arena_bytes <= mebibytes << 20
+
+
+@pytest.mark.parametrize("architecture", [75, 90])
+def test_generated_kernels_compile_with_nvrtc(architecture, backend):
+    pytest.importorskip("cuda.bindings")
+    from singe._backends.cuda.nvrtc import compile_cubin
+
+    singe.use_deterministic_algorithms(True)  # which leaves out the kernels that are only timed
+    singe.jit(workloads.training_step(singe, workloads.mnist(singe, "cuda"), "cuda"))()
+    singe.use_deterministic_algorithms(False)
+    dtypes = [singe.bool, singe.uint8, singe.int64, singe.float16, singe.bfloat16, singe.float64]
+
+    @singe.jit
+    def every_template():
+        index, results = singe.arange(64, device="cuda") % 8, []
+        for dtype, reduce in itertools.product(dtypes, ["sum", "amax"]):
+            x = singe.rand(64, 512, device="cuda").to(dtype)
+            results += [getattr(x, reduce)(1), x[:8].index_reduce(0, index, x, "amin")]
+        return results, singe.complex(x.float(), x.float()).sum(0), x.float().sigmoid().relu()
+
+    every_template()
+    assert len(backend.driver.sources) > 4
+    for source in backend.driver.sources:
+        assert compile_cubin(source, architecture).startswith(b"\x7fELF")

@@ -1,0 +1,76 @@
+import json
+
+import numpy as np
+import pytest
+
+import singe
+from singe._backends.cpu import backend as cpu_backend
+from singe._backends.cuda import tiling, tuning
+from support.oracle import assert_close, integers, normal
+
+
+@pytest.mark.parametrize("choice", [0, 1, 2])
+def test_every_tiling_gives_the_same_answer(choice, gpu, monkeypatch):
+    def chosen(nest):
+        ways = tiling.alternatives(nest, gpu._backend.driver.multiprocessors)
+        return ways[min(choice, len(ways) - 1)]
+
+    def program(x):
+        return x.sum(0), x.sum(1), x.sum(), x.float().amax(0), x.float().softmax(1)
+
+    monkeypatch.setattr(gpu._backend, "tiling", chosen)
+    gpu._backend.plans.clear()
+    x = integers(-9, 9, 600, 264)
+    for actual, expected in zip(
+        singe.jit(program)(singe.tensor(x, device=gpu)), program(singe.tensor(x))
+    ):
+        assert_close(actual, expected)
+    gpu._backend.plans.clear()
+
+
+def test_the_fastest_tiling_is_timed_once_and_kept_on_disk(gpu, monkeypatch, tmp_path):
+    timed = []
+
+    def seconds(launches, backend):
+        timed.append(launches[0].blocks)
+        return 1 / launches[0].blocks
+
+    monkeypatch.setenv("SINGE_CACHE", str(tmp_path))
+    monkeypatch.setattr(tuning, "_WORTH_TUNING", 0)
+    monkeypatch.setattr(tuning, "_seconds", seconds)
+    x = normal(8192, 32)
+    for _ in range(2):
+        gpu._backend.plans.clear()
+        assert_close(singe.jit(singe.sum)(singe.tensor(x, device=gpu), 0), x.sum(0), 1e-4)
+        (plan,) = gpu._backend.plans._plans.values()
+        assert len(timed) == 3
+        assert plan.operations[0].works[0].kernel.blocks == max(timed)
+
+
+def test_results_on_the_cpu_do_not_depend_on_threads(monkeypatch):
+    monkeypatch.setattr(cpu_backend, "COMPILE_FROM", 0)
+    x, results, before = singe.tensor(normal(3001, 257)), [], singe.get_num_threads()
+    for count in (1, 3):
+        singe.set_num_threads(count)
+        sums = singe.jit(lambda: singe.cat([x.exp().sum(0), x.sum(1), x.sum().view(1)]))()
+        results.append(sums.numpy())
+    singe.set_num_threads(before)
+    np.testing.assert_array_equal(*results)
+
+
+def test_a_profile_times_each_kernel_and_changes_no_result(target, tmp_path):
+    x = singe.ones(32, 32, device=target)
+    step = singe.jit(lambda: x.copy_((x @ x).sqrt().sqrt()))
+    expected = 1.0
+    for _ in range(4):
+        with singe.profiler.profile() as profile:
+            step()
+        step()
+        expected = ((32 * expected**2) ** 0.25) ** 0.5 * 32**0.25
+    assert x[3, 5].item() == pytest.approx(expected)
+    (product,) = (event for event in profile.events if event.name == "matmul")
+    assert product.flops == 2 * 32**3 and product.seconds > 0
+    assert "TFLOP/s  matmul" in str(profile) and "sqrt" in str(profile)
+    profile.export_chrome_trace(tmp_path / "trace.json")
+    trace = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert [event["name"] for event in trace] == [event.name for event in profile.events]

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
+from singe._extras import needs
+
 Item = TypeVar("Item")
 
 _ALONE = "SINGE_ALONE"
@@ -85,8 +87,8 @@ class MpiWorld(World):
             from mpi4py.util.pkl5 import Intracomm  # for messages above 2 GiB
         except (ImportError, RuntimeError) as error:
             raise ImportError(
-                f"{started}, which needs: pip install 'singe[mpi]' (and mpich, if the machine has "
-                f"no MPI). {alone}"
+                f"{started}, which {needs('mpi')} (and install mpich, if the machine has no MPI). "
+                f"{alone}"
             ) from error
         self.rank, self.size = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
         if self.size != launch().size:

@@ -6,6 +6,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from singe._extras import needs
+
 from ._checks import whole_number
 
 
@@ -21,7 +23,7 @@ def decode_audio(
     try:
         import av
     except ImportError:
-        raise ImportError("reading audio needs PyAV: pip install 'singe[audio]'") from None
+        raise ImportError(f"reading audio {needs('audio')}") from None
 
     name = getattr(file, "name", "the data")
     try:

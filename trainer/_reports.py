@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from singe._extras import needs
 from singe.record._atomic import atomic_write
 from singe.trainer._directory import METRICS_FILE
 
@@ -19,7 +20,7 @@ def tensorboard_writer() -> Any:
     try:
         from tensorboard.summary import Writer
     except ImportError as error:
-        raise ImportError("tensorboard=True needs: pip install 'singe[tensorboard]'") from error
+        raise ImportError(f"tensorboard=True {needs('tensorboard')}") from error
     return Writer
 
 

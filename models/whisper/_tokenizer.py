@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from singe._extras import needs
 from singe.models._hub import find_file
 from singe.models.whisper._languages import LANGUAGES, language_code
 
@@ -97,7 +98,7 @@ class Tokenizer:
         try:
             import tokenizers
         except ImportError:
-            raise ImportError("Whisper needs a tokenizer: pip install 'singe[whisper]'") from None
+            raise ImportError(f"Whisper's tokenizer {needs('whisper')}") from None
 
         path = Path(self.source).expanduser()
         if not path.is_file():

@@ -51,5 +51,5 @@ def test_launchers_are_recognized(monkeypatch, variables, expected):
 
 def test_a_launch_without_mpi4py_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "mpi4py", None)
-    with pytest.raises(ImportError, match=r"pip install 'singe\[mpi\]'"):
+    with pytest.raises(ImportError, match=r"pip install '\.\[mpi\]'"):
         _ranks.MpiWorld()

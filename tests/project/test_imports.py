@@ -1,0 +1,76 @@
+"""Which folder may import which."""
+
+import ast
+import functools
+import importlib.util
+
+import pytest
+
+from support.project import FOLDERS, ROOT, source_files
+
+ORACLES = {"torch", "torchvision", "torchaudio", "transformers", "onnxruntime"}
+# Forwarded on first use, under the names that PyTorch has for them.
+FORWARDED = {("core/__init__.py", "record"), ("core/utils/__init__.py", "data")}
+
+
+def names_used(source, package):
+    """Whatever is imported, at any depth or by a string, or is reached as `singe.name`."""
+    for node in ast.walk(ast.parse(source)):
+        match node:
+            case ast.Import(names):
+                yield from (alias.name for alias in names)
+            case ast.ImportFrom(module, names, level):
+                base = importlib.util.resolve_name("." * level + (module or ""), package)
+                yield from (f"{base}.{alias.name}" for alias in names)
+            case ast.Attribute(ast.Name("singe"), name):
+                yield f"singe.{name}"
+            case ast.Call(function, [ast.Constant(str(name)), *_]):
+                if ast.unparse(function).endswith(("import_module", "__import__")):
+                    yield name
+
+
+def folder_of(name):
+    """The top-level folder that defines `name`, or else its outside package."""
+    package, inner, *_ = f"{name}.".split(".")
+    if package != "singe":
+        return package
+    return "record" if inner in ("save", "load") else inner if inner in FOLDERS else "core"
+
+
+@functools.cache
+def uses():
+    """Pairs of a source file and a folder or a package that it uses."""
+    return {
+        (path.relative_to(ROOT).as_posix(), folder_of(name))
+        for installed, path in source_files().items()
+        if path.suffix == ".py"
+        for name in names_used(path.read_bytes(), ".".join(installed.parent.parts))
+    }
+
+
+def test_a_folder_imports_only_from_those_above_it():
+    downward = {
+        (file, used)
+        for file, used in uses()
+        if used in FOLDERS[FOLDERS.index(file.partition("/")[0]) + 1 :]
+    }
+    assert downward == FORWARDED
+
+
+def test_nothing_imports_pytorch_or_another_oracle():
+    assert not {(file, used) for file, used in uses() if used in ORACLES}
+
+
+@pytest.mark.parametrize(
+    "source, used",
+    [
+        ("def late():\n import torch.nn as nn", "torch"),
+        ("importlib.import_module('torch')", "torch"),
+        ("from singe import trainer", "trainer"),
+        ("from ..data._loader import DataLoader", "data"),
+        ("singe.save(state, path)", "record"),
+        ("from singe._engine import modes", "core"),
+    ],
+)
+def test_each_way_to_import_is_seen(source, used):
+    assert [folder_of(name) for name in names_used(source, "singe.nn")] == [used]

@@ -2,20 +2,26 @@
 
 import argparse
 import contextlib
+import io
 import itertools
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import singe
 from singe.record import RecordError
+from singe.trainer import get_rank, get_world_size
 
 
 class App(argparse.ArgumentParser):
-    """The command line of the example `name`, which always has --device and --out."""
+    """The command line of the example `name`, which always has --device and --out.
 
-    def __init__(self, name: str, description: str) -> None:
+    Only one that `has_learner` can be shared among the ranks of `mpiexec`. Rank 0 alone prints.
+    """
+
+    def __init__(self, name: str, description: str, has_learner: bool = True) -> None:
         super().__init__(f"python -m singe.examples.{name}", description=description)
-        self.name = name
+        self.name, self.has_learner = name, has_learner
         add = self.add_argument
         add("--device", default="auto", metavar="D", help="cpu, cuda or cuda:N; default: auto")
         add("--out", type=Path, metavar="DIR", help=f"default: a new folder in runs/{name}")
@@ -26,15 +32,21 @@ class App(argparse.ArgumentParser):
         self.add_argument(flag, type=_count, default=default, metavar="N", help=explained)
 
     def run(self, job: Callable[[argparse.Namespace], None], arguments: list[str] | None) -> None:
-        """Call `job` with the options. It calls their `new_folder()` once its input is checked."""
+        """Call `job` with the options.
+
+        It calls their `new_folder()` once its input is checked. That gives None on all but rank 0.
+        """
         options = self.parse_args(arguments)
-        options.new_folder = lambda: new_folder(self.name, options.out)
+        options.new_folder = lambda: None if get_rank() else new_folder(self.name, options.out)
+        if get_world_size() > 1 and not self.has_learner:
+            self.exit(1, "error: this example has no Learner to share out; run it as one process\n")
         try:
-            if options.device == "auto":
-                options.device = "cuda" if singe.cuda.is_available() else "cpu"
-            print(f"Using {singe.zeros(1, device=options.device).device}")
-            singe.manual_seed(0)
-            job(options)
+            with contextlib.redirect_stdout(io.StringIO() if get_rank() else sys.stdout):
+                if options.device == "auto":
+                    options.device = "cuda" if singe.cuda.is_available() else "cpu"
+                print(f"Using {singe.zeros(1, device=options.device).device}")
+                singe.manual_seed(0)
+                job(options)
         except (FloatingPointError, OSError, RecordError, RuntimeError, ValueError) as error:
             self.exit(1, f"error: {error}\n")
         except KeyboardInterrupt:

@@ -17,7 +17,7 @@ from singe.models import GPT2, GPT2Config
 from singe.nn import functional as F
 from singe.optim.lr_scheduler import OneCycleLR
 from singe.record import SafetensorsRecorder
-from singe.trainer import Learner, Output, Perplexity
+from singe.trainer import Learner, Output, Perplexity, get_rank
 
 HEADS = 4
 HELD_OUT = 0.05  # the end of the text
@@ -90,6 +90,8 @@ def train(options: argparse.Namespace) -> None:
         metrics=[Perplexity()], directory=folder, device=options.device,
     )  # fmt: skip
     history = learner.fit(train_loader, valid_loader, options.epochs)
+    if get_rank():  # under mpiexec, rank 0 alone saves
+        return
 
     characters = "".join(alphabet)
     SafetensorsRecorder().save(model.state_dict(), folder / "model.safetensors")

@@ -81,7 +81,7 @@ def train(options: argparse.Namespace) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the example."""
-    app = App("gan", "Train a GAN to draw digits.")
+    app = App("gan", "Train a GAN to draw digits.", has_learner=False)
     app.add_argument("--dataset", metavar="NAME_OR_FOLDER", help="default: singe's MNIST sample")
     app.add_count("--epochs", 8, "passes over the digits")
     app.run(train, arguments)

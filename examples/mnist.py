@@ -7,7 +7,6 @@ mnist_sample.md has the credit for the digits.
 """
 
 import argparse
-import itertools
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -17,10 +16,11 @@ import numpy as np
 import singe
 from singe import Tensor, nn, optim
 from singe.data import DataLoader, HuggingFaceDataset, InMemoryDataset
+from singe.examples._app import App
 from singe.nn import functional as F
 from singe.optim.lr_scheduler import OneCycleLR
 from singe.record import SafetensorsRecorder
-from singe.trainer import Accuracy, Learner, Output
+from singe.trainer import Accuracy, Learner, Output, get_rank
 
 BATCH_SIZE = 128
 
@@ -61,18 +61,6 @@ def digits(split: str, source: str | None = None) -> Any:
     return dataset
 
 
-def new_folder(wanted: Path | None) -> Path:
-    """`wanted` if it is new or empty, and otherwise the next free run-N inside it."""
-    parent = wanted or Path("runs/mnist")
-    parent.mkdir(parents=True, exist_ok=True)
-    if wanted and not any(wanted.iterdir()):
-        return wanted
-    numbered = (parent / f"run-{number}" for number in itertools.count(1 if wanted is None else 2))
-    folder = next(each for each in numbered if not each.exists())
-    folder.mkdir()
-    return folder
-
-
 def draw_predictions(learner: Learner, test: Any, path: Path) -> None:
     """Save a picture of the first test digits, each under its prediction. Mistakes are red."""
     from matplotlib.figure import Figure
@@ -95,12 +83,9 @@ def draw_predictions(learner: Learner, test: Any, path: Path) -> None:
     figure.savefig(path)
 
 
-def train(source: str | None, epochs: int, device: str, out: Path | None) -> None:
+def train(options: argparse.Namespace) -> None:
     """Train, save the weights and a picture, and print the accuracy on the test split."""
-    singe.manual_seed(0)
-    model = network()
-    if device != "auto":
-        model.to(device)  # before any folder is made, in case there is no such device
+    model, source, epochs = network(), options.dataset, options.epochs
     train_set, test_set = digits("train", source), digits("test", source)
     sizes = f"{len(train_set):,} training and {len(test_set):,} test digits"
     if source is None:
@@ -111,14 +96,16 @@ def train(source: str | None, epochs: int, device: str, out: Path | None) -> Non
     train_loader: DataLoader[Any] = DataLoader(train_set, BATCH_SIZE, shuffle=True, seed=0)
     test_loader: DataLoader[Any] = DataLoader(test_set, batch_size=250)
 
-    folder = new_folder(out)
+    folder = options.new_folder()
     optimizer = optim.AdamW(model.parameters())
     schedule = OneCycleLR(optimizer, max_lr=2e-3, total_steps=epochs * len(train_loader))
     learner = Learner(
         model, optimizer, step, scheduler=schedule, scheduler_interval="step",
-        metrics=[Accuracy()], directory=folder, device=device,
+        metrics=[Accuracy()], directory=folder, device=options.device,
     )  # fmt: skip
     history = learner.fit(train_loader, test_loader, epochs)
+    if get_rank():  # under mpiexec, rank 0 alone saves
+        return
 
     SafetensorsRecorder().save(model.state_dict(), folder / "model.safetensors")
     draw_predictions(learner, test_set, folder / "predictions.png")
@@ -128,23 +115,10 @@ def train(source: str | None, epochs: int, device: str, out: Path | None) -> Non
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the example."""
-    parser = argparse.ArgumentParser(
-        "python -m singe.examples.mnist", description="Train a network to read handwritten digits."
-    )
-    add = parser.add_argument
-    add("--dataset", metavar="NAME_OR_FOLDER", help="default: the sample that ships with singe")
-    add("--epochs", type=int, default=3, metavar="N", help="default: 3")
-    add("--device", default="auto", metavar="D", help="cpu, cuda or cuda:N; default: auto")
-    add("--out", type=Path, metavar="DIR", help="default: a new folder in runs/mnist")
-    options = parser.parse_args(arguments)
-    if options.epochs < 1:
-        parser.error("--epochs must be 1 or more")
-    try:
-        train(options.dataset, options.epochs, options.device, options.out)
-    except (OSError, RuntimeError, ValueError) as error:
-        parser.exit(1, f"error: {error}\n")
-    except KeyboardInterrupt:
-        parser.exit(130)
+    app = App("mnist", "Train a network to read handwritten digits.")
+    app.add_argument("--dataset", metavar="NAME_OR_FOLDER", help="default: singe's MNIST sample")
+    app.add_count("--epochs", 3, "passes over the digits")
+    app.run(train, arguments)
 
 
 if __name__ == "__main__":

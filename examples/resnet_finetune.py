@@ -18,7 +18,7 @@ from singe.models import resnet18
 from singe.nn import functional as F
 from singe.optim.lr_scheduler import CosineAnnealingLR
 from singe.record import SafetensorsRecorder
-from singe.trainer import Accuracy, Learner, Output
+from singe.trainer import Accuracy, Learner, Output, get_rank
 
 AS_IMAGENET = T.Compose([T.ToTensor(), T.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))])
 HELD_OUT = 0.2
@@ -83,6 +83,8 @@ def finetune(options: argparse.Namespace) -> None:
         scheduler_interval="step", metrics=[Accuracy()], directory=folder, device=options.device,
     )  # fmt: skip
     history = learner.fit(train, valid, options.epochs)
+    if get_rank():  # under mpiexec, rank 0 alone saves
+        return
 
     SafetensorsRecorder().save(model.state_dict(), folder / "model.safetensors")
     (folder / "classes.json").write_text(json.dumps(classes))

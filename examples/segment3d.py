@@ -21,7 +21,7 @@ from singe.models import UNet3d
 from singe.nn import functional as F
 from singe.optim.lr_scheduler import OneCycleLR
 from singe.record import SafetensorsRecorder
-from singe.trainer import Dice, Learner, Output
+from singe.trainer import Dice, Learner, Output, get_rank
 
 HELD_OUT = 0.3
 ZOOM = 1.25  # the most that a patch is enlarged or shrunk
@@ -127,6 +127,8 @@ def train(options: argparse.Namespace) -> None:
         metrics=[Dice(include_background=False, dim=1)], directory=folder, device=options.device,
     )  # fmt: skip
     history = learner.fit(patches, [(held[None], held_label[None])], options.epochs)
+    if get_rank():  # under mpiexec, rank 0 alone saves
+        return
 
     with singe.no_grad():
         predicted = model.eval()(held[None, None].to(options.device))[0].argmax(0)

@@ -117,7 +117,7 @@ def draw(options: argparse.Namespace) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the example."""
-    app = App("tsne", "Draw a t-SNE map of the MNIST network's features.")
+    app = App("tsne", "Draw a t-SNE map of the MNIST network's features.", has_learner=False)
     app.add_argument("run", type=Path, help="a folder of the MNIST app, or its model.safetensors")
     app.add_argument("--dataset", metavar="NAME_OR_FOLDER", help="default: singe's MNIST sample")
     app.add_count("--points", 1000, "the most test digits to show")

@@ -21,7 +21,7 @@ from singe.models import Whisper
 from singe.nn import functional as F
 from singe.optim.lr_scheduler import LinearLR
 from singe.record import RecordError
-from singe.trainer import Learner, Output, WordErrorRate
+from singe.trainer import Learner, Output, WordErrorRate, get_rank
 
 IGNORED = -100  # a target that adds no loss
 TIMESTAMPS_PER_SECOND = 50
@@ -98,6 +98,8 @@ def finetune(args: argparse.Namespace) -> None:
     )  # fmt: skip
     before = learner.evaluate(valid)["wer"]
     history = learner.fit(train, valid, args.epochs, resume=args.resume)
+    if get_rank():  # under mpiexec, rank 0 alone saves
+        return
 
     whisper.save(args.out / "tuned.pt")
     print(f"Saved {args.out / 'tuned.pt'}")

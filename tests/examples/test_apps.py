@@ -2,6 +2,9 @@
 
 import json
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +17,8 @@ from singe.data import Subset
 from singe.examples import _app, char_gpt, gan, mnist, resnet_finetune, segment3d, tsne
 from singe.models import GPT2, BasicBlock, GPT2Config, ResNet
 from singe.record import SafetensorsRecorder
+
+MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent)
 
 
 @pytest.fixture(autouse=True)
@@ -157,3 +162,16 @@ def test_no_run_is_overwritten():
     assert _app.new_folder("gan", Path("mine")) == Path("mine")
     Path("mine/epoch-001.png").touch()
     assert _app.new_folder("gan", Path("mine")) == Path("mine/run-2")
+
+
+@pytest.mark.skipif(not MPIEXEC, reason="the mpich wheel is not installed")
+def test_two_ranks_make_one_run_and_print_it_once():
+    Path("text.txt").write_text("abc " * 60)
+    small = "--epochs 1 --steps 2 --context 8 --layers 1 --width 8 --length 2 --device cpu"
+    example = [sys.executable, "-m", "singe.examples.char_gpt", "text.txt", *small.split()]
+    printed = subprocess.check_output(
+        [MPIEXEC, "-n", "2", *example], stdin=subprocess.DEVNULL, text=True, timeout=60
+    )
+    assert [printed.count(line) for line in ("240 characters", "held-out loss")] == [1, 1]
+    assert list(Path("runs").glob("*/*")) == [Path("runs/char_gpt/run-1")]
+    assert Path("runs/char_gpt/run-1/sample.txt").is_file()

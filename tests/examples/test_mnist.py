@@ -24,20 +24,11 @@ def test_it_learns_and_saves_its_results(tmp_path, monkeypatch, capsys, device):
     monkeypatch.chdir(tmp_path)
     mnist.main(["--epochs", "2", "--device", device])
     lines = capsys.readouterr().out.splitlines()
-    assert "the sample of MNIST that ships with singe" in lines[0]
+    assert "the sample of MNIST that ships with singe" in lines[1]
     assert float(re.fullmatch(r"test accuracy: (\d+\.\d\d)%", lines[-1])[1]) > 60
     folder = tmp_path / "runs/mnist/run-1"
     mnist.network().load_state_dict(SafetensorsRecorder().load(folder / "model.safetensors"))
     assert Image.open(folder / "predictions.png").size == (1000, 520)
-
-
-def test_no_run_is_overwritten(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert [mnist.new_folder(None).name for _ in range(2)] == ["run-1", "run-2"]
-    wanted = tmp_path / "mine"
-    assert mnist.new_folder(wanted) == wanted
-    (wanted / "model.safetensors").touch()
-    assert mnist.new_folder(wanted) == wanted / "run-2"
 
 
 def test_a_bad_device_is_one_line_and_makes_no_folder(tmp_path, capsys):

@@ -12,6 +12,8 @@ from singe.record import PyTorchRecorder, Record, SafetensorsRecorder
 
 Source = str | os.PathLike[str]
 
+_SHARD_INDEX = "model.safetensors.index.json"  # transformers saves large models in shards
+
 
 def find_file(source: Source, *names: str) -> Path:
     """The first of `names` that `source` holds. A Hub file is downloaded once, into its cache."""
@@ -38,8 +40,11 @@ def read_json(source: Source, name: str = "config.json") -> Any:
 
 def read_weights(source: Source, **options: Any) -> Record:
     """The model's weights, under the names that the Hub gives them. Options go to the recorder."""
-    path = find_file(source, "model.safetensors", "pytorch_model.bin")
-    recorder = SafetensorsRecorder() if path.suffix == ".safetensors" else PyTorchRecorder()
+    path = find_file(source, "model.safetensors", "pytorch_model.bin", _SHARD_INDEX)
+    if path.name == _SHARD_INDEX:
+        for shard in set(read_json(source, _SHARD_INDEX).get("weight_map", {}).values()):
+            find_file(source, shard)  # from the Hub, this fetches it to lie beside the index
+    recorder = PyTorchRecorder() if path.suffix == ".bin" else SafetensorsRecorder()
     return recorder.load(path, **options)
 
 

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 from singe.models._hub import Source, find_file, read_json, read_weights
 from singe.models.whisper._network import ModelDimensions
-from singe.record import PyTorchRecorder, Record, RecordError, SafetensorsRecorder
+from singe.record import PyTorchRecorder, Record, RecordError
 
 WEIGHTS_KEY = "model_state_dict"
-_SHARD_INDEX = "model.safetensors.index.json"
 _SIZE = re.compile(r"(tiny|base|small|medium)(\.en)?|large-v[23]|large-v3-turbo")
 _SIZE_ALIASES = {"large": "large-v3", "turbo": "large-v3-turbo"}
 _CONFIG_FIELDS = {
@@ -83,25 +82,11 @@ def _hub_checkpoint(source: Source) -> Checkpoint:
     if not config.get("tie_word_embeddings", True):
         raise ValueError(f"{source} has an output layer of its own; Whisper's is its embedding")
     # proj_out is the token embedding under another name.
-    weights = _hub_weights(source, key_remap=_HUB_TO_OPENAI, exclude=[r"^proj_out\."])
+    weights = read_weights(source, key_remap=_HUB_TO_OPENAI, exclude=[r"^proj_out\."])
     tokenizer = None
     with contextlib.suppress(FileNotFoundError):  # tuned models often leave it out
         tokenizer = find_file(source, "tokenizer.json")
     return Checkpoint(dims, weights, tokenizer)
-
-
-def _hub_weights(source: Source, **options: Any) -> Record:
-    """transformers saves the large sizes in shards."""
-    try:
-        return read_weights(source, **options)
-    except FileNotFoundError as missing:
-        try:
-            index = find_file(source, _SHARD_INDEX)
-        except FileNotFoundError:
-            raise missing from None
-    for shard in set(read_json(source, _SHARD_INDEX).get("weight_map", {}).values()):
-        find_file(source, shard)  # from the Hub, this fetches it to lie beside the index
-    return SafetensorsRecorder().load(index, **options)
 
 
 def _dims(source: Source, sizes: Any) -> ModelDimensions:

@@ -49,6 +49,14 @@ def test_logits_and_gradients_are_those_of_transformers(model, twin, device):
         assert_close(param.grad, grad.t() if ".c_" in name else grad, what=name)
 
 
+def test_weights_in_shards_load_as_one_file_does(model, twin, tmp_path):
+    twin.save_pretrained(tmp_path / "shards", max_shard_size="5KB")
+    assert len(list(tmp_path.glob("shards/*.safetensors"))) > 1
+    loaded = GPT2.from_pretrained(tmp_path / "shards").state_dict()
+    for name, value in model.state_dict().items():
+        assert singe.equal(loaded[name], value.cpu())
+
+
 def test_greedy_text_is_that_of_transformers(model, twin, device):
     def both(end):
         ours = model.generate(singe.tensor(PROMPTS, device=device), 15, eos_token_id=end)

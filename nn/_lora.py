@@ -62,11 +62,22 @@ class LoRALinear(Module):
 
         That weight is a new Parameter, so any layer that was tied to the old one is unaffected.
         """
-        if not isinstance(self.base.weight, Parameter):
-            raise TypeError("this layer computes its weight; remove its weight norm before merging")
+        self._check_mergeable()
         self.base.weight = Parameter(self.weight.detach(), self.base.weight.requires_grad)
         self.lora_B.data.zero_()
         return self.base
+
+    def _check_mergeable(self) -> None:
+        if hasattr(self.base, "weight_quantized"):
+            raise TypeError(
+                "a quantized weight can't take in LoRA's correction; keep the two apart, or load "
+                "lora_state_dict() into the float model, merge there, and quantize that"
+            )
+        if not isinstance(self.base.weight, Parameter):
+            raise TypeError(
+                "a weight that is computed, as by weight_norm or fake_quantize_module, can't take "
+                "in LoRA's correction; make it a plain Parameter before merging"
+            )
 
 
 def add_lora(
@@ -104,9 +115,10 @@ def merge_lora(model: Module) -> Module:
     """Turn each LoRALinear back into its Linear, with what it has learned. Returns the model."""
     if isinstance(model, LoRALinear):
         return model.merge()
-    _replace(
-        model, {each: each.merge() for each in model.modules() if isinstance(each, LoRALinear)}
-    )
+    layers = [each for each in model.modules() if isinstance(each, LoRALinear)]
+    for layer in layers:  # first, so that an error leaves the model as it was
+        layer._check_mergeable()
+    _replace(model, {layer: layer.merge() for layer in layers})
     return model
 
 

@@ -62,6 +62,17 @@ def test_merging_spares_a_tied_weight_and_counts_a_shared_layer_once():
     assert_close(nn.merge_lora(model)(ids), expected)
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(nn.quantize_module, "a quantized weight"), (nn.utils.weight_norm, "as by weight_norm")],
+)
+def test_a_weight_that_cannot_be_merged_is_named_and_nothing_changes(change, message):
+    model = disturbed(nn.add_lora(nn.Sequential(nn.Linear(4, 4), change(nn.Linear(4, 4)))))
+    with pytest.raises(TypeError, match=message):
+        nn.merge_lora(model)
+    assert model[0].lora_B.any()
+
+
 def test_attention_that_reads_a_weight_sees_the_correction():
     attention, x = nn.MultiheadAttention(4, 2), singe.randn(3, 1, 4)
     before = attention(x, x, x)[0]

@@ -71,6 +71,10 @@ def masked_weights(query: Tensor, key: Tensor, mask: Tensor | None, *, op: Atten
     scores = op.scores(query, key)
     if mask is not None:
         scores = singe.where(mask, scores, -math.inf) if mask.dtype == singe.bool else scores + mask
-    sees_nothing = (scores == -math.inf).all(-1, keepdim=True)
-    weights = scores.masked_fill(sees_nothing, 0).softmax(-1)
-    return weights.masked_fill(sees_nothing, 0).to(query.dtype)
+    return softmax_or_zeros(scores).to(query.dtype)
+
+
+def softmax_or_zeros(scores: Tensor, dim: int = -1) -> Tensor:
+    """A row that is masked throughout gives zeros, and passes no NaN to the gradient."""
+    sees_nothing = (scores == -math.inf).all(dim, keepdim=True)
+    return scores.masked_fill(sees_nothing, 0).softmax(dim).masked_fill(sees_nothing, 0)

@@ -9,6 +9,7 @@ import onnx
 
 from singe.record._errors import RecordError
 from singe.record.onnx._graph import Graph, Node
+from singe.record.onnx._registry import find
 
 # docs/onnx.md states these limits.
 FIRST_OPSET = 7
@@ -110,8 +111,15 @@ class FunctionBody:
                 raise NotImplementedError("ONNX does not define it for these inputs and attributes")
             if len(self._graphs) >= _REMEMBERED_BODIES:
                 self._graphs.clear()
-            self._graphs[types] = self._to_graph(function, self._call)
+            self._graphs[types] = self._specialized(self._to_graph(function, self._call))
         return self._graphs[types]
+
+    def _specialized(self, graph: Graph) -> Graph:
+        """An operator registered as "Outer/Inner" stands for Inner within the body of Outer."""
+        for node in graph.nodes:
+            if find(name := f"{self._op_type}/{node.op_type}", node.opset):
+                node.op_type = name
+        return graph
 
     def _sizes(self, value: Any) -> tuple[int | None, ...]:
         return tuple(size if self._needs_sizes else None for size in value.shape)

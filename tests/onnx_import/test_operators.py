@@ -8,7 +8,7 @@ from onnx import helper
 
 import singe
 from singe.record.onnx import load_onnx
-from support.onnx_models import assert_matches_onnxruntime, normal
+from support.onnx_models import assert_matches_onnxruntime, normal, parsed
 
 
 def single(op_type, opset, *arrays, outputs=1, **attributes):
@@ -148,3 +148,16 @@ def test_a_seed_attribute_fixes_the_stream():
     first, second = module(**inputs)[0], module(**inputs)[0]
     assert singe.equal(first, load_onnx(model)(**inputs)[0])
     assert not singe.equal(first, second)
+
+
+def test_attention_has_one_gradient_for_a_fully_masked_row_fused_or_not(device):
+    mask, gradients = singe.tensor([[True, True], [False, False]], device=device), []
+    for attributes in ("", "<softcap = 1e4>"):  # a cap this high changes only which code runs
+        signature = "g (float[1, 1, 2, 3] x, bool[2, 2] mask) => (float[1, 1, 2, 3] y)"
+        model = parsed(f"{signature} {{ y = Attention{attributes}(x, x, x, mask) }}", opset=23)
+        x = singe.tensor(normal(1, 1, 2, 3), device=device, requires_grad=True)
+        (y,) = load_onnx(model).to(device)(x, mask)
+        y.sum().backward()
+        assert not y[0, 0, 1].any()
+        gradients.append(x.grad.numpy())
+    np.testing.assert_allclose(*gradients, rtol=1e-4, equal_nan=False)

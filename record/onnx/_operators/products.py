@@ -5,6 +5,7 @@ from typing import Any
 import singe
 from singe import Tensor
 from singe.nn import functional as F
+from singe.nn._functions.attention import softmax_or_zeros
 from singe.record.onnx._registry import operator
 
 
@@ -72,3 +73,9 @@ def attention(
         query, key, value, mask, is_causal=bool(is_causal), scale=scale, enable_gqa=True
     )
     return result.transpose(1, 2).flatten(2) if is_packed else result
+
+
+@operator("Attention/Softmax")
+def attention_softmax(scores: Tensor, *, axis: int = -1) -> Tensor:
+    """ONNX's body zeroes a fully masked row only after its Softmax, too late for the gradient."""
+    return softmax_or_zeros(scores, axis)

@@ -43,6 +43,7 @@ from singe._ops.information import *
 from singe._ops.legacy import *
 from singe._ops.logic import *
 from singe._ops.matrices import *
+from singe._ops.norms import *
 from singe._ops.parts import *
 from singe._ops.pointwise import *
 from singe._ops.printing import *
@@ -88,3 +89,7 @@ def __getattr__(name: str) -> _typing.Any:
     if name in ("save", "load"):
         return getattr(_importlib.import_module("singe.record"), name)
     raise AttributeError(f"module 'singe' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*{*globals(), *_SUBMODULES, "save", "load"}]

@@ -17,6 +17,7 @@ from singe._engine.dtypes import HALVES, Dtype
 from singe._engine.modes import modes, switched
 
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
+__dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
 _SCALE_LIMIT = 2.0**126  # within it, a scale and its inverse both fit in float32
 

@@ -21,6 +21,7 @@ __all__ = [
     "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift",
     "ihfft", "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
 ]  # fmt: skip
+__dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
 Sizes = Sequence[int] | None
 _POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}  # of 1 / n, going forward

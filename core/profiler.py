@@ -13,6 +13,7 @@ from singe._jit import timing
 from singe._jit.timing import Event
 
 __all__ = ["Event", "profile"]
+__dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
 
 class profile:

@@ -23,6 +23,7 @@ from singe._primitives.indexed import out_of_range, scatter
 from singe._primitives.reduce import MAX, MIN, PROD, SUM, Combiner
 
 __all__ = ["max", "mean", "min", "prod", "sqrt_n", "sum"]
+__dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
 
 def sum(data: Tensor, ids: Any, num_segments: int | None = None) -> Tensor:

@@ -17,6 +17,7 @@ from singe._engine.opaque import Opaque
 from singe._ops.arguments import per_axis
 
 __all__ = ["crop_and_resize", "non_max_suppression"]
+__dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
 
 def non_max_suppression(

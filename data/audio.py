@@ -16,6 +16,7 @@ __all__ = [
     "HOP_LENGTH", "N_FFT", "N_FRAMES", "N_SAMPLES", "SAMPLE_RATE", "load_audio",
     "log_mel_spectrogram", "pad_or_trim",
 ]  # fmt: skip
+__dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
 SAMPLE_RATE = 16_000
 N_FFT = 400

@@ -20,6 +20,7 @@ from ._huggingface import HuggingFaceDataset
 from ._image_folder import DatasetFolder, ImageFolder
 
 __all__ = ["MNIST", "DatasetFolder", "FashionMNIST", "ImageFolder"]
+__dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
 _IDX_OF_BYTES = 0x800  # an IDX file starts with this plus its number of axes, then their sizes
 

@@ -11,6 +11,7 @@ from singe.nn import functional as F
 from .transforms.functional import to_pil_image
 
 __all__ = ["make_grid", "save_image"]
+__dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
 
 def make_grid(

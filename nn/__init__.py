@@ -15,6 +15,7 @@ from singe.nn._layers.norm import *
 from singe.nn._layers.padding import *
 from singe.nn._layers.pooling import *
 from singe.nn._layers.recurrent import *
+from singe.nn._layers.reshaping import *
 from singe.nn._layers.resizing import *
 from singe.nn._layers.transformer import *
 from singe.nn._lora import *

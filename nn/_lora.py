@@ -48,6 +48,7 @@ class LoRALinear(Module):
 
     @property
     def bias(self) -> Tensor | None:
+        """The base layer's."""
         return self.base.bias
 
     def forward(self, input: Tensor) -> Tensor:

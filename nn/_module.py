@@ -22,6 +22,7 @@ _REGISTRIES = ("_parameters", "_buffers", "_modules")
 
 
 def _missing_forward(self: Module, *args: Any, **kwargs: Any) -> Any:
+    """What the module computes. Call the module itself, so that its hooks run too."""
     raise NotImplementedError(f"{type(self).__name__} has no forward; define one to call it")
 
 
@@ -97,6 +98,7 @@ class Module(Hooked):
         getattr(self, registry)[name] = value
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Add a parameter, as assigning one does. None holds its place."""
         self._register("_parameters", name, param, Parameter)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
@@ -105,6 +107,7 @@ class Module(Hooked):
         (self._transient.discard if persistent else self._transient.add)(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
+        """Add a submodule, as assigning one does. None holds its place."""
         self._register("_modules", name, module, Module)
 
     register_module = add_module
@@ -140,14 +143,17 @@ class Module(Hooked):
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
+        """The parameters, by dotted name."""
         return self._named("_parameters", prefix, recurse, remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
+        """The buffers, by dotted name."""
         return self._named("_buffers", prefix, recurse, remove_duplicate)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The direct submodules, by name."""
         return self._named("_modules", "", recurse=False, remove_duplicate=True)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
@@ -155,12 +161,15 @@ class Module(Hooked):
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Each buffer once."""
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def children(self) -> Iterator[Module]:
+        """Each direct submodule once."""
         return (child for _, child in self.named_children())
 
     def modules(self) -> Iterator[Module]:
+        """This module and all below it, each once."""
         return (module for _, module in self.named_modules())
 
     def get_submodule(self, target: str) -> Any:
@@ -194,6 +203,7 @@ class Module(Hooked):
         return self
 
     def eval(self) -> Self:
+        """Switch to evaluation: no dropout, and batch norms use their running statistics."""
         return self.train(False)
 
     def freeze(self) -> Self:
@@ -209,11 +219,13 @@ class Module(Hooked):
         return self.requires_grad_(True).train()
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Turn gradients on or off for every parameter."""
         for parameter in self.parameters():
             parameter.requires_grad_(requires_grad)
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop every parameter's gradient, or else set it to zeros."""
         for parameter in self.parameters():
             keep = not set_to_none and parameter.grad is not None
             parameter.grad = singe.zeros_like(parameter) if keep else None
@@ -263,21 +275,27 @@ class Module(Hooked):
         return self
 
     def cpu(self) -> Self:
+        """Move all state to the CPU."""
         return self.to("cpu")
 
     def cuda(self, device: Any = None) -> Self:
+        """Move all state to a GPU, by default the first."""
         return self.to("cuda" if device is None else device)
 
     def half(self) -> Self:
+        """Cast floating-point state to float16."""
         return self.to(singe.float16)
 
     def bfloat16(self) -> Self:
+        """Cast floating-point state to bfloat16."""
         return self.to(singe.bfloat16)
 
     def float(self) -> Self:
+        """Cast floating-point state to float32."""
         return self.to(singe.float32)
 
     def double(self) -> Self:
+        """Cast floating-point state to float64."""
         return self.to(singe.float64)
 
     def extra_repr(self) -> str:

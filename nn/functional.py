@@ -23,3 +23,4 @@ from singe.nn._functions.positions import *
 from singe.nn._functions.rearranging import *
 from singe.nn._functions.regression import *
 from singe.nn._functions.sample_norm import *
+from singe.nn._functions.unpooling import *

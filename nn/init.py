@@ -14,6 +14,7 @@ __all__ = [
     "normal_", "ones_", "orthogonal_", "sparse_", "trunc_normal_", "uniform_", "xavier_normal_",
     "xavier_uniform_", "zeros_",
 ]  # fmt: skip
+__dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
 _LINEAR = ["linear", *(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3))]
 _GAINS = dict.fromkeys(_LINEAR, 1.0) | {"sigmoid": 1, "tanh": 5 / 3, "relu": 2**0.5, "selu": 3 / 4}

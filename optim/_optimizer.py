@@ -60,6 +60,7 @@ class Optimizer:
         raise NotImplementedError
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop the gradient of every parameter, or else set it to zeros."""
         for group in self.param_groups:
             for param in group["params"]:
                 keep = not set_to_none and param._grad is not None

@@ -63,6 +63,7 @@ class WeightAveraging:
         return {name: self._averages[own] for name, own in self._names.items()}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        """Take the averages of a `state_dict`."""
         _copy(state, self._averages)
 
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from singe._ranks import world
-from singe.trainer._metrics.base import MetricSet
+from singe.trainer._metrics.collection import MetricSet
 
 _LOG_SECONDS = 30.0
 

@@ -19,7 +19,7 @@ from singe.trainer._directory import RunDirectory
 from singe.trainer._display import Display
 from singe.trainer._early_stopping import EarlyStopping
 from singe.trainer._feed import Feed
-from singe.trainer._metrics.base import MetricSet
+from singe.trainer._metrics.collection import MetricSet
 from singe.trainer._output import StepFunction
 from singe.trainer._parallel.feed import SharedFeed
 from singe.trainer._parallel.metrics import SharedMetrics

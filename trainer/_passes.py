@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import singe
 from singe.trainer._feed import Feed, random_state_kept
-from singe.trainer._metrics.base import MetricSet
+from singe.trainer._metrics.collection import MetricSet
 
 if TYPE_CHECKING:
     from singe.trainer._learner import Learner

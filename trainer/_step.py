@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import singe
 from singe import Tensor, nn, optim
 from singe._engine.composite import composite
-from singe.trainer._metrics.base import MetricSet
+from singe.trainer._metrics.collection import MetricSet
 from singe.trainer._output import Output, StepFunction, completed, on_device
 
 if TYPE_CHECKING:

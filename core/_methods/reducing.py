@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from singe._ops import cumulative, products, reductions, searching, sorting, statistics
+from singe._ops import (
+    cumulative,
+    distances,
+    norms,
+    products,
+    ranking,
+    reductions,
+    searching,
+    sorting,
+    statistics,
+)
 from singe._ops.writes import in_place
 
 if TYPE_CHECKING:
@@ -36,11 +46,11 @@ class ReducingMethods:
     corrcoef = statistics.corrcoef
     count_nonzero = statistics.count_nonzero
     cov = statistics.cov
-    dist = statistics.dist
+    dist = distances.dist
     nanmean = statistics.nanmean
     nansum = statistics.nansum
-    norm = statistics.norm
-    renorm = statistics.renorm
+    norm = norms.norm
+    renorm = norms.renorm
     renorm_ = in_place(renorm)
     trace = statistics.trace
 
@@ -58,13 +68,13 @@ class ReducingMethods:
     # Sorts and searches
 
     argsort = sorting.argsort
-    kthvalue = sorting.kthvalue
-    median = sorting.median
-    mode = sorting.mode
+    kthvalue = ranking.kthvalue
+    median = ranking.median
+    mode = ranking.mode
     msort = sorting.msort
-    nanmedian = sorting.nanmedian
-    nanquantile = sorting.nanquantile
-    quantile = sorting.quantile
+    nanmedian = ranking.nanmedian
+    nanquantile = ranking.nanquantile
+    quantile = ranking.quantile
     sort = sorting.sort
     topk = sorting.topk
     argwhere = searching.argwhere

@@ -48,6 +48,7 @@ class Generator:
         return self.manual_seed(secrets.randbits(63)).initial_seed()
 
     def initial_seed(self) -> int:
+        """The seed that it was last given."""
         return self._seed % 2**64
 
     def get_state(self) -> Tensor:

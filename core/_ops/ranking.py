@@ -1,22 +1,22 @@
-"""Order statistics, and sorting one tensor by another."""
+"""Order statistics: the values of a given rank. NaN is the largest value."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-import singe
 from singe._engine import dtypes
-from singe._engine.errors import ShapeError
+from singe._engine.errors import DtypeError, ShapeError
+from singe._ops.arguments import as_axis, numpy_keywords
+from singe._ops.creation import as_tensor
+from singe._ops.pointwise import lerp, where
+from singe._ops.reductions import ValuesAndIndices, nonempty_axis, positions
+from singe._ops.shape import atleast_1d
+from singe._ops.sorting import argsort, check_k, picked, sort
 
 if TYPE_CHECKING:
     from singe import Tensor
 
-__all__ = ["nth_element", "sort_by_key", "sort_by_value"]
-
-
-class KeysAndValues(NamedTuple):
-    keys: Tensor
-    values: Tensor
+__all__ = ["kthvalue", "median", "mode", "nanmedian", "nanquantile", "nth_element", "quantile"]
 
 
 def nth_element(x: Tensor, n: int, reverse: bool = False) -> Tensor:
@@ -32,25 +32,107 @@ def nth_element(x: Tensor, n: int, reverse: bool = False) -> Tensor:
     return x.masked_fill(~is_tied, dtypes.limits(x.dtype)[0]).amax(-1)
 
 
-def sort_by_key(keys: Tensor, values: Tensor, descending: bool = False) -> KeysAndValues:
-    """Both, in the stable order of the keys.
-
-    1-d keys order the rows of `values`. Others have its shape, and sort along the last axis.
-    """
-    return KeysAndValues(*_sorted_together("sort_by_key", keys, values, descending))
-
-
-def sort_by_value(keys: Tensor, values: Tensor, descending: bool = False) -> KeysAndValues:
-    """Both, in the stable order of the values: `sort_by_key` with the roles swapped."""
-    values, keys = _sorted_together("sort_by_value", values, keys, descending)
-    return KeysAndValues(keys, values)
+@numpy_keywords
+def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+    """The `k`-th smallest value along `dim`, counting from 1, and its index."""
+    axis = as_axis(dim, input.ndim)
+    check_k("kthvalue", input, axis, k, 1)
+    return picked(input, axis, atleast_1d(argsort(input, axis)).narrow(axis, k - 1, 1), keepdim)
 
 
-def _sorted_together(
-    name: str, leader: Tensor, follower: Tensor, descending: bool
-) -> tuple[Tensor, Tensor]:
-    orders_rows = leader.ndim == 1 and follower.shape[:1] == leader.shape
-    if not orders_rows and leader.shape != follower.shape:
-        raise ShapeError("keys and values must have the same length").naming(name, leader, follower)
-    ordered, order = singe.sort(leader, dim=-1, descending=descending, stable=True)
-    return ordered, follower.index_select(0, order) if orders_rows else follower.gather(-1, order)
+def _median(name: str, input: Tensor, dim: int | None, keepdim: bool, skips_nan: bool) -> Any:
+    if dim is None:
+        if input.numel() == 0 and input.is_floating_point():
+            return input.sum() * float("nan")
+        middle = _median(name, input.detach().flatten(), 0, False, skips_nan).values
+        ties = (input == middle) | (input.isnan() & middle.isnan())
+        return where(ties, input, dtypes.limits(input.dtype)[0]).amax()  # ties share the gradient
+    axis, x = nonempty_axis(name, input, dim), atleast_1d(input)
+    count = (~x.isnan()).sum(axis, keepdim=True)
+    rank = (count - 1).clamp(min=0) // 2
+    if not skips_nan:
+        rank = where(count < x.shape[axis], count, rank)  # the first NaN, if there is one
+    return picked(input, axis, argsort(x, axis).gather(axis, rank), keepdim)
+
+
+@numpy_keywords
+def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The middle value, or the lower of two; along a `dim`, (values, indices). NaN wins."""
+    return _median("median", input, dim, keepdim, skips_nan=False)
+
+
+@numpy_keywords
+def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The `median` of the values that are not NaN."""
+    return _median("nanmedian", input, dim, keepdim, skips_nan=True)
+
+
+@numpy_keywords
+def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+    """The commonest value along `dim`, or the smallest of those, and its last index."""
+    axis = nonempty_axis("mode", input, dim)
+    values, order = sort(atleast_1d(input).detach(), axis)
+    places = positions(values, axis)
+    run_starts = where(values != values.roll(1, axis), places, 0).cummax(axis).values
+    last = (places - run_starts).argmax(axis, keepdim=True)
+    return picked(input, axis, order.gather(axis, last), keepdim)
+
+
+def _quantile(
+    input: Tensor, q: Any, dim: int | None, keepdim: bool, interpolation: str, skips_nan: bool
+) -> Tensor:
+    if input.dtype not in (dtypes.float32, dtypes.float64):
+        raise DtypeError("it takes float32 or float64; cast with .float()").naming(
+            "quantile", input
+        )
+    q = as_tensor(q, input.dtype)
+    if q.ndim > 1 or not ((q >= 0) & (q <= 1)).all():
+        raise ValueError(f"q is a number or a vector of numbers from 0 to 1, not {q}")
+    x = input.flatten() if dim is None else atleast_1d(input)
+    axis = nonempty_axis("quantile", x, dim or 0)
+    values = sort(x.movedim(axis, -1)).values
+    last = (~values.isnan()).sum(-1, keepdim=True) - 1
+    ranks = q.to(x.device).flatten() * last.clamp(min=0).to(x.dtype)
+    if not skips_nan:
+        ranks = where(last < x.shape[axis] - 1, x.shape[axis] - 1, ranks)
+    result = _interpolated(values, ranks, interpolation).movedim(-1, 0)
+    if keepdim and input.ndim:
+        result = result.view(-1, *[1] * input.ndim) if dim is None else result.unsqueeze(axis + 1)
+    return result if q.ndim else result[0]
+
+
+def _interpolated(values: Tensor, ranks: Tensor, interpolation: str) -> Tensor:
+    roundings = {"lower": ranks.floor, "higher": ranks.ceil, "nearest": ranks.round}
+    if interpolation in roundings:
+        return values.gather(-1, roundings[interpolation]().long())
+    if interpolation not in ("linear", "midpoint"):
+        choices = ", ".join(["linear", "midpoint", *roundings])
+        raise ValueError(f"interpolation is one of {choices}, not {interpolation!r}")
+    below, above = (_interpolated(values, ranks, side) for side in ("lower", "higher"))
+    return lerp(below, above, ranks.frac() if interpolation == "linear" else 0.5)
+
+
+@numpy_keywords
+def quantile(
+    input: Tensor,
+    q: float | Tensor,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+) -> Tensor:
+    """The value that a fraction `q` lies below. A vector `q` adds a first axis. NaN wins."""
+    return _quantile(input, q, dim, keepdim, interpolation, skips_nan=False)
+
+
+@numpy_keywords
+def nanquantile(
+    input: Tensor,
+    q: float | Tensor,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+) -> Tensor:
+    """The `quantile` of the values that are not NaN."""
+    return _quantile(input, q, dim, keepdim, interpolation, skips_nan=True)

@@ -19,6 +19,7 @@ from singe._ops.gradients import edge_of
 from singe._primitives.views import Expand
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
+__dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
 
 class FunctionCtx:

@@ -29,14 +29,17 @@ class Distribution:
 
     @property
     def mean(self) -> Tensor:
+        """The expected value."""
         raise NotImplementedError(f"{type(self).__name__} has no mean")
 
     @property
     def variance(self) -> Tensor:
+        """The expected squared distance from the mean."""
         raise NotImplementedError(f"{type(self).__name__} has no variance")
 
     @property
     def stddev(self) -> Tensor:
+        """The square root of the variance."""
         return self.variance.sqrt()
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:

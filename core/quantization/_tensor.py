@@ -41,26 +41,32 @@ class QuantizedTensor:
 
     @property
     def scheme(self) -> str:
+        """The `scheme` that it was quantized with."""
         return self._format.scheme
 
     @property
     def dtype(self) -> str:
+        """The name of the integer type."""
         return self._format.dtype
 
     @property
     def axis(self) -> int | None:
+        """The axis along which the scale varies, if any."""
         return self._format.axis
 
     @property
     def block_size(self) -> int | None:
+        """How many elements share a scale, if it is quantized by blocks."""
         return self._format.block_size
 
     @property
     def device(self) -> Device:
+        """Where the integers are."""
         return self.values.device
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from singe._jit.graph import Node
 
 __all__ = ["checkpoint", "checkpoint_sequential"]
+__dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
 
 def checkpoint(

@@ -100,10 +100,12 @@ class Whisper(nn.Module):
 
     @property
     def device(self) -> singe.device:
+        """Where the weights are."""
         return self.decoder.positional_embedding.device
 
     @property
     def is_multilingual(self) -> bool:
+        """Whether it knows languages other than English."""
         return self.tokenizer.is_multilingual
 
     def forward(self, mel: Tensor, tokens: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
 """Activations. At a kink, each has the gradient that PyTorch's has."""
 
-import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import singe
 from singe import Tensor, sigmoid, tanh, where
@@ -11,7 +12,7 @@ from singe._engine.dtypes import Dtype, wide
 from singe._engine.errors import ShapeError
 from singe._ops.arguments import as_axis
 from singe._ops.reductions import positions
-from singe.nn._functions.formula import float32_in_autocast, fused
+from singe.nn._functions.formula import float32_in_autocast, fused, named
 
 __all__ = [
     "celu", "celu_", "elu", "elu_", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid",
@@ -223,7 +224,14 @@ def gumbel_softmax(
     return is_chosen.to(soft.dtype) + (soft - soft.detach())
 
 
-celu_, elu_, hardtanh_, leaky_relu_, relu_, rrelu_, selu_, threshold_ = (
-    functools.partial(each, inplace=True)
-    for each in (celu, elu, hardtanh, leaky_relu, relu, rrelu, selu, threshold)
+def _in_place(activation: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def in_place(*args: Any, **options: Any) -> Tensor:
+        return activation(*args, **options, inplace=True)
+
+    in_place.__doc__ = f"`{activation.__name__}`, written over its input."
+    return named(f"{activation.__name__}_", in_place)
+
+
+celu_, elu_, hardtanh_, leaky_relu_, relu_, rrelu_, selu_, threshold_ = map(
+    _in_place, (celu, elu, hardtanh, leaky_relu, relu, rrelu, selu, threshold)
 )

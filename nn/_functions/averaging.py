@@ -1,24 +1,19 @@
-"""Average and power pooling, and the inverse of max pooling."""
+"""Average and power pooling."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import singe
 from singe import Tensor
 from singe._engine.composite import composite
 from singe._engine.dtypes import wide
-from singe._engine.errors import DtypeError, ShapeError
+from singe._engine.errors import DtypeError
 from singe._ops.arguments import per_axis
-from singe._primitives.indexed import scatter
-from singe.nn._functions.formula import check_rank, named, pooling
+from singe.nn._functions.formula import named, pooling
 from singe.nn._functions.pooling import Pool, Sizes, max_pool1d, max_pool2d, max_pool3d, pool_for
-from singe.nn._functions.reduction import check_same_shape
 
-__all__ = [
-    "avg_pool1d", "avg_pool2d", "avg_pool3d", "lp_pool1d", "lp_pool2d", "lp_pool3d",
-    "max_unpool1d", "max_unpool2d", "max_unpool3d",
-]  # fmt: skip
+__all__ = ["avg_pool1d", "avg_pool2d", "avg_pool3d", "lp_pool1d", "lp_pool2d", "lp_pool3d"]
 
 
 def _average_pooling(rank: int) -> Callable[..., Tensor]:
@@ -89,34 +84,3 @@ def _power_pooling(rank: int) -> Callable[..., Tensor]:
 
 
 lp_pool1d, lp_pool2d, lp_pool3d = map(_power_pooling, (1, 2, 3))
-
-
-def _unpooling(rank: int) -> Callable[..., Tensor]:
-    def max_unpool(
-        input: Tensor,
-        indices: Tensor,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Sizes = 0,
-        output_size: Sequence[int] | None = None,
-    ) -> Tensor:
-        """Zeros, with each value put back where max pooling found it."""
-        name = max_unpool.__name__
-        check_rank(name, input, rank + 1, rank + 2)
-        check_same_shape(name, input, indices)
-        kernel = per_axis(kernel_size, rank, "kernel_size")
-        steps = per_axis(stride or kernel, rank, "stride")
-        axes = zip(input.shape[-rank:], kernel, steps, per_axis(padding, rank, "padding"))
-        usual = tuple((n - 1) * s + k - 2 * p for n, k, s, p in axes)
-        sizes = usual if output_size is None else tuple(output_size[-rank:])
-        if len(sizes) != rank or any(abs(a - b) >= s for a, b, s in zip(sizes, usual, steps)):
-            reason = f"output_size {sizes} must be within a stride {steps} of {usual}"
-            raise ShapeError(reason).naming(name, input)
-        zeros = input.new_zeros(*input.shape[:-rank], math.prod(sizes))
-        flat = scatter(zeros, indices.flatten(-rank), input.flatten(-rank), zeros.ndim - 1)
-        return flat.unflatten(-1, sizes)
-
-    return named(f"max_unpool{rank}d", max_unpool)
-
-
-max_unpool1d, max_unpool2d, max_unpool3d = map(_unpooling, (1, 2, 3))

@@ -1,8 +1,6 @@
-"""Affine maps, and layers that only rearrange."""
+"""Affine and bilinear maps."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
 
 import singe
 from singe import Tensor
@@ -12,7 +10,7 @@ from singe.nn import init
 from singe.nn._module import Module
 from singe.nn._parameter import Parameter
 
-__all__ = ["Bilinear", "Flatten", "Identity", "Linear", "Unflatten"]
+__all__ = ["Bilinear", "Linear"]
 
 
 def reset_affine(weight: Tensor, bias: Tensor | None) -> None:
@@ -41,6 +39,7 @@ class Linear(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draw the weights anew."""
         reset_affine(self.weight, self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -68,40 +67,9 @@ class Bilinear(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draw the weights anew."""
         for parameter in self.parameters():
             init.uniform_(parameter, -(self.in1_features**-0.5), self.in1_features**-0.5)
 
     def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
         return F.bilinear(input1, input2, self.weight, self.bias)
-
-
-class Identity(Module):
-    """Returns its input. It takes any arguments, so that it can stand in for another layer."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__()
-
-    def forward(self, input: Tensor) -> Tensor:
-        return input
-
-
-class Flatten(Module):
-    """Merges axes, by default all but the batch."""
-
-    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
-        super().__init__()
-        self.start_dim, self.end_dim = start_dim, end_dim
-
-    def forward(self, input: Tensor) -> Tensor:
-        return input.flatten(self.start_dim, self.end_dim)
-
-
-class Unflatten(Module):
-    """Splits one axis into several."""
-
-    def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
-        super().__init__()
-        self.dim, self.unflattened_size = dim, tuple(unflattened_size)
-
-    def forward(self, input: Tensor) -> Tensor:
-        return input.unflatten(self.dim, self.unflattened_size)

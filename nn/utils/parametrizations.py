@@ -7,6 +7,7 @@ from singe.nn._parameter import Parameter
 from singe.nn.utils._weight_norm import Layer, rescaled, take_apart
 
 __all__ = ["weight_norm"]
+__dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
 
 class _WeightNorm(Module):

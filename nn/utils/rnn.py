@@ -14,6 +14,7 @@ __all__ = [
     "PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence",
     "pad_sequence", "unpack_sequence", "unpad_sequence",
 ]  # fmt: skip
+__dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
 
 class PackedSequence(NamedTuple):

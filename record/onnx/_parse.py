@@ -16,11 +16,12 @@ import singe
 from singe import Tensor
 from singe.record._errors import RecordError, listing
 from singe.record.onnx import _operators  # noqa: F401 - importing them fills the table
-from singe.record.onnx._functions import FunctionBody, LocalFunctions, opsets_of, schema_of
+from singe.record.onnx._functions import LocalFunctions, opsets_of
 from singe.record.onnx._graph import Declared, Graph, Node
 from singe.record.onnx._passes import normalize, simplify
 from singe.record.onnx._protos import array_of, declared
 from singe.record.onnx._registry import find
+from singe.record.onnx._schemas import FunctionBody, schema_of
 from singe.record.onnx._values import Host
 
 Attributes = Mapping[str, onnx.AttributeProto]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,7 @@ import singe
 from singe import Tensor
 from singe._engine.aliasing import overwrite
 from singe._engine.composite import composite
-from singe.trainer._output import Output, detached
-
-_PROTOCOL = ("name", "higher_is_better", "reset", "update", "compute")
+from singe.trainer._output import Output
 
 
 class Metric:
@@ -59,9 +57,11 @@ class SummedMetric(Metric):
             return float(self._figure(*(each.numpy() for each in self._sums)))
 
     def state_dict(self) -> dict[str, Any]:
+        """What has been counted so far, for a checkpoint or another rank."""
         return {"sums": list(self._sums)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a `state_dict`."""
         self._sums = [each.clone() for each in state["sums"]]
 
     def merge(self, state: Mapping[str, Any]) -> None:
@@ -140,50 +140,3 @@ class Perplexity(Loss):
 
     def _figure(self, *sums: Any) -> Any:
         return np.exp(super()._figure(*sums))
-
-
-class MetricSet:
-    """The loss and the user's metrics, for one of training and validation."""
-
-    def __init__(self, metrics: Iterable[Any]) -> None:
-        self.loss = Loss()
-        self.by_name: dict[str, Any] = {"loss": self.loss}
-        for metric in metrics:
-            if isinstance(metric, type):
-                raise TypeError(f"a metric is an instance: write {metric.__name__}()")
-            if missing := [member for member in _PROTOCOL if not hasattr(metric, member)]:
-                raise TypeError(f"{metric!r} is not a metric: it lacks {', '.join(missing)}")
-            if type(metric) is Loss:
-                continue
-            if metric.name in self.by_name:
-                raise ValueError(
-                    f"two metrics are named {metric.name!r}; set another `name` on one"
-                )
-            self.by_name[metric.name] = metric
-        self._may_keep = not all(isinstance(each, SummedMetric) for each in self.by_name.values())
-
-    def reset(self) -> None:
-        for metric in self.by_name.values():
-            metric.reset()
-
-    def update(self, output: Output) -> None:
-        output = detached(output) if self._may_keep else output
-        for metric in self.by_name.values():
-            metric.update(output)
-
-    def collect(self) -> None:
-        """Bring what all ranks have seen to rank 0. A process on its own has it already."""
-
-    def leave_to_first(self) -> None:
-        """Make the other ranks forget what rank 0 holds too."""
-
-    def figures(self) -> dict[str, float]:
-        """Like `compute`, but for the samples of all ranks."""
-        return self.compute()
-
-    def compute(self, only_live: bool = False) -> dict[str, float]:
-        return {
-            name: float(metric.compute())
-            for name, metric in self.by_name.items()
-            if not only_live or getattr(metric, "is_live", False)
-        }

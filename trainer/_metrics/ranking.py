@@ -60,9 +60,11 @@ class AUROC(LabelMetric):
         return float(np.mean(areas)) if areas else math.nan
 
     def state_dict(self) -> dict[str, Any]:
+        """What has been counted so far, for a checkpoint or another rank."""
         return {"batches": [self._on_host()] if self._batches else []}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a `state_dict`."""
         self._batches = list(state["batches"])
 
     def merge(self, state: Mapping[str, Any]) -> None:

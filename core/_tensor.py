@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from singe._engine import dtypes
+from singe._engine import aliasing, dtypes
 from singe._engine.device import CPU, Device
 from singe._engine.dtypes import Dtype
 from singe._engine.errors import ShapeError
@@ -33,7 +33,11 @@ from singe._primitives.base import Array
 
 
 def _cast_to(dtype: Dtype) -> Callable[[Tensor], Tensor]:
-    return lambda self: conversion.to(self, dtype=dtype)
+    def cast(self: Tensor) -> Tensor:
+        return conversion.to(self, dtype=dtype)
+
+    cast.__doc__ = f"This tensor as {dtype}."
+    return cast
 
 
 def _restored(cls: type[Tensor], data: Any, device: Device, requires_grad: bool) -> Tensor:
@@ -56,33 +60,40 @@ class Tensor(
     __hash__ = object.__hash__
 
     def __init__(self, *data: Any, device: str | None = None) -> None:
-        self._value = legacy.from_sizes_or_data(data, dtypes.float32, device)._value
-        self._edge = self._alias = self._grad = None
+        source = legacy.from_sizes_or_data(data, dtypes.float32, device)
+        self._value, self._edge, self._alias = source._value, source._edge, source._alias
+        self._grad = None
 
     # What it is
 
     @property
     def shape(self) -> Size:
+        """The size of each axis."""
         return self._value.spec.shape
 
     @property
     def dtype(self) -> Dtype:
+        """The type of the elements, as a NumPy dtype."""
         return self._value.spec.dtype
 
     @property
     def device(self) -> Device:
+        """Where the elements are."""
         return self._value.spec.device
 
     @property
     def ndim(self) -> builtins.int:
+        """The number of axes."""
         return len(self._value.spec.shape)
 
     @property
     def nbytes(self) -> builtins.int:
+        """The bytes that the elements take when packed."""
         return self._value.spec.nbytes
 
     @property
     def is_cuda(self) -> builtins.bool:
+        """Whether it is on a GPU."""
         return self.device is not None and self.device is not CPU
 
     def size(self, dim: builtins.int | None = None) -> Any:
@@ -90,9 +101,11 @@ class Tensor(
         return self.shape if dim is None else self.shape[existing_axis("size", self, dim)]
 
     def dim(self) -> builtins.int:
+        """The number of axes."""
         return self.ndim
 
     def element_size(self) -> builtins.int:
+        """The bytes in one element."""
         return self.dtype.itemsize
 
     def get_device(self) -> builtins.int:
@@ -101,7 +114,7 @@ class Tensor(
 
     ndimension = dim
     itemsize = property(element_size)
-    is_cpu = property(lambda self: self.device is CPU)
+    is_cpu = property(lambda self: self.device is CPU, doc="Whether it is on the CPU.")
     is_meta = is_quantized = is_sparse = False
     is_complex = information.is_complex
     is_floating_point = information.is_floating_point
@@ -111,6 +124,7 @@ class Tensor(
 
     @property
     def requires_grad(self) -> builtins.bool:
+        """Whether autodiff follows what is done with it."""
         return gradients.edge_of(self) is not None
 
     @requires_grad.setter
@@ -119,16 +133,19 @@ class Tensor(
 
     @property
     def is_leaf(self) -> builtins.bool:
+        """Whether autodiff knows of no op that made it."""
         edge = gradients.edge_of(self)
         return edge is None or isinstance(edge[0], Leaf)
 
     @property
     def grad_fn(self) -> Step | None:
+        """Autodiff's note of the op that made it; None for a leaf."""
         edge = gradients.edge_of(self)
         return edge[0] if edge and isinstance(edge[0], Step) else None
 
     @property
     def grad(self) -> Tensor | None:
+        """The sum of the gradients that `backward` has left here, if any."""
         return self._grad
 
     @grad.setter
@@ -140,6 +157,7 @@ class Tensor(
 
     @property
     def data(self) -> Tensor:
+        """The same elements, unseen by autodiff. Writes to them reach this tensor."""
         return gradients.detach(self)
 
     @data.setter
@@ -208,8 +226,16 @@ class Tensor(
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (type(self), self.numpy(), self.device, self.requires_grad)
 
+    def __copy__(self) -> Tensor:
+        twin = _restored(type(self), self._current(), self.device, False)
+        aliasing.share(twin, self)
+        vars(twin).update(vars(self))
+        return twin.requires_grad_(self.requires_grad)
+
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
         twin = _restored(type(self), self._current(), self.device, self.requires_grad)
+        if type(self) is Tensor:  # as in PyTorch, the copy of a Parameter is always its own
+            aliasing.share_among_copies(twin, self, memo)
         twin._grad = copy.deepcopy(self._grad, memo)
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
@@ -219,9 +245,11 @@ class Tensor(
     # Conversion
 
     def cpu(self) -> Tensor:
+        """This tensor on the CPU."""
         return self.to(CPU)
 
     def cuda(self, device: Any = None, non_blocking: builtins.bool = False) -> Tensor:
+        """This tensor on a GPU, by default the first."""
         return self.to("cuda" if device is None else device)
 
     def pin_memory(self) -> Tensor:

@@ -7,7 +7,7 @@ write goes back through the cuts into the storage; a view whose storage has chan
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from singe._engine.dispatch import apply, evaluate, with_history, wrap
 from singe._engine.handle import Handle
@@ -92,6 +92,13 @@ def share(result: Handle, tensor: Tensor) -> None:
     result._value = tensor._current()
     parent = _alias_of(tensor)
     result._alias = Alias(parent.storage, Root(result._edge, len(parent.cuts)), parent.cuts)
+
+
+def share_among_copies(twin: Handle, original: Handle, memo: dict[int, Any]) -> None:
+    """For `deepcopy`: the copies of tensors that share their writes do so too."""
+    if alias := original._alias:
+        storage = memo.setdefault(id(alias.storage), Storage(alias.storage.value))
+        twin._alias = Alias(storage, Root(twin._edge, len(alias.cuts)), alias.cuts)
 
 
 def set_history(tensor: Handle, edge: Edge | None) -> None:

@@ -12,6 +12,7 @@ from singe._engine import dtypes
 from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
 from singe._engine.errors import DtypeError, OperandError, ShapeError
+from singe._engine.modes import switched
 
 if TYPE_CHECKING:
     from singe import Tensor
@@ -29,8 +30,11 @@ def einsum(equation: str, *operands: Any) -> Tensor:
         operands = tuple(operands[0])
     if not isinstance(equation, str) or not operands:
         raise TypeError("einsum takes an equation and tensors, as in einsum('ij,jk->ik', a, b)")
-    tensors = narrowed(*operands) if len(operands) > 1 else operands
-    return _einsum(*tensors, equation=equation.replace(" ", ""))
+    equation = equation.replace(" ", "")
+    if len(operands) > 1:
+        return _einsum(*narrowed(*operands), equation=equation)
+    with switched(autocast=None):  # no composite, so that "ii->i" is a view that takes writes
+        return _einsum.body(*operands, equation=equation)
 
 
 @composite
@@ -49,7 +53,8 @@ def _einsum(*tensors: Tensor, equation: str) -> Tensor:
         needed = {*output, *(label for _, later in operands for label in later)}
         result, labels = _contracted(result, labels, other, other_labels, needed, sizes)
     result, labels = _summed(result, labels, output)
-    return result.permute([labels.index(label) for label in output]).clone()
+    result = result.permute([labels.index(label) for label in output])
+    return result.clone() if len(tensors) > 1 else result
 
 
 def _parse(equation: str, tensors: Sequence[Tensor]) -> tuple[list[Labels], Labels]:

@@ -30,7 +30,10 @@ def from_sizes_or_data(arguments: tuple[Any, ...], dtype: Dtype, device: str | N
         return zeros(*arguments or (0,), dtype=dtype, device=device)
     if len(arguments) > 1:
         raise TypeError("a tensor is made from sizes, or from one list or array of values")
-    return tensor(arguments[0], dtype, device)
+    data: Any = arguments[0]
+    if isinstance(arguments[0], Handle):  # as in PyTorch, it shares writes and gradients
+        return data.to(device, dtype)[...]
+    return tensor(data, dtype, device)
 
 
 @dataclass(frozen=True)

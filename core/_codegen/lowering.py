@@ -144,12 +144,12 @@ def _lower_scatter(
         return [Phase(body, body.sibling())]
 
     pattern = pattern_of(source.spec.shape, [op.axis] if is_serial else [])
-    merging = _fitted(pattern, merge)
-    merging.inner_is_kept, merging.is_serial = True, is_serial
+    merging = _fitted(pattern, merge, is_serial)
+    merging.inner_is_kept = True
     return [_fitted(((node.spec.numel, False),), fill), merging]
 
 
-def _fitted(pattern: Pattern, build: Builder) -> Nest:
+def _fitted(pattern: Pattern, build: Builder, is_serial: bool = False) -> Nest:
     """Split the loops until views need no division, order them by memory, and merge what can be."""
     factors = [[size] for size, _ in pattern]
     while True:
@@ -167,10 +167,11 @@ def _fitted(pattern: Pattern, build: Builder) -> Nest:
             [size for each in run for size in _split(each, cuts.get(each, ()))] for run in loops
         ]
     distance = _distances(nest)
-    kept, reduced = (
-        sorted((each for each in variables if each.size > 1), key=lambda each: -distance[each])
-        for variables in (kept, reduced)
-    )
+    kept, reduced = ([each for each in variables if each.size > 1] for variables in (kept, reduced))
+    kept.sort(key=lambda each: -distance[each])
+    if not is_serial:  # there the last of several writes to a position wins
+        reduced.sort(key=lambda each: -distance[each])
+    nest.is_serial = is_serial
     nest.inner_is_kept = not reduced or (bool(kept) and distance[kept[-1]] < distance[reduced[-1]])
     nest.kept, nest.reduced = _merged(kept, nest), _merged(reduced, nest)
     return nest

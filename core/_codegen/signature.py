@@ -37,6 +37,8 @@ class Signature:
         self.writes = {access.place.buffer for body in nest.bodies for access in body.stores}
         self.writes |= {line.place.buffer for line in effects if line.place}
         reaches = [max(index.high, -index.low) for index in nest.indices]
+        atoms = (atom for index in nest.indices for atom in index.atoms())
+        reaches += [atom.dividend.high for atom in atoms if isinstance(atom, Division)]
         iterations = math.prod(loop.size for loop in (*nest.kept, *nest.reduced))
         self._is_small = max([iterations, *reaches]) < 2**30
 

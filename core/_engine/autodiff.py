@@ -13,6 +13,7 @@ from singe._engine.history import Edge, Leaf, Origin, Step
 from singe._engine.modes import modes, switched
 from singe._engine.op import Op
 from singe._engine.value import Spec, Value
+from singe._jit.tape import tapes_lock
 
 if TYPE_CHECKING:
     from singe import Tensor
@@ -29,9 +30,11 @@ def gradients(
 ) -> dict[Edge, Tensor]:
     """The gradients that flow from `seeds` to each target that they reach (None: to every leaf)."""
     with switched(grad=create_graph, autocast=None):
-        found = None if create_graph else _as_one_entry(seeds, targets, retain_graph)
-        if found is not None:
-            return found
+        if modes.tapes and not create_graph:
+            with tapes_lock:  # the entry names others, so it must land on their tape
+                found = _as_one_entry(seeds, targets, retain_graph)
+            if found is not None:
+                return found
         origins = _upstream(edge for edge, _ in seeds)
         if targets is None:
             targets = [(origin, 0) for origin in origins if isinstance(origin, Leaf)]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import singe
+from singe._engine import dtypes
 from singe._engine.device import CPU
 from singe._engine.errors import DeviceError, DtypeError
 from singe._engine.handle import Handle
@@ -56,6 +57,8 @@ def evaluate(
             values.append(operand._value)
             edges.append(operand._edge)
         elif type(operand) in NUMBER_SPECS:
+            if type(operand) is int and not -(2**63) <= operand < 2**63:
+                return evaluate(op, _within_int64(op, operands))
             values.append(Value(NUMBER_SPECS[type(operand)], operand))
             edges.append(None)
         else:
@@ -110,6 +113,20 @@ def _converted(op: Op, operand: Any, operands: Sequence[Any]) -> Any:
         raise DtypeError(f"{op.name} takes tensors and numbers, not {type(operand).__name__}")
     device = next((each._spec.device for each in operands if isinstance(each, Handle)), CPU)
     return singe.tensor(operand, device=device)
+
+
+def _within_int64(op: Op, operands: Sequence[Any]) -> list[Any]:
+    """Kernels take int64. A larger int becomes a float or, as a hash's uint64 constant, wraps."""
+    operands = [_converted(op, each, operands) for each in operands]
+    specs = [x._spec if isinstance(x, Handle) else NUMBER_SPECS[type(x)] for x in operands]
+    call = checked(op, *specs)
+    is_float = any(dtypes.is_differentiable(spec.dtype) for spec in (*specs, *call.outputs))
+    for position, number in enumerate(operands):
+        if type(number) is int and not -(2**63) <= number < 2**63:
+            if not (is_float or 0 < number < 2**64):
+                raise OverflowError(f"{number} doesn't fit in 64 bits; compute in floats")
+            operands[position] = float(number) if is_float else number - 2**64
+    return operands
 
 
 def _with_scalars_moved(operands: Sequence[Any]) -> list[Any]:

@@ -55,5 +55,10 @@ settings = Settings()
 
 
 def configure(**changes: bool) -> None:
+    """Change settings. Ops that are already recorded run first, under the old ones."""
     global settings
-    settings = settings._replace(**changes)
+    changed = settings._replace(**changes)
+    if changed != settings:
+        for tape in (modes.tapes or {}).values():
+            tape.flush()
+    settings = changed

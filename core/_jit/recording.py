@@ -42,7 +42,8 @@ def jit(function: Any = None, *, recompute: bool = False) -> Any:
             return function(*args, **kwargs)
         tapes = modes.tapes = {}
         modes.recompute, patience = recompute, gc.get_threshold()
-        if 0 < patience[0] < _OBJECTS_A_STEP:
+        delays_collector = 0 < patience[0] < _OBJECTS_A_STEP  # unless another thread's step does
+        if delays_collector:
             gc.set_threshold(_OBJECTS_A_STEP, *patience[1:])
         try:
             return function(*args, **kwargs)
@@ -51,10 +52,10 @@ def jit(function: Any = None, *, recompute: bool = False) -> Any:
             modes.tapes = None
             try:
                 for tape in tapes.values():
-                    if not tape.is_flushed:
-                        tape.flush()
+                    tape.flush()
             finally:
-                gc.set_threshold(*patience)
+                if delays_collector:
+                    gc.set_threshold(*patience)
 
     return jitted
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import threading
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 Entry = tuple[Any, ...]
 
 _slot_of = operator.attrgetter("slot")
+
+# Any thread may read a pending value, and so flush a tape that another is adding to. With a lock
+# for each tape, two threads that read each other's values could wait for ever.
+tapes_lock = threading.RLock()
 
 
 class Program(NamedTuple):
@@ -52,28 +57,45 @@ class Tape:
         self._replaces: dict[int, int | None] = {}
 
     def record(self, call: Call, values: Sequence[Value]) -> list[Value]:
-        entry: list[Any] = [call]
-        numbers: list[Any] = []
-        for value in values:
-            if value.tape is self:
-                entry.append(value.slot)
-            elif value.spec.device is None:
-                entry.append(None)
-                numbers.append(value.data)
-            else:
-                data = value.realize() if value.data is None else value.data
-                slot = self._slots.get(id(data))
-                if slot is None:
-                    slot = self._slots[id(data)] = ~len(self.inputs)
-                    self.inputs.append(data)
-                entry.append(slot)
-        outputs, results = [], self._results
-        for spec in call.outputs:
-            outputs.append(value := Value(spec, None, self, len(results)))
-            results.append(weakref.ref(value))
-        self.numbers += numbers
-        self.entries.append(tuple(entry))
-        return outputs
+        with tapes_lock:
+            if self.is_flushed:  # just now, by another thread that read one of its results
+                assert modes.modes.tapes is not None
+                tape = modes.modes.tapes[self.device] = Tape(self.device, self.recompute)
+                return tape.record(call, values)
+            try:
+                entry: list[Any] = [call]
+                numbers: list[Any] = []
+                for value in values:
+                    if value.tape is self:
+                        entry.append(value.slot)
+                    elif value.spec.device is None:
+                        entry.append(None)
+                        numbers.append(value.data)
+                    else:
+                        data = value.realize() if value.data is None else value.data
+                        slot = self._slots.get(id(data))
+                        if slot is None:
+                            slot = self._slots[id(data)] = ~len(self.inputs)
+                            self.inputs.append(data)
+                        entry.append(slot)
+                outputs, results = [], self._results
+                for spec in call.outputs:
+                    outputs.append(value := Value(spec, None, self, len(results)))
+                    results.append(weakref.ref(value))
+                self.numbers += numbers
+                self.entries.append(tuple(entry))
+                return outputs
+            except BaseException:
+                self._drop_unfinished_entry()
+                raise
+
+    def _drop_unfinished_entry(self) -> None:
+        """After Ctrl-C or an operand that can't be had, so that the earlier entries still run."""
+        slots = [slot for _, *operands in self.entries for slot in operands]
+        del self.inputs[len({slot for slot in slots if slot is not None and slot < 0}) :]
+        del self.numbers[slots.count(None) :]
+        del self._results[sum(len(call.outputs) for call, *_ in self.entries) :]
+        self._slots = {id(data): ~position for position, data in enumerate(self.inputs)}
 
     def note_write(self, old: Value, new: Value) -> None:
         """A handle moved from `old` to `new`, so `new` may take over the memory of an input."""
@@ -107,8 +129,11 @@ class Tape:
                 value.data, value.tape = data, None
 
     def flush(self, is_eager: bool = False) -> None:
-        """Compute every result that is still held."""
-        try:
-            self.run(*self.close(), is_eager)
-        finally:
-            self.inputs = []
+        """Compute every result that is still held, unless that has been done."""
+        with tapes_lock:
+            if self.is_flushed:
+                return
+            try:
+                self.run(*self.close(), is_eager)
+            finally:
+                self.inputs = []

@@ -4,7 +4,8 @@
 
 The reference is PyTorch in float32 without TF32. From the same weights and batch, with dropout off,
 singe at the workload's precision may be at most twice as far from it as PyTorch at that precision.
-Exits with 1 if it is further.
+A random ResNet's gradients are mostly noise in bfloat16, so singe in float32 must also come within
+5%. Exits with 1 if either fails.
 """
 
 import re
@@ -56,15 +57,20 @@ def agrees(name: str) -> bool:
     state = {own_name(name, k): t.cpu().numpy() for k, t in theirs.model.state_dict().items()}
     assert not ours.model.load_state_dict(state, strict=False).missing_keys
     exact, peer = (results(name, theirs, differentiate(torch, theirs, e)) for e in (True, False))
-    own = results(name, ours, singe.jit(differentiate)(singe, ours, False))
+    jitted = singe.jit(differentiate)
+    own_exact, own = (results(name, ours, jitted(singe, ours, e)) for e in (True, False))
     grads = [key for key in own if key != "loss"]
     errors = [[distance(each, exact, keys) for each in (own, peer)] for keys in (["loss"], grads)]
     (own_loss, peer_loss), (own_grads, peer_grads) = errors
+    in_float32 = distance(own_exact, exact, grads)
     print(
         f"{name:14} loss: singe {own_loss:.1e}, PyTorch {peer_loss:.1e}; "
-        f"gradients: singe {own_grads:.1e}, PyTorch {peer_grads:.1e}"
+        f"gradients: singe {own_grads:.1e}, PyTorch {peer_grads:.1e}, "
+        f"singe in float32 {in_float32:.1e}"
     )
-    return own_loss <= max(2 * peer_loss, 1e-3) and own_grads <= 2 * peer_grads
+    return (
+        own_loss <= max(2 * peer_loss, 1e-3) and own_grads <= 2 * peer_grads and in_float32 < 0.05
+    )
 
 
 if __name__ == "__main__":

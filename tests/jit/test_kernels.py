@@ -137,3 +137,27 @@ def test_random_programs_and_their_gradients(seed, target):
 
     shape = [(6, 4, 5), (16, 24, 48), (3, 8, 9, 80)][seed % 3]
     assert_matches_numpy(program, [normal(*shape, dtype=np.float64)], target)
+
+
+def test_steps_that_look_alike_keep_their_own_numbers_and_memory(target):
+    def program(x, y, z):
+        sums = [(each * scale).sum(0) for each in (x, y, z.T) for scale in (2.0, 3.0)]
+        return *sums, x @ (y * y).T[:, :4], x @ (y * x).T[:, :4], F.gelu(x[1:]), F.gelu(y[:-1])
+
+    arrays = normal(2100, 8), normal(2100, 8, seed=1), normal(8, 2100)
+    assert_matches_numpy(program, arrays, target, 1e-4)
+
+
+def test_attention_engines_come_back_from_disk(gpu, tmp_path, monkeypatch):
+    def program(*operands):
+        mixed = F.scaled_dot_product_attention(
+            *(x.requires_grad_() for x in operands), is_causal=True
+        )
+        return mixed, *singe.autograd.grad(mixed, operands, mixed)
+
+    monkeypatch.setenv("SINGE_CACHE", str(tmp_path))
+    arrays = [normal(2, 3, 70, 32, dtype=singe.bfloat16, seed=seed) for seed in range(3)]
+    for _ in range(2):
+        gpu._backend.plans.clear()
+        gpu._backend.driver.libraries._prepared.clear()
+        assert_matches_numpy(program, arrays, gpu)

@@ -22,6 +22,7 @@ from singe._backends.cpu.interpreter import compute
 from singe._codegen.kernel import Kernel, Tiling, render
 from singe._codegen.lowering import Nest, lower
 from singe._codegen.signature import FAULT, prelude
+from singe._codegen.twins import Twins
 from singe._engine.strides import extent
 from singe._engine.value import Number
 from singe._jit import debug, timing
@@ -80,8 +81,10 @@ class CompiledPlan(Plan):
         if debug.level() >= 2:
             debug.show(f"plan for the CPU:\n{schedule.describe()}")
         self._scratch = scratch
+        twins = Twins(schedule)
+        written = {step: _kernels(step, schedule, specialize) for step in twins.originals}
         self._work: list[tuple[Step, list[Kernel]]] = [
-            (step, [] if step.is_library_call else _kernels(step, schedule, specialize))
+            (step, [] if step.is_library_call else twins.kernels(step, written))
             for step in schedule.steps
         ]
         _compile(kernel for _, kernels in self._work for kernel in kernels)

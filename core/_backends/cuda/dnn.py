@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from singe._backends import diskcache
 from singe._backends.cuda import frontend
 from singe._backends.cuda.libraries import Algorithm
 from singe._engine import dtypes
@@ -28,41 +29,57 @@ _UNSUPPORTED = (cudnn.cudnnGraphNotSupportedError, RuntimeError)
 
 
 class Cudnn:
-    def __init__(self) -> None:
-        self._handle = cudnn.create_handle()
+    def __init__(self, device_name: str) -> None:
+        self._handle, self._device_name = cudnn.create_handle(), device_name
         self.version: int = cudnn.backend_version()
 
     def algorithms(
         self, call: Call, places: Sequence[Place], settings: Settings, first: int
     ) -> Iterator[Algorithm]:
-        graph, tensors = self._describe(call, places, settings)
+        if not isinstance(call.op, Convolution):
+            yield self._attention(call, places, settings)
+            return
         try:
-            graph.validate()
-            graph.build_operation_graph()
-            graph.create_execution_plans([cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK])
-            graph.deselect_numeric_notes(_unwanted(call, settings))
-            graph.check_support()
+            graph = self._planned(call, places, settings)
         except cudnn.cudnnGraphNotSupportedError:
             return
         most_workspace = max(32 << 20, 2 * sum(place.spec.nbytes for place in places))
-        ids = [tensor.get_uid() for tensor in tensors]
         for number in range(first, graph.get_execution_plan_count()):
             try:
                 graph.build_plan_at_index(number)
             except _UNSUPPORTED:
                 continue
-            workspace_bytes = graph.get_workspace_size_plan_at_index(number)
-            is_convolution = isinstance(call.op, Convolution)
-            if workspace_bytes <= most_workspace or not is_convolution:
-                yield Algorithm(
-                    number, workspace_bytes, functools.partial(self._enqueue, graph, ids, number)
-                )
-                if not is_convolution:
-                    return  # each further attention engine takes half a second to build
+            if (nbytes := graph.get_workspace_size_plan_at_index(number)) <= most_workspace:
+                execute = functools.partial(graph.execute_plan_at_index, index=number)
+                yield Algorithm(number, nbytes, functools.partial(self._enqueue, execute))
 
-    def _describe(
-        self, call: Call, places: Sequence[Place], settings: Settings
-    ) -> tuple[Any, list[Any]]:
+    def _attention(self, call: Call, places: Sequence[Place], settings: Settings) -> Algorithm:
+        """cuDNN takes half a second to compile an engine, so we take its first, and keep it."""
+        operands = [(place.spec, place.layout.strides) for place in places]
+        key = repr(
+            (self._device_name, self.version, cudnn.__version__, call.op, operands, settings)
+        )
+        if stored := diskcache.read("cudnn", key):
+            graph = cudnn.pygraph(handle=self._handle)
+            graph.deserialize(self._handle, list(stored))
+        else:
+            graph = self._planned(call, places, settings)
+            graph.build_plans()
+            diskcache.write("cudnn", key, bytes(graph.serialize()))
+        return Algorithm(
+            0, graph.get_workspace_size(), functools.partial(self._enqueue, graph.execute)
+        )
+
+    def _planned(self, call: Call, places: Sequence[Place], settings: Settings) -> Any:
+        graph = self._describe(call, places, settings)
+        graph.validate()
+        graph.build_operation_graph()
+        graph.create_execution_plans([cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK])
+        graph.deselect_numeric_notes(_unwanted(call, settings))
+        graph.check_support()
+        return graph
+
+    def _describe(self, call: Call, places: Sequence[Place], settings: Settings) -> Any:
         single = _DATA[dtypes.float32]
         graph = cudnn.pygraph(
             io_data_type=_DATA[call.output.dtype], intermediate_data_type=single,
@@ -78,21 +95,15 @@ class Cudnn:
             shape, strides = geometry(place)
             result.set_output(True).set_dim(shape).set_stride(strides)
             result.set_data_type(_DATA[place.spec.dtype])
-        return graph, [*operands, *results]
+        for uid, tensor in enumerate([*operands, *results], 1):
+            tensor.set_uid(uid)
+        return graph
 
     def _enqueue(
-        self,
-        graph: Any,
-        ids: list[int],
-        number: int,
-        addresses: Sequence[int],
-        workspace: int,
-        stream: Any,
+        self, execute: Callable[..., None], addresses: Sequence[int], workspace: int, stream: Any
     ) -> None:
         cudnn.set_stream(handle=self._handle, stream=stream.ptr)
-        graph.execute_plan_at_index(
-            dict(zip(ids, addresses)), workspace, number, handle=self._handle
-        )
+        execute(dict(enumerate(addresses, 1)), workspace, handle=self._handle)
 
 
 def _connect(graph: Any, op: Op, operands: list[Any], settings: Settings) -> Sequence[Any]:

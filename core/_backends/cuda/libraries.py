@@ -78,7 +78,7 @@ class Libraries:
     def _cudnn(self) -> Library:
         from singe._backends.cuda.dnn import Cudnn
 
-        return Cudnn()
+        return Cudnn(self._driver.name)
 
     @functools.cached_property
     def _nccl(self) -> Library:

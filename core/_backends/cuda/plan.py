@@ -20,6 +20,7 @@ from singe._backends.cuda.tuning import tuned_kernels
 from singe._codegen.kernel import render
 from singe._codegen.lowering import lower
 from singe._codegen.signature import FAULT
+from singe._codegen.twins import Twins
 from singe._engine.value import Number
 from singe._jit import debug, timing
 from singe._jit.arena import lifetimes, pack
@@ -100,19 +101,22 @@ class CudaPlan(Plan):
 
     def _works(self) -> Iterator[Work]:
         schedule, tiler = self.schedule, self.backend.tiling
-        fused = (step for step in schedule.steps if not step.is_library_call)
-        nests = {step: lower(step.group, schedule, self._is_serial) for step in fused}
+        twins = Twins(schedule)
+        nests = {step: lower(step.group, schedule, self._is_serial) for step in twins.originals}
         every = [nest for each in nests.values() for nest in each]
         if self._specialize:
             rendered = iter(tuned_kernels(every, self.backend, not self._settings.deterministic))
         else:
             rendered = (render(nest, tiler(nest), tiler, specialize=False) for nest in every)
+        written = {step: [k for _ in each for k in next(rendered)] for step, each in nests.items()}
         for step in schedule.steps:
             if step.is_library_call:
-                buffers = {place.buffer for place in (*step.reads, *step.writes)}
+                buffers = {place.buffer for place in step.places}
                 yield Work(step, None, buffers, {place.buffer for place in step.writes})
-            for _ in nests.get(step, ()):
-                yield from (Work(step, k, set(k.buffers), k.writes) for k in next(rendered))
+            else:
+                yield from (
+                    Work(step, k, set(k.buffers), k.writes) for k in twins.kernels(step, written)
+                )
 
     def _is_serial(self, scatter: Node) -> bool:
         assert isinstance(scatter.op, Scatter)

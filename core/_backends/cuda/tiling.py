@@ -66,7 +66,7 @@ def alternatives(nest: Nest, multiprocessors: int) -> list[Tiling]:
 
 
 def _lanes(nest: Nest) -> int:
-    """Enough for 16-byte accesses, or fewer if that many would not be aligned."""
+    """Enough for 16-byte accesses to most of the bytes, or fewer if that many would not be aligned."""
     inner = nest.inner
     if inner is None or math.prod(loop.size for loop in (*nest.kept, *nest.reduced)) < 16384:
         return 1
@@ -75,8 +75,8 @@ def _lanes(nest: Nest) -> int:
         return 1
     largest = max(access.place.spec.numel for access in runs)
     heavy = [access for access in runs if 4 * access.place.spec.numel > largest]
-    sizes = {access.place.spec.dtype.itemsize for access in heavy}
-    lanes = 8 if 2 in sizes or sizes == {1} else 4
+    sizes = [access.place.spec.dtype.itemsize for access in heavy]
+    lanes = 8 if 2 * sum(size for size in sizes if size <= 2) >= sum(sizes) else 4
     while lanes > 1 and (
         lanes > inner.size
         or 2 * sum(is_aligned_run(a.address, inner, lanes) for a in heavy) < len(heavy)

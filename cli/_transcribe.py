@@ -10,10 +10,12 @@ import argparse
 import functools
 import sys
 from collections import Counter
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import singe
+from singe._extras import needs
 from singe.cli._text import printable
 
 if TYPE_CHECKING:
@@ -45,6 +47,9 @@ def run(args: argparse.Namespace) -> int:
 
     if args.output_dir:
         _check_names(args.files)
+    if not (find_spec("av") and find_spec("tokenizers")):  # at once, and before any download
+        raise ImportError(f"this command {needs('whisper')}")
+    if args.output_dir:
         args.output_dir.mkdir(parents=True, exist_ok=True)
 
     @functools.cache  # so that a bad file is reported before any download

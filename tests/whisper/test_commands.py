@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -49,3 +50,11 @@ def test_a_file_that_is_not_audio_is_one_line_and_the_rest_are_done(options, tmp
 def test_outputs_never_overwrite_each_other(capsys, tmp_path):
     assert main(["transcribe", "a/talk.wav", "b/Talk.mp3", "--output-dir", str(tmp_path)]) == 1
     assert "2 files are named talk" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("missing", ["av", "tokenizers"])
+def test_a_missing_package_is_one_line_with_the_extra_that_brings_all(missing, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, missing, None)
+    assert main(["transcribe", "talk.wav"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.endswith("run `pip install '.[whisper]'`")

@@ -224,7 +224,7 @@ def gumbel_softmax(
     return is_chosen.to(soft.dtype) + (soft - soft.detach())
 
 
-def _in_place(activation: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _in_place(activation: Any) -> Callable[..., Tensor]:
     def in_place(*args: Any, **options: Any) -> Tensor:
         return activation(*args, **options, inplace=True)
 

@@ -181,6 +181,7 @@ class ParameterDict(_Dict):
         self.register_parameter(key, _as_parameter(value))
 
     def get(self, key: str, default: Any = None) -> Any:
+        """The entry for `key`, or else `default`."""
         return self._entries.get(key, default)
 
     def update(self, entries: Any) -> None:
@@ -208,10 +209,12 @@ class ParameterList(Module):
         self.register_parameter(list(self._parameters)[index], _as_parameter(value))
 
     def append(self, value: Tensor) -> Self:
+        """Add a tensor at the end, as a Parameter."""
         self.register_parameter(str(len(self)), _as_parameter(value))
         return self
 
     def extend(self, values: Iterable[Tensor]) -> Self:
+        """`append` each of `values`."""
         for value in list(values):
             self.append(value)
         return self

@@ -2,7 +2,7 @@
 
     python benchmarks/steps.py                          # everything, on a GPU
     python benchmarks/steps.py mnist gpt2 --modes singe
-    python benchmarks/steps.py mnist --device cpu --modes singe eager
+    python benchmarks/steps.py mnist convnet --device cpu --modes singe eager
 
 Each measurement has a process of its own. A time is the median of five timings of at least 0.3 s.
 The cold start is the first three steps with empty caches, and the warm start the same again.
@@ -23,7 +23,7 @@ from typing import Any
 
 import workloads
 
-WORKLOADS = [*workloads.TRAINING, "whisper_decode"]
+WORKLOADS = [*(name for name in workloads.TRAINING if name != "convnet"), "whisper_decode"]
 MODES = ["singe", "eager", "compiled"]  # the last is torch.compile inside one CUDA graph
 Step = Callable[[], object]
 Row = dict[str, Any]

@@ -41,6 +41,16 @@ def mnist(lib: Any, device: str) -> Workload:
     return _classifying(lib, model, device, x, y, is_bf16=False)
 
 
+def convnet(lib: Any, device: str) -> Workload:
+    """Another small network, with padding and strides, for the CPU."""
+    nn, layers = lib.nn, []
+    for n_in, n_out, stride in ((3, 32, 1), (32, 32, 1), (32, 64, 2), (64, 64, 1), (64, 128, 2)):
+        layers += [nn.Conv2d(n_in, n_out, 3, stride, padding=1), nn.BatchNorm2d(n_out), nn.ReLU()]
+    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, 10))
+    x, y = noise(lib, device, 64, 3, 32, 32), labels(lib, device, 10, 64)
+    return _classifying(lib, model, device, x, y, is_bf16=False)
+
+
 def unet3d(lib: Any, device: str) -> Workload:
     nn, F = lib.nn, lib.nn.functional
 
@@ -189,7 +199,9 @@ def whisper_decode(lib: Any, device: str, is_compiled: bool) -> Callable[[], Any
     return lambda: GenerationMixin.generate(model, input_features=mel, **options)
 
 
-TRAINING = {f.__name__: f for f in (mnist, unet3d, resnet50, gpt2, gpt2_unpadded, whisper_train)}
+TRAINING = {
+    f.__name__: f for f in (mnist, convnet, unet3d, resnet50, gpt2, gpt2_unpadded, whisper_train)
+}
 
 
 def training_step(lib: Any, workload: Workload, device: str, **options: Any) -> Callable[[], None]:

@@ -4,6 +4,7 @@ import operator
 import os
 
 from singe._engine import modes
+from singe._engine.threads import thread_count
 
 __all__ = [
     "are_deterministic_algorithms_enabled",
@@ -42,10 +43,7 @@ def get_float32_matmul_precision() -> str:
 
 
 def set_num_threads(count: int) -> None:
-    """Limit the threads of jit's CPU kernels, here and in child processes.
-
-    Matrix products keep the threads that NumPy's BLAS took from OMP_NUM_THREADS at its start.
-    """
+    """Limit the threads of jit's CPU kernels and of large products, here and in child processes."""
     if operator.index(count) < 1:
         raise ValueError(f"the number of threads must be 1 or more, not {count}")
     os.environ["OMP_NUM_THREADS"] = str(operator.index(count))
@@ -53,6 +51,4 @@ def set_num_threads(count: int) -> None:
 
 def get_num_threads() -> int:
     """The most threads that one of jit's CPU kernels uses."""
-    from singe._backends.cpu.compiled import thread_count
-
     return thread_count()

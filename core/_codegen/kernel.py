@@ -212,10 +212,9 @@ class _Template:
         if tiling.reduced_threads == 1:
             return value
         stride = tiling.kept_threads if self.nest.inner_is_kept else 1
-        merge = f"[]({type} a, {type} b) -> {type} {{ return {total.combiner.c.format(a='a', b='b')}; }}"
-        return (
-            f"across<{self.threads}, {stride}, {tiling.reduced_threads}>({value}, thread, {merge})"
-        )
+        merged, count = total.combiner.c.format(a="a", b="b"), tiling.reduced_threads
+        merge = f"[]({type} a, {type} b) -> {type} {{ return {merged}; }}"
+        return f"across<{self.threads}, {stride}, {count}>({value}, thread, {merge})"
 
     @staticmethod
     def _type(total: Total) -> str:

@@ -57,9 +57,8 @@ class Lanes:
             if self._is_vector(store):
                 before.append(f"{self._vector_type(store)} out{number};")
                 each.append(f"put(out{number}.lane[lane], {store.name});")
-                after.append(
-                    f"if ({may_store}) *({self._vector_type(store)}*)&{self._element(store)} = out{number};"
-                )
+                target = f"*({self._vector_type(store)}*)&{self._element(store)}"
+                after.append(f"if ({may_store}) {target} = out{number};")
             else:
                 each.append(f"if ({may_store}) {self._store(store)}")
         return [

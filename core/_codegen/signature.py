@@ -76,7 +76,8 @@ class Signature:
         if not isinstance(atom, Division):
             return atom.name
         operator = "%" if atom.is_remainder else "/"
-        return f"offset(counter({self.index(atom.dividend)}) {operator} counter({self.size(atom.divisor)}))"
+        dividend, divisor = self.index(atom.dividend), self.size(atom.divisor)
+        return f"offset(counter({dividend}) {operator} counter({divisor}))"
 
     def function(self, lines: Iterable[str]) -> str:
         """The text that follows the function's name."""

@@ -53,7 +53,7 @@ def _outline(step: Step, schedule: Schedule) -> tuple[Hashable, list[Buffer]]:
     def visit(node: Node) -> int:
         if node not in numbers:
             if node.literal is not None:
-                rows.append((type(node.literal), repr(node.literal)))
+                rows.append(repr(node.literal))
             elif node.op is None or node in group.reads:
                 rows.append(memory(node))
             else:

@@ -25,6 +25,7 @@ class Size(tuple[int, ...]):
     __slots__ = ()
 
     def numel(self) -> int:
+        """The product of the sizes."""
         return math.prod(self)
 
     def __getitem__(self, key: Any) -> Any:

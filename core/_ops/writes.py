@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from singe._engine import dtypes
 from singe._engine.aliasing import write
+from singe._engine.composite import composite
 from singe._engine.errors import DtypeError, OperandError, ShapeError
 from singe._engine.handle import Handle
 from singe._engine.modes import modes
@@ -79,8 +80,16 @@ def copy_(self: Tensor, other: Any, non_blocking: bool = False) -> Tensor:
         source = source.expand(self.shape)
     if modes.grad and (self.requires_grad or source.requires_grad):
         source = where(True, source, self)  # type: ignore[call-overload]  # the old values' gradient is 0
+    elif source._current().tape is not None:
+        source = _replacement(self, source)
     write(self, source)
     return self
+
+
+@composite
+def _replacement(old: Tensor, new: Tensor) -> Tensor:
+    """`new`, on a tape that also holds `old`: to reuse its memory, or to undo a failure."""
+    return new
 
 
 def fill_(self: Tensor, value: Any) -> Tensor:

@@ -7,9 +7,9 @@ other two, so each is the gradient of the others.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from singe._engine import dtypes
 from singe._engine.dispatch import apply
 from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.op import Call, Op
+from singe._engine.threads import in_parallel, matmul
 from singe._engine.value import Shape, Spec
 from singe._primitives.assembly import OverlapAdd, Paste
 from singe._primitives.base import Array
@@ -114,11 +115,13 @@ class Convolution(Op):
     def saves(self, position: int) -> Sequence[int]:
         return (1 - position,)
 
-    def _chunks(self) -> Iterator[slice]:
+    def _by_chunk(self, function: Callable[[slice], Array | None]) -> Iterator[Any]:
+        """The results of `function` on parts of the batch, in order."""
         g = self.geometry
         sample_bytes = 4 * math.prod((*g.result[2:], *g.filter[1:], g.groups))
         count = max(1, _CHUNK_BYTES // max(sample_bytes, 1))
-        return (slice(start, start + count) for start in range(0, g.image[0], count))
+        chunks = [slice(start, start + count) for start in range(0, g.image[0], count)]
+        return in_parallel(np.errstate(all="ignore")(function), chunks)
 
     def _patches(self, image: Array) -> Array:
         g, rank = self.geometry, len(self.geometry.stride)
@@ -176,8 +179,11 @@ class Conv(Convolution):
 
     def _fill(self, result: Array, image: Array, weight: Array) -> None:
         rows = self._filter_rows(weight)
-        for chunk in self._chunks():
-            np.matmul(self._patches(image[chunk]), rows.mT, out=self._result_rows(result[chunk]))
+
+        def fill(chunk: slice) -> None:
+            matmul(self._patches(image[chunk]), rows.mT, out=self._result_rows(result[chunk]))
+
+        list(self._by_chunk(fill))
 
     def decompose(self, image: Tensor, weight: Tensor) -> Tensor:
         return (self._grouped(weight, 0) @ self._patch_tensor(image)).reshape(self.shape)
@@ -206,15 +212,18 @@ class ConvImage(Convolution):
             g.groups, g.filter[0] // g.groups, -1, g.filter[1]
         )
         by_tap = np.ascontiguousarray(np.moveaxis(by_tap, 2, 0))
-        for chunk in self._chunks():
+
+        def fill(chunk: slice) -> None:
             count, rows = len(image[chunk]), self._result_rows(result[chunk])
             target = np.zeros((g.groups, count, *g.padded[2:], g.filter[1]), image.dtype)
             for tap, matrix in zip(np.ndindex(g.filter[2:]), by_tap):
                 moves = zip(tap, g.dilation, g.result[2:], g.stride)
                 under = target[:, :, *(slice(t * d, t * d + n * s, s) for t, d, n, s in moves)]
-                under += (rows @ matrix).reshape(under.shape)
+                under += matmul(rows, matrix).reshape(under.shape)
             padded = np.moveaxis(target, (0, -1), (1, 2)).reshape(count, *g.padded[1:])
             image[chunk] = padded[:, *g.interior.slices[1:]]
+
+        list(self._by_chunk(fill))
 
     def decompose(self, result: Tensor, weight: Tensor) -> Tensor:
         g, rank = self.geometry, len(self.geometry.stride)
@@ -244,10 +253,10 @@ class ConvFilter(Convolution):
         return self.geometry.filter
 
     def _fill(self, weight: Array, image: Array, result: Array) -> None:
-        rows = self._filter_rows(weight)
-        rows[...] = 0
-        for chunk in self._chunks():
-            rows += self._result_rows(result[chunk]).mT @ self._patches(image[chunk])
+        def share(chunk: slice) -> Array:
+            return matmul(self._result_rows(result[chunk]).mT, self._patches(image[chunk]))
+
+        self._filter_rows(weight)[...] = sum(self._by_chunk(share))
 
     def decompose(self, image: Tensor, result: Tensor) -> Tensor:
         return (self._grouped(result, 1) @ self._patch_tensor(image).mT).sum(0).reshape(self.shape)

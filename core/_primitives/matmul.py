@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from singe._engine import dtypes
 from singe._engine.dispatch import apply
 from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.op import Call, Op
+from singe._engine.threads import matmul
 from singe._engine.value import Spec
 from singe._primitives.base import Array, broadcast_shapes
 
@@ -33,7 +32,7 @@ class Matmul(Op):
 
     def compute(self, call: Call, a: Array, b: Array, out: Array | None = None) -> Array:
         a, b = (each.astype(dtypes.wide(a.dtype), copy=False) for each in (a, b))
-        return np.matmul(a, b, out=out, casting="unsafe")
+        return matmul(a, b, out)
 
     def decompose(self, a: Tensor, b: Tensor) -> Tensor:
         dtype = dtypes.wide(a.dtype)

@@ -64,14 +64,21 @@ def test_a_bad_label_raises_even_if_the_loss_is_dropped(label, target):
 
 def test_a_plan_that_fails_undoes_its_writes(target, monkeypatch):
     state, kept = singe.arange(3.0, device=target), []
+    unread = singe.ones(3, device=target)
+
+    def step():
+        kept.append(state.add_(1) * 2)
+        state.copy_(kept[0])
+        unread.copy_(kept[0])
 
     def fail(program, specialize):
         raise MemoryError
 
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
         patch.setattr(target._backend.plans, "_build", fail)
-        singe.jit(lambda: kept.append(state.add_(1).mul_(2) + 1))()
+        singe.jit(step)()
     assert_close(state, singe.arange(3.0))
+    assert_close(unread, singe.ones(3))
     with pytest.raises(RuntimeError, match="never computed"):
         kept[0].numpy()
 

@@ -6,7 +6,7 @@ import pytest
 import singe
 from singe._backends.cpu import backend as cpu_backend
 from singe._backends.cuda import tiling, tuning
-from support.oracle import assert_close, integers, normal
+from support.oracle import assert_close, check, integers, normal
 
 
 @pytest.mark.parametrize("choice", [0, 1, 2])
@@ -47,15 +47,29 @@ def test_the_fastest_tiling_is_timed_once_and_kept_on_disk(gpu, monkeypatch, tmp
         assert plan.operations[0].works[0].kernel.blocks == max(timed)
 
 
-def test_results_on_the_cpu_do_not_depend_on_threads(monkeypatch):
+def test_kernels_on_the_cpu_do_not_depend_on_threads(monkeypatch):
     monkeypatch.setattr(cpu_backend, "COMPILE_FROM", 0)
-    x, results, before = singe.tensor(normal(3001, 257)), [], singe.get_num_threads()
-    for count in (1, 3):
-        singe.set_num_threads(count)
+    x, results = singe.tensor(normal(3001, 257)), []
+    for count in ("1", "3"):
+        monkeypatch.setenv("OMP_NUM_THREADS", count)
         sums = singe.jit(lambda: singe.cat([x.exp().sum(0), x.sum(1), x.sum().view(1)]))()
         results.append(sums.numpy())
-    singe.set_num_threads(before)
     np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((301, 200), (200, 190)), ((1, 1100), (1100, 1001)), ((5, 1, 99, 90), (1, 3, 90, 110))],
+)
+def test_products_are_divided_among_threads(left, right, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    check(lambda lib, a, b: a @ b, normal(*left), normal(*right), tolerance=1e-4)
+
+
+def test_convolutions_are_divided_among_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    image, weight = normal(7, 16, 50, 50), normal(16, 16, 3, 3)
+    check(lambda lib, *operands: lib.nn.functional.conv2d(*operands), image, weight, tolerance=1e-4)
 
 
 def test_a_profile_times_each_kernel_and_changes_no_result(target, tmp_path):

@@ -2,13 +2,12 @@
 
 from singe._backends.cpu.backend import CpuBackend
 from singe._backends.cpu.compiler import find_compiler
+from singe._engine.threads import thread_count
 
 connect = CpuBackend
 
 
 def describe() -> list[str]:
-    from singe._backends.cpu.compiled import thread_count
-
     kernels = (
         f"compiled by {find_compiler()}"
         if find_compiler()

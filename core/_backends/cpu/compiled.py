@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import ctypes
-import functools
-import itertools
 import math
-import os
 import struct
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +20,7 @@ from singe._codegen.lowering import Nest, lower
 from singe._codegen.signature import FAULT, prelude
 from singe._codegen.twins import Twins
 from singe._engine.strides import extent
+from singe._engine.threads import in_parallel, shares, single_blas, workers
 from singe._engine.value import Number
 from singe._jit import debug, timing
 from singe._jit.arena import lifetimes, pack
@@ -36,19 +33,8 @@ from singe._primitives.indexed import out_of_range
 from singe._primitives.matmul import Matmul
 
 _TERMS_A_SPLIT = 512  # that each lane adds in turn: few enough for float32 to stay accurate
-_BYTES_A_THREAD = 1 << 19  # below this, waking another thread costs more than it saves
+_BYTES_A_THREAD = 1 << 20  # below this, waking another thread costs more than it saves
 _functions: dict[str, Callable[..., None]] = {}  # by source
-
-
-def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or cores or 1)
-
-
-@functools.cache
-def _workers(process: int) -> ThreadPoolExecutor:
-    """One pool for each process, since threads don't survive a fork."""
-    return ThreadPoolExecutor(thread_count(), "singe")
 
 
 def tiling(nest: Nest) -> Tiling:
@@ -103,6 +89,7 @@ class CompiledPlan(Plan):
         )
         self._offsets, self._scratch_bytes = pack(lifetimes(uses, outside))
 
+    @single_blas()
     def run(self, inputs: list[Any], numbers: Sequence[Number]) -> Sequence[Any]:
         schedule, scratch = self.schedule, self._scratch(self._scratch_bytes)
         arrays: dict[Buffer, Array] = {FAULT: np.zeros(3, np.int64)}
@@ -138,9 +125,7 @@ def _kernels(step: Step, schedule: Schedule, specialize: bool) -> list[Kernel]:
 def _compile(kernels: Iterable[Kernel]) -> None:
     new = list({k.source: k for k in kernels if k.source not in _functions}.values())
     batches = [new[start : start + 12] for start in range(0, len(new), 12)]
-    for batch, library in zip(
-        batches, _workers(os.getpid()).map(compiler.load, map(_module, batches))
-    ):
+    for batch, library in zip(batches, workers().map(compiler.load, map(_module, batches))):
         for number, kernel in enumerate(batch):
             _functions[kernel.source] = function = library[f"kernel{number}"]
             function.argtypes = [ctypes.c_char_p, ctypes.c_uint, ctypes.c_uint]
@@ -166,17 +151,8 @@ def _module(kernels: Sequence[Kernel]) -> str:
 def _launch(kernel: Kernel, addresses: dict[Buffer, int], nbytes: int) -> None:
     words = [addresses[each] if type(each) is Buffer else each for each in kernel.arguments]
     packed = struct.pack("".join("d" if type(word) is float else "q" for word in words), *words)
-    function, blocks = _functions[kernel.source], kernel.blocks
-    shares = min(blocks, nbytes // _BYTES_A_THREAD)
-    if shares < 2 or (shares := min(shares, thread_count())) < 2:
-        return function(packed, 0, blocks)
-    own, *others = itertools.pairwise(blocks * share // shares for share in range(shares + 1))
-    pending = [_workers(os.getpid()).submit(function, packed, *share) for share in others]
-    try:
-        function(packed, *own)
-    finally:
-        for future in pending:
-            future.result()
+    function, parts = _functions[kernel.source], shares(kernel.blocks, nbytes // _BYTES_A_THREAD)
+    list(in_parallel(lambda share: function(packed, share.start, share.stop), parts))
 
 
 def _array(place: Place, memory: Any, offset: int) -> Array:

@@ -66,7 +66,7 @@ def alternatives(nest: Nest, multiprocessors: int) -> list[Tiling]:
 
 
 def _lanes(nest: Nest) -> int:
-    """Enough for 16-byte accesses to most of the bytes, or fewer if that many would not be aligned."""
+    """Enough for 16-byte accesses to most of the bytes, or fewer if those aren't aligned."""
     inner = nest.inner
     if inner is None or math.prod(loop.size for loop in (*nest.kept, *nest.reduced)) < 16384:
         return 1

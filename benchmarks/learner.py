@@ -50,7 +50,10 @@ def mnist_epoch(source: str) -> float:
 
 
 def resnet_overhead() -> float:
-    """Both train on one batch that is already on the GPU. The Learner saves no checkpoint."""
+    """The bare step's batch is on the GPU; the Learner copies its 77 MB from the host each time.
+
+    It saves no checkpoint.
+    """
     workload = workloads.resnet50(singe, "cuda")
     bare = singe.jit(workloads.training_step(singe, workload, "cuda"))
     for steps in (3, RESNET_STEPS):
@@ -65,8 +68,8 @@ def resnet_overhead() -> float:
         return Output(F.cross_entropy(logits, batch[1]), logits, batch[1])
 
     batch = (
-        workloads.noise(singe, "cuda", 128, 3, 224, 224),
-        workloads.labels(singe, "cuda", 1000, 128),
+        workloads.noise(singe, "cpu", 128, 3, 224, 224),
+        workloads.labels(singe, "cpu", 1000, 128),
     )
     loader = [batch] * RESNET_STEPS
     return epoch_seconds(workload.model, step, loader, 3, precision="bf16") / seconds - 1

@@ -147,3 +147,14 @@ def test_debug_shows_steps_and_kernels(no_gpu, monkeypatch, capsys):
     shown = capsys.readouterr().err
     assert "row: max sub exp sum div mul -> float32[64, 300]" in shown
     assert "__global__" in shown
+
+
+@pytest.mark.skipif(not singe.cuda.is_available(), reason="it needs a real GPU")
+def test_batches_sent_while_the_gpu_is_busy_arrive_whole():
+    load = singe.rand(4096, 4096, device="cuda")
+    step = singe.jit(lambda x: (load @ load @ load).sum().isnan() + x.long().sum())
+    sizes = [300_000, 5_000_003, 300_000, 7, 1_200_000] * 6
+    batches = [singe.full((size,), count, dtype=singe.int32) for count, size in enumerate(sizes)]
+    for _ in range(2):
+        totals = [step(batch.cuda()) for batch in batches]
+        assert singe.stack(totals).tolist() == [count * size for count, size in enumerate(sizes)]

@@ -18,7 +18,7 @@ PUBLIC = [name for name in NAMES if "._" not in name and ".examples" not in name
 def members(module):
     """Those with public names, apart from its own submodules."""
     found = {name: getattr(module, name) for name in dir(module) if not name.startswith("_")}
-    return {name: each for name, each in found.items() if f"{module.__name__}.{name}" not in PUBLIC}
+    return {name: each for name, each in found.items() if f"{module.__name__}.{name}" not in NAMES}
 
 
 def is_ours(thing):

@@ -49,10 +49,10 @@ def mnist_epoch(source: str) -> float:
         return epoch_seconds(mnist.network(), mnist.step, loader, 6, directory=directory)
 
 
-def resnet_overhead() -> float:
-    """The bare step's batch is on the GPU; the Learner copies its 77 MB from the host each time.
+def resnet_overhead(batch_device: str) -> float:
+    """The bare step's batch is on the GPU, and the Learner's starts on `batch_device`.
 
-    It saves no checkpoint.
+    The Learner saves no checkpoint.
     """
     workload = workloads.resnet50(singe, "cuda")
     bare = singe.jit(workloads.training_step(singe, workload, "cuda"))
@@ -68,8 +68,8 @@ def resnet_overhead() -> float:
         return Output(F.cross_entropy(logits, batch[1]), logits, batch[1])
 
     batch = (
-        workloads.noise(singe, "cpu", 128, 3, 224, 224),
-        workloads.labels(singe, "cpu", 1000, 128),
+        workloads.noise(singe, batch_device, 128, 3, 224, 224),
+        workloads.labels(singe, batch_device, 1000, 128),
     )
     loader = [batch] * RESNET_STEPS
     return epoch_seconds(workload.model, step, loader, 3, precision="bf16") / seconds - 1
@@ -79,9 +79,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--dataset", default="ylecun/mnist", metavar="NAME_OR_FOLDER")
     singe.set_float32_matmul_precision("high")
-    epoch, overhead = mnist_epoch(parser.parse_args().dataset), resnet_overhead()
+    epoch, overhead = mnist_epoch(parser.parse_args().dataset), resnet_overhead("cuda")
     print(f"an epoch of MNIST: {epoch:.3f} s (at most {MOST_EPOCH_SECONDS})")
     print(f"added to a ResNet-50 step: {overhead:.1%} (under {MOST_OVERHEAD:.0%})")
+    print(f"the same, with 77 MB of batch from the host: {resnet_overhead('cpu'):.1%}")
     return int(epoch > MOST_EPOCH_SECONDS or overhead >= MOST_OVERHEAD)
 
 

@@ -14,7 +14,6 @@ import numpy as np
 from cupy.cuda import runtime
 
 from singe._backends.cuda.nvrtc import compile_cubin
-from singe._backends.cuda.uploads import Uploads, pinned
 from singe._engine.dtypes import Dtype
 from singe._engine.value import Shape
 from singe._primitives.base import Array
@@ -22,6 +21,7 @@ from singe._primitives.base import Array
 if TYPE_CHECKING:
     from singe._backends.cuda.libraries import Libraries
 
+_SEGMENTS, _SEGMENT_BYTES = 4, 4 << 20  # of the ring of pinned memory that uploads pass through
 _LAPS_AT_ONCE = 64
 
 
@@ -40,8 +40,10 @@ class Driver:
         with self.current():
             self._capturing = cupy.cuda.Stream(non_blocking=True)
             self._side = cupy.cuda.Stream(non_blocking=True, priority=-1)  # lower goes first
-            self._uploads = Uploads(self.stream, self.allocate)
-            self.fault = pinned(24).view(np.int64)  # kernels write it, and reading it is free
+            self._ring = _pinned(_SEGMENTS * _SEGMENT_BYTES)
+            self._ring_address, self._cursor = self._ring.ctypes.data, 0
+            self._drained = [cupy.cuda.Event(disable_timing=True) for _ in range(_SEGMENTS)]
+            self.fault = _pinned(24).view(np.int64)  # kernels write it, and reading it is free
             self.fault[:] = 0
 
     make_current = staticmethod(runtime.setDevice)
@@ -69,7 +71,6 @@ class Driver:
             return int(self._pool.total_bytes())
 
     def trim(self) -> None:
-        self._uploads.landings.clear()
         self._pool.free_all_blocks()
 
     def copy(self, target: int, source: int, nbytes: int, stream: Any = None) -> None:
@@ -78,8 +79,24 @@ class Driver:
         )
 
     def upload(self, target: int, data: Array) -> None:
-        """Copy bytes to the GPU, without waiting for it."""
-        self._uploads.send(target, data)
+        """Copy bytes to the GPU. It waits only if the GPU is a whole ring behind."""
+        for start in range(0, data.size, _SEGMENT_BYTES):
+            part = data[start : start + _SEGMENT_BYTES]
+            offset = self._reserve(part.size)
+            self._ring[offset : offset + part.size] = part
+            source = self._ring_address + offset
+            runtime.memcpyAsync(target + start, source, part.size, runtime.memcpyHostToDevice, 0)
+
+    def _reserve(self, nbytes: int) -> int:
+        segment = max(self._cursor - 1, 0) // _SEGMENT_BYTES
+        if self._cursor + nbytes > (segment + 1) * _SEGMENT_BYTES:
+            self._drained[segment].record(self.stream)
+            segment = (segment + 1) % _SEGMENTS
+            self._drained[segment].synchronize()
+            self._cursor = segment * _SEGMENT_BYTES
+        offset = self._cursor
+        self._cursor += -(-nbytes // 64) * 64
+        return offset
 
     def download(self, source: int, nbytes: int) -> Array:
         data = np.empty(nbytes, np.uint8)
@@ -153,3 +170,7 @@ class Driver:
         events[-1].synchronize()
         laps = map(cupy.cuda.get_elapsed_time, events, events[1:])
         return float(statistics.median(laps)) / repeats / 1e3
+
+
+def _pinned(nbytes: int) -> Array:
+    return np.frombuffer(cupy.cuda.alloc_pinned_memory(nbytes), np.uint8, nbytes)

@@ -43,20 +43,13 @@ def tiling(nest: Nest) -> Tiling:
     if inner is None:
         return Tiling()
     most = 32 if not nest.inner_is_kept else 128 if has_totals else 1024
-    lanes = (
-        most
-        if inner.size > most
-        else inner.size
-        if inner.size % 8 == 0
-        else _next_power(inner.size)
-    )
+    lanes = min(inner.size, most)
+    if lanes % 8:
+        lanes = 1 << (lanes - 1).bit_length()  # the next power of two
     terms = math.prod(loop.size for loop in nest.reduced) // (1 if nest.inner_is_kept else lanes)
-    may_split = has_totals and len(nest.phases) == 1
-    return Tiling(lanes, splits=min(-(-terms // _TERMS_A_SPLIT), 4096) or 1 if may_split else 1)
-
-
-def _next_power(size: int) -> int:
-    return 1 << (size - 1).bit_length()
+    if not has_totals or len(nest.phases) > 1:
+        return Tiling(lanes)
+    return Tiling(lanes, splits=min(-(-terms // _TERMS_A_SPLIT), 4096) or 1)
 
 
 class CompiledPlan(Plan):
@@ -82,7 +75,7 @@ class CompiledPlan(Plan):
         }
         uses = (
             [
-                *(p.buffer for p in (*step.reads, *step.writes)),
+                *(p.buffer for p in step.places),
                 *(b for k in kernels for b in k.buffers),
             ]
             for step, kernels in self._work

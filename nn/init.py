@@ -7,7 +7,7 @@ import numpy as np
 
 import singe
 from singe import Generator, Tensor, no_grad
-from singe.nn._functions.formula import check_choice, check_rank
+from singe.nn._functions.checks import check_choice, check_rank
 
 __all__ = [
     "calculate_gain", "constant_", "dirac_", "eye_", "kaiming_normal_", "kaiming_uniform_",

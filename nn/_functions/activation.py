@@ -12,7 +12,8 @@ from singe._engine.dtypes import Dtype, wide
 from singe._engine.errors import ShapeError
 from singe._ops.arguments import as_axis
 from singe._ops.reductions import positions
-from singe.nn._functions.formula import float32_in_autocast, fused, named
+from singe.nn._functions.families import named
+from singe.nn._functions.formula import float32_in_autocast, fused
 
 __all__ = [
     "celu", "celu_", "elu", "elu_", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid",

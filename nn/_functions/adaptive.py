@@ -10,10 +10,11 @@ import singe
 from singe import Tensor
 from singe._engine.composite import composite
 from singe._engine.dtypes import wide
-from singe._engine.errors import DtypeError, ShapeError
+from singe._engine.errors import ShapeError
 from singe._engine.value import Shape
 from singe._ops.arguments import per_axis
-from singe.nn._functions.formula import check_rank, pooling
+from singe.nn._functions.checks import check_floats, check_rank
+from singe.nn._functions.families import named_pooling
 from singe.nn._functions.resampling import Taps, resample
 
 __all__ = [
@@ -39,11 +40,10 @@ def _sizes(x: Tensor, output_size: Any, rank: int) -> Shape:
 def _average_pooling(rank: int) -> Callable[..., Tensor]:
     def pool(input: Tensor, output_size: OutputSizes) -> Tensor:
         """The means of nearly equal windows, `output_size` of them. None keeps an axis's size."""
-        if not input.is_floating_point():
-            raise DtypeError("it takes floats; cast with .float()").naming(pool.__name__, input)
+        check_floats(pool.__name__, input)
         return average_to(input, _sizes(input, output_size, rank))
 
-    return pooling("adaptive_avg_pool", rank, pool)
+    return named_pooling("adaptive_avg_pool", rank, pool)
 
 
 def _max_pooling(rank: int) -> Callable[..., Any]:
@@ -52,7 +52,7 @@ def _max_pooling(rank: int) -> Callable[..., Any]:
         results = _adaptive_max(input, sizes=_sizes(input, output_size, rank))
         return results if return_indices else results[0]
 
-    return pooling("adaptive_max_pool", rank, pool)
+    return named_pooling("adaptive_max_pool", rank, pool)
 
 
 adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(_average_pooling, (1, 2, 3))

@@ -8,10 +8,11 @@ import singe
 from singe import Tensor
 from singe._engine.composite import composite
 from singe._engine.dtypes import wide
-from singe._engine.errors import DtypeError
 from singe._ops.arguments import per_axis
-from singe.nn._functions.formula import named, pooling
-from singe.nn._functions.pooling import Pool, Sizes, max_pool1d, max_pool2d, max_pool3d, pool_for
+from singe.nn._functions.checks import check_floats
+from singe.nn._functions.families import Sizes, named, named_pooling
+from singe.nn._functions.pooling import max_pool1d, max_pool2d, max_pool3d
+from singe.nn._functions.windows import Pool, pool_for
 
 __all__ = ["avg_pool1d", "avg_pool2d", "avg_pool3d", "lp_pool1d", "lp_pool2d", "lp_pool3d"]
 
@@ -32,7 +33,7 @@ def _average_pooling(rank: int) -> Callable[..., Tensor]:
         pool = pool_for(input, rank, ceil_mode, kernel_size, stride, padding, 1)
         return _avg_pool(input, pool=pool, with_padding=count_include_pad, divisor=divisor_override)
 
-    return pooling("avg_pool", rank, avg_pool)
+    return named_pooling("avg_pool", rank, avg_pool)
 
 
 avg_pool1d, avg_pool2d, avg_pool3d = map(_average_pooling, (1, 2, 3))
@@ -55,8 +56,7 @@ def _counts(sums: Tensor, pool: Pool, with_padding: bool) -> Any:
 
 @composite
 def _avg_pool(x: Tensor, *, pool: Pool, with_padding: bool, divisor: int | None) -> Tensor:
-    if not x.is_floating_point():
-        raise DtypeError("it takes floats; cast with .float()").naming("avg_pool", x)
+    check_floats("avg_pool", x)
     sums = pool.cut(x.to(wide(x.dtype)), 0).sum(pool.tap_axes)
     return (sums / (divisor or _counts(sums, pool, with_padding))).to(x.dtype)
 

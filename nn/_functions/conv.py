@@ -1,6 +1,6 @@
 """Convolution and its transpose, once for 1, 2 and 3 dimensions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from singe import Tensor
 from singe._engine.composite import product
@@ -11,11 +11,9 @@ from singe._ops.arguments import per_axis
 from singe._primitives.assembly import Paste
 from singe._primitives.conv import Conv, ConvImage, Geometry
 from singe._primitives.views import Slice
-from singe.nn._functions.formula import named
+from singe.nn._functions.families import Sizes, named
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
-
-Sizes = int | Sequence[int]
 
 
 def _hashable(sizes: Sizes | str) -> Sizes | str:

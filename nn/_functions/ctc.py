@@ -9,8 +9,8 @@ import singe
 from singe import Tensor, where
 from singe._engine.composite import composite
 from singe._engine.dtypes import wide
-from singe._engine.errors import DtypeError
-from singe.nn._functions.formula import check_rank, float32_in_autocast
+from singe.nn._functions.checks import check_floats, check_rank
+from singe.nn._functions.formula import float32_in_autocast
 from singe.nn._functions.padding import pad
 from singe.nn._functions.reduction import reduced
 from singe.nn._functions.sequences import steps_of
@@ -37,8 +37,7 @@ def ctc_loss(
     an infinite loss, or with `zero_infinity` none.
     """
     check_rank("ctc_loss", log_probs, 2, 3)
-    if not log_probs.is_floating_point():
-        raise DtypeError("it takes floats; cast with .float()").naming("ctc_loss", log_probs)
+    check_floats("ctc_loss", log_probs)
     x = (log_probs if log_probs.ndim == 3 else log_probs.unsqueeze(1)).to(wide(log_probs.dtype))
     times, batch, classes = x.shape
     if not 0 <= blank < classes:

@@ -5,7 +5,8 @@ import numpy as np
 import singe
 from singe import Tensor
 from singe._ops.arguments import Dims
-from singe.nn._functions.formula import check_rank, float32_in_autocast, fused
+from singe.nn._functions.checks import check_rank
+from singe.nn._functions.formula import float32_in_autocast, fused
 
 __all__ = ["cosine_similarity", "normalize", "pairwise_distance", "pdist"]
 

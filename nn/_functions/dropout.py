@@ -5,7 +5,7 @@ from singe._engine.composite import composite
 from singe._engine.value import Shape
 from singe._ops.random import next_draw, uniform
 from singe.nn._functions.activation import SELU_ALPHA, SELU_SCALE
-from singe.nn._functions.formula import check_rank
+from singe.nn._functions.checks import check_rank
 
 __all__ = [
     "alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout",

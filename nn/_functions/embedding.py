@@ -14,8 +14,7 @@ from singe._engine.errors import ShapeError
 from singe._ops.reductions import positions
 from singe._primitives.indexed import Gather, scatter
 from singe._primitives.reduce import MAX, MIN, SUM, Combiner
-from singe.nn._functions.formula import check_choice
-from singe.nn._functions.reduction import check_same_shape
+from singe.nn._functions.checks import check_choice, check_same_shape
 from singe.quantization import _weights
 
 __all__ = ["embedding", "embedding_bag"]

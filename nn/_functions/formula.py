@@ -1,4 +1,4 @@
-"""Turns a plain formula of tensors into a function that runs as one fused op."""
+"""Decorators that make a plain formula of tensors one fused op, and set its precision."""
 
 import functools
 import inspect
@@ -11,7 +11,7 @@ from singe import Tensor
 from singe._engine import dtypes
 from singe._engine.autocast import widened
 from singe._engine.composite import composite
-from singe._engine.errors import DtypeError, ShapeError
+from singe._engine.errors import DtypeError
 
 Formula = TypeVar("Formula", bound=Callable[..., Tensor])
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -73,27 +73,3 @@ def float32_in_autocast(*device_types: str) -> Callable[[Function], Function]:
         return cast(Function, function)
 
     return decorate
-
-
-def named(name: str, function: Function) -> Function:
-    """One of a family of functions, such as the 2-d one, under its public name."""
-    function.__name__ = function.__qualname__ = name
-    return function
-
-
-def pooling(name: str, rank: int, function: Function) -> Function:
-    """The pooling function of one rank. As in PyTorch, the CPU's autocast widens volumes."""
-    function = named(f"{name}{rank}d", function)
-    return float32_in_autocast("cpu")(function) if rank == 3 else function
-
-
-def check_rank(name: str, x: Tensor, *ranks: int) -> None:
-    """Refuse a tensor whose number of axes is none of `ranks`."""
-    if x.ndim not in ranks:
-        raise ShapeError(f"it takes {' or '.join(map(str, ranks))} axes").naming(name, x)
-
-
-def check_choice(name: str, value: Any, *choices: Any) -> None:
-    """Refuse an option that is none of `choices`."""
-    if value not in choices:
-        raise ValueError(f"{name} is one of {', '.join(map(repr, choices))}; not {value!r}")

@@ -9,7 +9,8 @@ from singe._engine.dispatch import apply
 from singe._engine.errors import ShapeError
 from singe._primitives.base import replaced
 from singe._primitives.indexed import Gather
-from singe.nn._functions.formula import check_choice, float32_in_autocast, fused
+from singe.nn._functions.checks import check_choice
+from singe.nn._functions.formula import float32_in_autocast, fused
 from singe.nn._functions.interpolation import cubic_pieces
 
 __all__ = ["affine_grid", "grid_sample"]

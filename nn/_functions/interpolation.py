@@ -11,12 +11,13 @@ import singe
 from singe import Tensor
 from singe._engine.composite import composite
 from singe._engine.dtypes import Dtype, wide
-from singe._engine.errors import DtypeError, ShapeError
+from singe._engine.errors import ShapeError
 from singe._engine.value import Shape
 from singe._ops.arguments import per_axis
 from singe.nn._functions.adaptive import average_to
-from singe.nn._functions.formula import check_choice, check_rank, float32_in_autocast
-from singe.nn._functions.pooling import Sizes
+from singe.nn._functions.checks import check_choice, check_floats, check_rank
+from singe.nn._functions.families import Sizes
+from singe.nn._functions.formula import float32_in_autocast
 from singe.nn._functions.resampling import Taps, resample
 
 __all__ = ["interpolate", "upsample"]
@@ -80,8 +81,8 @@ def _check(x: Tensor, mode: str, align_corners: bool | None, antialias: bool) ->
         check_choice("with antialias, the mode", mode, *_FILTERS)
     if mode == "lanczos" and (align_corners or not antialias):
         raise ValueError("the mode 'lanczos' needs antialias=True, and no align_corners")
-    if mode not in _NEAREST and not x.is_floating_point():
-        raise DtypeError("it takes floats; cast with .float()").naming(f"{mode} interpolation", x)
+    if mode not in _NEAREST:
+        check_floats(f"{mode} interpolation", x)
 
 
 @float32_in_autocast("cuda")

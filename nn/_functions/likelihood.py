@@ -8,7 +8,8 @@ from singe._engine.composite import composite
 from singe._engine.errors import ShapeError
 from singe._engine.modes import modes
 from singe.nn._functions.activation import logsigmoid
-from singe.nn._functions.reduction import Legacy, check_same_shape, chosen, loss, reduced
+from singe.nn._functions.checks import check_same_shape
+from singe.nn._functions.reduction import Legacy, chosen, loss, reduced
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "gaussian_nll_loss", "kl_div",

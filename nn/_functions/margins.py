@@ -7,10 +7,10 @@ import singe
 from singe import Tensor, where
 from singe._engine.errors import ShapeError
 from singe.nn._functions.activation import logsigmoid
+from singe.nn._functions.checks import check_choice, check_rank, check_same_shape
 from singe.nn._functions.distance import pairwise_distance
-from singe.nn._functions.formula import check_choice, check_rank
 from singe.nn._functions.likelihood import binary_cross_entropy_with_logits
-from singe.nn._functions.reduction import Legacy, check_same_shape, chosen, loss, reduced
+from singe.nn._functions.reduction import Legacy, chosen, loss, reduced
 
 __all__ = [
     "cosine_embedding_loss", "hinge_embedding_loss", "margin_ranking_loss", "multi_margin_loss",

@@ -9,9 +9,10 @@ from singe._engine.aliasing import overwrite
 from singe._engine.autocast import widened
 from singe._engine.composite import composite
 from singe._engine.dtypes import wide
-from singe._engine.errors import DtypeError, ShapeError
+from singe._engine.errors import ShapeError
 from singe._engine.value import Shape
 from singe._ops.arguments import as_shape
+from singe.nn._functions.checks import check_floats
 
 __all__ = ["batch_norm", "layer_norm"]
 
@@ -20,8 +21,7 @@ Axes = tuple[int, ...]
 
 def check_statistics(name: str, x: Tensor, shape: Shape, *tensors: Tensor | None) -> None:
     """Refuse an input of integers, and weights or statistics that don't have `shape`."""
-    if not x.is_floating_point():
-        raise DtypeError("it takes floats; cast with .float()").naming(name, x)
+    check_floats(name, x)
     for tensor in tensors:
         if tensor is not None and tensor.shape != shape:
             raise ShapeError(f"the second needs the shape {shape}").naming(name, x, tensor)

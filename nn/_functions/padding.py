@@ -12,7 +12,7 @@ from singe._ops.arguments import as_shape
 from singe._primitives.assembly import Paste
 from singe._primitives.base import replaced
 from singe._primitives.views import Slice
-from singe.nn._functions.formula import check_choice
+from singe.nn._functions.checks import check_choice
 
 __all__ = ["pad"]
 

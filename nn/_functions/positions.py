@@ -4,7 +4,8 @@ import singe
 from singe import Tensor
 from singe._engine.composite import composite
 from singe._engine.dtypes import wide
-from singe._engine.errors import DtypeError, ShapeError
+from singe._engine.errors import ShapeError
+from singe.nn._functions.checks import check_floats
 
 __all__ = ["positional_encoding", "rotary_encoding"]
 
@@ -36,8 +37,7 @@ def rotary_encoding(
 def _check(name: str, x: Tensor) -> None:
     if x.ndim < 2 or x.shape[-1] % 2:
         raise ShapeError("it takes (..., length, width) with an even width").naming(name, x)
-    if not x.is_floating_point():
-        raise DtypeError("it takes floats; cast with .float()").naming(name, x)
+    check_floats(name, x)
 
 
 def _angles(x: Tensor, start: int | Tensor, base: float) -> Tensor:

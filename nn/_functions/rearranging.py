@@ -1,6 +1,5 @@
 """Functions that move pixels between channels, patches and images."""
 
-import functools
 import math
 
 from singe import Tensor
@@ -8,9 +7,9 @@ from singe._engine.composite import composite
 from singe._engine.errors import ShapeError
 from singe._engine.value import Shape
 from singe._ops.arguments import per_axis
-from singe._primitives.views import Slice, Windows
-from singe.nn._functions.formula import check_rank
-from singe.nn._functions.pooling import Pool, Sizes
+from singe.nn._functions.checks import check_rank
+from singe.nn._functions.families import Sizes
+from singe.nn._functions.windows import Pool, patches_for
 
 __all__ = ["channel_shuffle", "fold", "pixel_shuffle", "pixel_unshuffle", "unfold"]
 
@@ -50,44 +49,18 @@ def channel_shuffle(input: Tensor, groups: int) -> Tensor:
     return grouped.transpose(1, 2).clone().flatten(1, 2)
 
 
-def _patches(shape: Shape, *sizes: Sizes) -> tuple[Pool, Shape]:
-    """The windows over images of `shape`, and how many lie along each axis."""
-    names = ("kernel_size", "dilation", "padding", "stride")
-    return _laid_out(shape, *(per_axis(each, 2, name) for each, name in zip(sizes, names)))
-
-
-@functools.lru_cache(maxsize=1024)  # a plan knows its pool by identity
-def _laid_out(
-    shape: Shape, kernel: Shape, dilation: Shape, padding: Shape, stride: Shape
-) -> tuple[Pool, Shape]:
-    first, pads = len(shape) - 2, (0,) * (len(shape) - 2) + padding
-    windows = [
-        Windows(axis, *each) for axis, each in enumerate(zip(kernel, stride, dilation), first)
-    ]
-    padded = tuple(size + 2 * pad for size, pad in zip(shape, pads))
-    if min(*kernel, *dilation, *stride) < 1 or min(padding) < 0 or any(
-        each.span > padded[each.axis] for each in windows
-    ):  # fmt: skip
-        raise ShapeError(
-            f"a kernel of {kernel} with dilation {dilation}, padding {padding} and stride {stride} "
-            f"doesn't fit {shape[first:]}"
-        )
-    interior = Slice(tuple(range(pad, pad + size) for size, pad in zip(shape, pads)))
-    counts = tuple((padded[each.axis] - each.span) // each.step + 1 for each in windows)
-    return Pool(tuple(windows), padded, interior), counts
-
-
 def unfold(
     input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
 ) -> Tensor:
     """The patches of (N, C, H, W) as the columns of (N, C * taps, patches)."""
     check_rank("unfold", input, 3, 4)
-    return _unfold(input, pool=_patches(input.shape, kernel_size, dilation, padding, stride)[0])
+    return _unfold(input, pool=patches_for(input.shape, kernel_size, dilation, padding, stride)[0])
 
 
 @composite
 def _unfold(x: Tensor, *, pool: Pool) -> Tensor:
-    return pool.cut(x, 0).flatten(-2).flatten(-3, -2).mT.flatten(-3, -2).clone()
+    patches = pool.cut(x, 0).flatten(-2).flatten(-3, -2)  # (..., C, patches, taps)
+    return patches.mT.flatten(-3, -2).clone()
 
 
 def fold(
@@ -103,7 +76,7 @@ def fold(
     sizes = per_axis(output_size, 2, "output_size")
     taps = max(math.prod(per_axis(kernel_size, 2, "kernel_size")), 1)
     shape = (*input.shape[:-2], input.shape[-2] // taps, *sizes)
-    pool, counts = _patches(shape, kernel_size, dilation, padding, stride)
+    pool, counts = patches_for(shape, kernel_size, dilation, padding, stride)
     if input.shape[-2] % taps or input.shape[-1] != math.prod(counts):
         reason = f"images of {sizes} need a multiple of {taps} rows and {math.prod(counts)} columns"
         raise ShapeError(reason).naming("fold", input)

@@ -1,7 +1,6 @@
 """What all losses share: their `reduction`, and their precision under autocast."""
 
 from singe import Tensor
-from singe._engine.errors import ShapeError
 from singe.nn._functions.formula import Formula, float32_in_autocast, fused
 
 Legacy = bool | None  # `size_average` and `reduce`, which PyTorch had before `reduction`
@@ -30,8 +29,3 @@ def reduced(losses: Tensor, reduction: str, total_weight: Tensor | None = None) 
     if reduction not in ("sum", "none"):
         raise ValueError(f"reduction is 'mean', 'sum' or 'none', not {reduction!r}")
     return losses.sum() if reduction == "sum" else losses
-
-
-def check_same_shape(name: str, first: Tensor, second: Tensor) -> None:
-    if first.shape != second.shape:
-        raise ShapeError("they must have one shape").naming(name, first, second)

@@ -3,7 +3,8 @@
 import warnings
 
 from singe import Tensor, where
-from singe.nn._functions.reduction import Legacy, check_same_shape, chosen, loss, reduced
+from singe.nn._functions.checks import check_same_shape
+from singe.nn._functions.reduction import Legacy, chosen, loss, reduced
 
 __all__ = ["huber_loss", "l1_loss", "mse_loss", "smooth_l1_loss"]
 

@@ -7,9 +7,8 @@ from singe import Tensor
 from singe._engine.errors import ShapeError
 from singe._ops.arguments import per_axis
 from singe._primitives.indexed import scatter
-from singe.nn._functions.formula import check_rank, named
-from singe.nn._functions.pooling import Sizes
-from singe.nn._functions.reduction import check_same_shape
+from singe.nn._functions.checks import check_rank, check_same_shape
+from singe.nn._functions.families import Sizes, named
 
 __all__ = ["max_unpool1d", "max_unpool2d", "max_unpool3d"]
 

@@ -4,7 +4,7 @@ import singe
 from singe import Tensor
 from singe._engine.dtypes import Dtype
 from singe.nn import functional as F
-from singe.nn._functions.formula import check_rank
+from singe.nn._functions.checks import check_rank
 from singe.nn._layers.stateless import Stateless
 from singe.nn._module import Module
 from singe.nn._parameter import Parameter

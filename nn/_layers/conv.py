@@ -10,8 +10,9 @@ from singe._engine.errors import ShapeError
 from singe._engine.value import Shape
 from singe._ops.arguments import per_axis
 from singe.nn import functional as F
-from singe.nn._functions.conv import Sizes, same_padding
-from singe.nn._functions.formula import check_choice
+from singe.nn._functions.checks import check_choice
+from singe.nn._functions.conv import same_padding
+from singe.nn._functions.families import Sizes
 from singe.nn._layers.linear import reset_affine
 from singe.nn._module import Module
 from singe.nn._parameter import Parameter

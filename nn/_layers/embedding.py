@@ -7,8 +7,8 @@ from singe import Tensor
 from singe._engine.dtypes import Dtype
 from singe.nn import functional as F
 from singe.nn import init
+from singe.nn._functions.checks import check_rank
 from singe.nn._functions.embedding import refuse_sparse, row_of
-from singe.nn._functions.formula import check_rank
 from singe.nn._module import Module
 from singe.nn._parameter import Parameter
 

@@ -8,7 +8,7 @@ from singe._engine.dtypes import Dtype
 from singe._ops.arguments import as_shape
 from singe.nn import functional as F
 from singe.nn import init
-from singe.nn._functions.formula import check_rank
+from singe.nn._functions.checks import check_rank
 from singe.nn._layers.stateless import Stateless
 from singe.nn._module import Module
 from singe.nn._parameter import Parameter

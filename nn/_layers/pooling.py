@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from singe import Tensor
 from singe.nn import functional as F
 from singe.nn._functions.adaptive import OutputSizes
-from singe.nn._functions.pooling import Sizes
+from singe.nn._functions.families import Sizes
 from singe.nn._layers.stateless import Stateless
 
 __all__ = [
@@ -21,7 +21,8 @@ class _Pool(Stateless):
     stride: Sizes | None = None
 
     def _finish(self) -> None:
-        self.stride = self.stride or self.kernel_size
+        if self.stride is None:
+            self.stride = self.kernel_size
 
 
 class _MaxPool(_Pool):

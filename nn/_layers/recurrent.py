@@ -9,8 +9,8 @@ from singe._engine.errors import ShapeError
 from singe._engine.value import Shape
 from singe.nn import functional as F
 from singe.nn import init
+from singe.nn._functions.checks import check_choice, check_rank
 from singe.nn._functions.dropout import check_probability
-from singe.nn._functions.formula import check_choice, check_rank
 from singe.nn._functions.recurrent import GATES, Weights, scan
 from singe.nn._module import Module
 from singe.nn._parameter import Parameter

@@ -1,8 +1,8 @@
 """Layers that resize or rearrange images."""
 
 from singe.nn import functional as F
+from singe.nn._functions.families import Sizes
 from singe.nn._functions.interpolation import Factors
-from singe.nn._functions.pooling import Sizes
 from singe.nn._layers.stateless import Stateless
 
 __all__ = [

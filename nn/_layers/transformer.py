@@ -10,7 +10,7 @@ from singe import Tensor
 from singe._engine.dtypes import Dtype
 from singe.nn import functional as F
 from singe.nn import init
-from singe.nn._functions.formula import check_choice
+from singe.nn._functions.checks import check_choice
 from singe.nn._functions.multihead import causal_mask
 from singe.nn._layers.attention import MultiheadAttention
 from singe.nn._layers.containers import ModuleList

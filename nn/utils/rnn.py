@@ -7,7 +7,7 @@ import numpy as np
 
 import singe
 from singe import Tensor
-from singe.nn._functions.formula import check_choice
+from singe.nn._functions.checks import check_choice
 from singe.nn._functions.padding import pad
 
 __all__ = [

@@ -90,11 +90,6 @@ def per_group(name: str, value: Any, optimizer: Optimizer) -> list[Any]:
     return list(value)
 
 
-def check_choice(name: str, value: str, *choices: str) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} is one of {', '.join(map(repr, choices))}, not {value!r}")
-
-
 def state_of(function: Callable[..., float] | None) -> dict[str, Any] | None:
     """The attributes of a callable object. A plain function has none to save."""
     if function is None or inspect.isroutine(function):

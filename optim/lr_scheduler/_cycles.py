@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from singe.nn._functions.checks import check_choice
 from singe.optim._optimizer import Group, Optimizer, check_range
-from singe.optim.lr_scheduler._base import LRScheduler, check_choice, per_group, restore, state_of
+from singe.optim.lr_scheduler._base import LRScheduler, per_group, restore, state_of
 
 PerGroup = float | Sequence[float]
 

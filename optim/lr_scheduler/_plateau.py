@@ -6,8 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, SupportsFloat
 
+from singe.nn._functions.checks import check_choice
 from singe.optim._optimizer import Optimizer, check_range
-from singe.optim.lr_scheduler._base import LRScheduler, check_choice, per_group
+from singe.optim.lr_scheduler._base import LRScheduler, per_group
 
 
 class ReduceLROnPlateau(LRScheduler):

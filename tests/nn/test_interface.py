@@ -64,6 +64,7 @@ IDS = singe.tensor([0, 1, 1])
         (lambda: nn.ConvTranspose2d(2, 2, 2, 2)(IMAGE, (10, 8)), r"from \(8, 8\) to \(9, 9\)"),
         (lambda: F.avg_pool2d(IMAGE, 5), r"kernel of \(5, 5\).*doesn't fit \(4, 4\)"),
         (lambda: F.max_pool2d(IMAGE, 2, padding=2), r"\(2, 2\) at most half"),
+        (lambda: nn.MaxPool2d(2, stride=0)(IMAGE), "must be positive"),
         (lambda: F.adaptive_avg_pool2d(IMAGE, 0), r"can't pool \(4, 4\) to \(0, 0\)"),
         (lambda: F.unfold(IMAGE, 3, dilation=2), r"doesn't fit \(4, 4\)"),
         (lambda: F.fold(zeros(1, 4, 5), 4, 2), "multiple of 4 rows and 9 columns"),

@@ -51,10 +51,10 @@ def _detect(source: Source) -> str:
     text = head.removeprefix(codecs.BOM_UTF8).lstrip()
     if not head:
         raise RecordError("the file is empty")
+    if head[7:9] == b"\0{":  # First, since the header's length or text may spell another's magic.
+        return SAFETENSORS
     if containers.is_checkpoint(head):
         return PYTORCH
-    if head[7:9] == b"\0{":
-        return SAFETENSORS
     if text.startswith(b"{"):
         return _INDEX
     for start, impostor in _IMPOSTORS.items():

@@ -41,6 +41,17 @@ def test_safetensors_agrees_with_its_library_both_ways(path):
     assert set(record) == set(singe.load(path)) == set(state)
 
 
+@pytest.mark.parametrize(
+    ("note", "offset", "magic"),
+    [("x" * 19_192, 0, b"PK"), ("x" * 223 + "mustard", 257, b"ustar")],
+    ids=["zip", "tar"],
+)
+def test_safetensors_that_look_like_another_format_open(path, note, offset, magic):
+    SafetensorsRecorder().save({"w": np.ones(1)}, path, {"note": note})
+    assert path.read_bytes().startswith(magic, offset)
+    assert SafetensorsRecorder().load(path).numpy("w").tolist() == [1]
+
+
 def test_safetensors_flattens_and_refuses_what_it_would_lose(path):
     SafetensorsRecorder().save({"a": [singe.ones(1), {"b": singe.ones(1)}]}, path)
     assert list(SafetensorsRecorder().load(path)) == ["a.0", "a.1.b"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from singe._ops import arrangement, indexing, parts, sampling, subscript, writes
+from singe._ops import arrangement, indexing, memory, parts, sampling, subscript, writes
 from singe._ops import shape as shapes
 from singe._ops.arguments import numpy_keywords
 from singe._ops.writes import in_place, reshaping
@@ -32,12 +32,10 @@ class StructuralMethods:
         """Parts of one size, of which the last may be short, or of the listed sizes."""
         return parts.split(self, split_size, dim)
 
-    contiguous = shapes.contiguous
     diagonal = shapes.diagonal
     expand = broadcast_to = shapes.expand
     expand_as = shapes.expand_as
     flatten = shapes.flatten
-    is_contiguous = shapes.is_contiguous
     movedim = moveaxis = shapes.movedim
     narrow = shapes.narrow
     permute = shapes.permute
@@ -45,7 +43,6 @@ class StructuralMethods:
     reshape = shapes.reshape
     reshape_as = shapes.reshape_as
     select = shapes.select
-    stride = shapes.stride
     sum_to_size = shapes.sum_to_size
     unflatten = shapes.unflatten
     unfold = shapes.unfold
@@ -64,6 +61,15 @@ class StructuralMethods:
     vsplit = parts.vsplit
     tensor_split = parts.tensor_split
     unbind = parts.unbind
+
+    # Memory, as PyTorch would have it
+
+    contiguous = memory.contiguous
+    data_ptr = memory.data_ptr
+    is_contiguous = memory.is_contiguous
+    storage_offset = memory.storage_offset
+    stride = memory.stride
+    untyped_storage = memory.untyped_storage
 
     # Rearranged copies
 

@@ -15,15 +15,15 @@ if TYPE_CHECKING:
     from singe import Tensor
 
 
-class _Reinterpreted(Storage):
+class Reinterpreted(Storage):
     """A storage that follows writes to its source, and refuses any of its own."""
 
     def __init__(self, source: Tensor, dtype: Dtype) -> None:
-        self._source, self._dtype, self._version = source, dtype, 0
+        self.source, self._dtype, self._version = source, dtype, 0
         self._seen: Value | None = None
 
     def _follow(self) -> None:
-        source = self._source
+        source = self.source
         if source._current() is not self._seen:
             self._bytes = adopt(source.numpy().copy("C").view(self._dtype), source.device)._value
             self._seen, self._version = source._current(), self._version + 1
@@ -49,7 +49,7 @@ def reinterpret(input: Tensor, dtype: Dtype) -> Tensor:
     if dtype.itemsize != input.itemsize and (width is None or width % dtype.itemsize):
         reason = f"the last axis must hold a whole number of {dtype} elements"
         raise ShapeError(reason).naming("view", input)
-    storage = _Reinterpreted(input.detach(), dtype)
+    storage = Reinterpreted(input.detach(), dtype)
     result = wrap(storage.value)
     result._alias = Alias(storage, Root(None, 0), ())
     return result

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -13,15 +12,15 @@ import numpy as np
 from singe._engine import aliasing
 from singe._engine.dispatch import apply
 from singe._engine.errors import ShapeError
-from singe._engine.op import Call, checked
-from singe._engine.strides import Layout, row_major
+from singe._engine.op import checked
 from singe._engine.value import Shape, Size
 from singe._ops.arguments import Dims, as_axes, as_axis, as_shape, existing_axis, numpy_keywords
+from singe._ops.memory import contiguous, cuts_of, pytorch_layout
 from singe._ops.reinterpret import reinterpret
 from singe._primitives import base
 from singe._primitives.base import replaced
 from singe._primitives.reduce import SUM, Reduce
-from singe._primitives.views import Expand, Permute, Reshape, Slice, Windows, restrided
+from singe._primitives.views import Expand, Permute, Reshape, Slice, Windows
 
 if TYPE_CHECKING:
     from singe import Tensor
@@ -32,41 +31,6 @@ __all__ = [
     "reshape", "select", "squeeze", "swapaxes", "swapdims", "t", "transpose", "unflatten",
     "unsqueeze",
 ]  # fmt: skip
-
-
-@functools.lru_cache(maxsize=4096)
-def _pytorch_layout(cuts: tuple[Call, ...]) -> Layout | None:
-    """The strides that PyTorch would give a view, which decide where it copies instead."""
-    layout: Layout | None = row_major(cuts[0].inputs[0].shape)
-    for cut in cuts:
-        layout = (
-            layout and restrided(cut, layout) if cut.op.is_view else row_major(cut.output.shape)
-        )
-    return layout
-
-
-def is_contiguous(input: Tensor, memory_format: Any = None) -> bool:
-    """Whether this is no view, or one whose elements follow each other in row-major order."""
-    if input._alias is None or not input._alias.cuts:
-        return True
-    layout = _pytorch_layout(input._alias.cuts)
-    return layout is not None and layout.strides == row_major(input.shape).strides
-
-
-def stride(input: Tensor, dim: int | None = None) -> Any:
-    """The steps between elements that PyTorch would have. singe's own memory may differ."""
-    cuts = input._alias.cuts if input._alias else ()
-    layout = (cuts and _pytorch_layout(cuts)) or row_major(input.shape)
-    steps, following = list(layout.strides), 1
-    for axis, size in reversed(list(enumerate(input.shape))):
-        steps[axis] = following if size == 1 else steps[axis]
-        following = steps[axis] * max(size, 1)
-    return tuple(steps) if dim is None else steps[existing_axis("stride", input, dim)]
-
-
-def contiguous(input: Tensor, memory_format: Any = None) -> Tensor:
-    """`self` if it is contiguous, and otherwise a copy. It is never needed for speed."""
-    return input if is_contiguous(input) else input.clone()
 
 
 def _completed(input: Tensor, shape: Shape, numel: int) -> Shape:
@@ -92,8 +56,8 @@ def view(input: Tensor, *shape: Any) -> Tensor:
 def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
     """Like `view`, but a copy where PyTorch would make one, as after a transpose."""
     op = Reshape(_completed(input, as_shape(sizes if shape is None else shape), input.numel()))
-    cuts = input._alias.cuts if input._alias else ()
-    if cuts and _pytorch_layout((*cuts, checked(op, input._spec))) is None:
+    cuts = cuts_of(input)
+    if cuts and pytorch_layout((*cuts, checked(op, input._spec))) is None:
         return apply(op, input)
     return aliasing.view(op, input)
 

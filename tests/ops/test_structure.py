@@ -86,20 +86,6 @@ def test_a_write_to_a_result_reaches_the_input_as_in_pytorch(function):
         assert_close(written(singe, position), written(torch, position), what=str(position))
 
 
-@each(
-    lambda x: x,
-    lambda x: x.mT,
-    lambda x: x[:, 1:],
-    lambda x: x[1:],
-    lambda x: x.unsqueeze(1),
-    lambda x: x[:, :1].expand(2, 5, 4),
-    lambda x: x.permute(2, 0, 1).contiguous(),
-)
-def test_strides_and_contiguity(function):
-    ours, theirs = function(singe.zeros(2, 3, 4)), function(torch.zeros(2, 3, 4))
-    assert (ours.stride(), ours.is_contiguous()) == (theirs.stride(), theirs.is_contiguous())
-
-
 def test_joining_promotes():
     check(lambda t, a, b: (t.cat([a, b]), t.stack([b, a > 0])), normal(3), np.int8([1, 2, 3]))
 

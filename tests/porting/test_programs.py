@@ -21,11 +21,8 @@ IMPORTS = {
     r"^(from|import) (torch\.utils\.data|torchvision)\b": r"\1 singe.data",
     r"^(from|import) torch\b": r"\1 singe",
 }
-# The two things in these programs that singe lacks, as docs/porting.md says.
-OTHER_EDITS = {
-    r"\.dtype\.is_floating_point": ".is_floating_point()",
-    r"\.data_ptr\(\) == (\S+)\.data_ptr\(\)": r" is \1",
-}
+# The one exception, as docs/porting.md says: singe's dtypes are NumPy's.
+OTHER_EDITS = {r"\.dtype\.is_floating_point": ".is_floating_point()"}
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """singe stores uint16, uint32 and uint64 but can't compute in them, so operators get int64."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,13 @@ _SIGN_BLIND = {
 
 def is_unsigned(value: Any) -> bool:
     return isinstance(value, Tensor) and value.dtype in _UNSIGNED
+
+
+def joined(join: Callable[..., Tensor], tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
+    """`singe.stack` or `singe.cat`, for tensors that may be unsigned."""
+    if not any(map(is_unsigned, tensors)):
+        return join(tensors, axis)
+    return join([each.to(singe.int64) for each in tensors], axis).to(tensors[0].dtype)
 
 
 def widened(node: Node, arguments: Sequence[Any]) -> list[Any]:

@@ -165,6 +165,30 @@ def test_control_flow_follows_the_data(jit, device):
     assert module.rate.grad.item() == 3 * 3**2
 
 
+UNSIGNED = {
+    "loop": """g (uint32[2] n, float x) => (uint32[2] m, float y, uint32[?, 2] seen) {
+        m, y, seen = Loop(two, , n, x) <body = step (int64 i, bool on, uint32[2] a, float f)
+            => (bool go, uint32[2] doubled, float squared, uint32[2] row) {
+            go = Identity(on)  doubled = Add(a, a)  squared = Mul(f, f)  row = Div(doubled, a)
+        }>
+    }""",
+    "scan": """g (uint32[2] n, float x) => (float y, uint32[2] seen) {
+        y, seen = Scan(x, n) <num_scan_inputs = 1, body = step (float f, uint32 a)
+            => (float squared, uint32 doubled) { squared = Mul(f, f)  doubled = Add(a, a) }>
+    }""",
+    "others": """g (uint32[2] n, float x) => (uint32[2] same, uint32[1, 2] row) {
+        boxed = Optional(n)  same = OptionalGetElement(boxed)
+        list = SequenceConstruct(n)  row = ConcatFromSequence <axis = 0, new_axis = 1> (list)
+    }""",
+}
+
+
+@pytest.mark.parametrize("name", UNSIGNED)
+def test_an_unsigned_value_keeps_its_dtype_and_leaves_the_others_theirs(name):
+    inputs = {"n": np.uint32([2**31 + 1, 3]), "x": np.array(1.5, "f")}
+    assert_matches_onnxruntime(parsed(UNSIGNED[name], two=2), inputs)
+
+
 def test_weights_inside_a_branch_are_parameters():
     text = """g (bool c) => (float[1] y) { y = If(c) <
         then_branch = a () => (float[1] r) <float[1] w = {2}> { r = Neg(w) },

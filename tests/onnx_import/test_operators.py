@@ -73,6 +73,7 @@ CASES = [
     case("Mul", 14, np.uint64([2**63 + 5]), np.uint64([3])),
     case("ConstantOfShape", 9, [2, 1], value=onnx.numpy_helper.from_array(np.array([2**62 + 1]))),
     case("ConstantOfShape", 9, [3], value=onnx.numpy_helper.from_array(np.array([True]))),
+    case("EyeLike", 22, np.zeros((2, 3), np.uint64), k=1),
     case("Gather", 13, LINE, np.int32(-2), axis=1),
     case("GatherND", 13, LINE, [1, -1]),
     case("BatchNormalization", 7, LINE, *[abs(normal(4, 7))] * 4, spatial=0),

@@ -9,6 +9,7 @@ from singe import Tensor
 from singe.record.onnx._graph import Declared
 from singe.record.onnx._registry import Ints, operator
 from singe.record.onnx._run import Subgraph
+from singe.record.onnx._unsigned import joined
 from singe.record.onnx._values import Value, on_host, placed, read_number
 
 
@@ -21,17 +22,17 @@ def _stacked(body: Subgraph, rows: Sequence[Sequence[Value]], skipped: int) -> l
     """The outputs of the body's iterations, other than the first `skipped`, along a new axis."""
     if not rows:
         return [_empty(each, body.device) for each in body.graph.output_types[skipped:]]
-    return [singe.stack([placed(x, body.device) for x in column]) for column in zip(*rows)]
+    return [joined(singe.stack, [placed(x, body.device) for x in column]) for column in zip(*rows)]
 
 
 def _empty(row: Declared, device: str) -> Tensor:
     if row.dtype is None:
         raise NotImplementedError("it ran no iteration, and its body declares no output type")
     sizes = [size if isinstance(size, int) else 0 for size in row.shape or ()]
-    return singe.zeros((0, *sizes), dtype=row.dtype, device=device)
+    return singe.zeros((0, *sizes), device=device).to(row.dtype)
 
 
-@operator("Loop")
+@operator("Loop", takes_any_dtype=True)
 def loop(
     most: int | None = None, condition: bool | None = None, *initial: Value, body: Subgraph
 ) -> tuple[Value, ...]:
@@ -48,7 +49,7 @@ def loop(
     return *carried, *_stacked(body, rows, 1 + len(initial))
 
 
-@operator("Scan")
+@operator("Scan", takes_any_dtype=True)
 def scan(
     *inputs: Tensor,
     body: Subgraph,
@@ -74,7 +75,7 @@ def scan(
     return *states, *((x.flip(0) if back else x).movedim(0, axis) for x, axis, back in ways)
 
 
-@operator("Scan", until=8)
+@operator("Scan", until=8, takes_any_dtype=True)
 def scan_batches(
     lengths: Ints | None,
     *inputs: Tensor,

@@ -32,7 +32,7 @@ def range_(
     return (singe.arange(max(count, 0), dtype=dtype, device=device) * delta + first).to(start.dtype)
 
 
-@operator("EyeLike")
+@operator("EyeLike", takes_any_dtype=True)
 def eye_like(x: Tensor, *, dtype: Dtype | None = None, k: int = 0) -> Tensor:
     rows, columns = (singe.arange(size, device=x.device) for size in x.shape)
     return (columns - rows[:, None] == k).to(dtype or x.dtype)

@@ -6,6 +6,7 @@ import singe
 from singe import Tensor
 from singe._engine.dtypes import Dtype
 from singe.record.onnx._registry import operator
+from singe.record.onnx._unsigned import joined
 from singe.record.onnx._values import Host, Value, on_host, read_vector
 
 Tensors = list[Tensor]
@@ -57,7 +58,7 @@ def split(
 
 @operator("ConcatFromSequence")
 def concat(tensors: Tensors, *, axis: int, new_axis: int = 0) -> Tensor:
-    return (singe.stack if new_axis else singe.cat)(tensors, axis)
+    return joined(singe.stack if new_axis else singe.cat, tensors, axis)
 
 
 @operator("Optional", takes_any_dtype=True)
@@ -70,7 +71,7 @@ def has_element(value: Value = None) -> Host:
     return on_host(value is not None)
 
 
-@operator("OptionalGetElement")
+@operator("OptionalGetElement", takes_any_dtype=True)
 def get_element(value: Value) -> Value:
     if value is None:
         raise ValueError("the optional is empty")

@@ -3,28 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from singe._ranks import world
+from singe.data._bars import can_show_bars, progress_bar
 from singe.trainer._metrics.collection import MetricSet
 
 _LOG_SECONDS = 30.0
 
-
-def formatted(value: float) -> str:
-    if abs(value) >= 1000:
-        return f"{value:,.0f}" if abs(value) < 1e9 else f"{value:.3e}"
-    return f"{value:.2e}" if 0 < abs(value) < 0.001 else f"{value:.4f}"
-
-
-def _listed(figures: Mapping[str, float]) -> str:
-    return ", ".join(f"{name} {formatted(value)}" for name, value in figures.items())
+Show = Callable[[int], None]
 
 
 class Display:
-    """Lines go to standard output, and bars to standard error. Only rank 0 shows any."""
+    """Lines go to standard output, and a terminal's bars to standard error. Only rank 0 prints."""
 
     def __init__(self, is_on: bool) -> None:
         self._is_on = is_on and world().rank == 0
@@ -34,35 +26,15 @@ class Display:
         if world().rank == 0:
             print(text, flush=True)
 
-    @contextlib.contextmanager
     def progress(
         self, title: str, done: int, total: int | None, metrics: MetricSet
-    ) -> Iterator[Callable[[int], None]]:
-        """Gives a function to call now and then with the number of steps done."""
+    ) -> contextlib.AbstractContextManager[Show]:
+        """A block that gives a function to call now and then with the number of steps done."""
         if not self._is_on:
-            yield lambda done: None
-        elif sys.stderr.isatty() or "ipykernel" in sys.modules:
-            from tqdm.auto import tqdm
-
-            options = {"leave": False, "dynamic_ncols": True, "mininterval": 0, "miniters": 1}
-            with tqdm(desc=title, initial=done, total=total, unit="step", **options) as bar:
-
-                def advance(done: int) -> None:
-                    bar.set_postfix_str(_listed(metrics.compute(only_live=True)), refresh=False)
-                    bar.update(done - bar.n)
-
-                yield advance
-        else:
-            due = time.monotonic() + _LOG_SECONDS
-
-            def log(done: int) -> None:
-                nonlocal due
-                if time.monotonic() >= due:
-                    due = time.monotonic() + _LOG_SECONDS
-                    figures = _listed(metrics.compute(only_live=True))
-                    self.say(f"{title}, step {done}{f'/{total}' if total else ''}: {figures}")
-
-            yield log
+            return contextlib.nullcontext(lambda done: None)
+        if can_show_bars():
+            return _bar(title, done, total, metrics)
+        return contextlib.nullcontext(_logger(title, total, metrics))
 
     def epoch(self, title: str, figures: Mapping[str, float], seconds: float) -> None:
         if self._is_on:
@@ -75,9 +47,51 @@ class Display:
         rows = [("metric", "last", "best", "at epoch")]
         for name, values in history.items():
             epoch = best[name] or len(values)
-            rows.append((name, formatted(values[-1]), formatted(values[epoch - 1]), str(epoch)))
-        first, *widths = (max(map(len, column)) for column in zip(*rows))
-        lines = [
-            "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows
-        ]
-        self.say("\n".join(["", lines[0], "-" * len(lines[0]), *lines[1:], ""]))
+            last, at_best = _formatted(values[-1]), _formatted(values[epoch - 1])
+            rows.append((name, last, at_best, str(epoch)))
+        self.say(f"\n{_table(rows)}\n")
+
+
+@contextlib.contextmanager
+def _bar(title: str, done: int, total: int | None, metrics: MetricSet) -> Iterator[Show]:
+    at_every_call = {"mininterval": 0, "miniters": 1}
+    with progress_bar(desc=title, initial=done, total=total, unit="step", **at_every_call) as bar:
+
+        def advance(done: int) -> None:
+            bar.set_postfix_str(_listed(metrics.compute(only_live=True)), refresh=False)
+            bar.update(done - bar.n)
+
+        yield advance
+
+
+def _logger(title: str, total: int | None, metrics: MetricSet) -> Show:
+    due = time.monotonic() + _LOG_SECONDS
+
+    def log(done: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _LOG_SECONDS
+            steps = f"{done}/{total}" if total else done
+            print(f"{title}, step {steps}: {_listed(metrics.compute(only_live=True))}", flush=True)
+
+    return log
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    """Names to the left, figures to the right, and a rule under the first row."""
+    name_width, *widths = (max(map(len, column)) for column in zip(*rows))
+    header, *body = (
+        "  ".join([name.ljust(name_width), *map(str.rjust, figures, widths)])
+        for name, *figures in rows
+    )
+    return "\n".join([header, "-" * len(header), *body])
+
+
+def _listed(figures: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {_formatted(value)}" for name, value in figures.items())
+
+
+def _formatted(value: float) -> str:
+    if abs(value) >= 1000:
+        return f"{value:,.0f}" if abs(value) < 1e9 else f"{value:.3e}"
+    return f"{value:.2e}" if 0 < abs(value) < 0.001 else f"{value:.4f}"

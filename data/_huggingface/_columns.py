@@ -8,8 +8,8 @@ from typing import Any
 
 import datasets
 import numpy as np
-from tqdm.auto import tqdm
 
+from .._bars import progress_bar
 from .._cache import building, cache_path, file_stamps
 
 _CACHE_VERSION = 1
@@ -87,7 +87,7 @@ def _write_images(path: Path, images: Iterator[np.ndarray | None], count: int) -
     first = next(images, None)
     if first is None or first.nbytes * count > _LARGEST_CACHE:
         raise ValueError("no images, or too many to cache")
-    bar = tqdm(images, "Decoding images", count, initial=1, delay=1, leave=False, disable=None)
+    bar = progress_bar(iterable=images, desc="Decoding images", total=count, initial=1, delay=1)
     with open(path, "wb") as file, bar:
         header = {"descr": "|u1", "fortran_order": False, "shape": (count, *first.shape)}
         np.lib.format.write_array_header_1_0(file, header)

@@ -1,13 +1,15 @@
 import json
 import math
+import re
 import sys
+import types
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from singe.trainer import _curves, _display, _passes
-from support.training import learner, loaders
+from support.training import At, learner, loaders
 
 
 def test_the_lines_and_the_picture_are_current_after_each_epoch(tmp_path):
@@ -56,6 +58,24 @@ def test_bars_in_a_terminal_and_plain_lines_in_a_log(monkeypatch, capsys, is_ter
     assert "\r" not in lines
     assert ("epoch 1/2, step 3/4: loss" in lines) != is_terminal
     assert ("3/4 [" in bars and ", accuracy 0." in bars) if is_terminal else not bars
+
+
+def test_a_notebook_is_left_with_a_line_an_epoch_and_nothing_marked_as_an_error(
+    monkeypatch, capsys
+):
+    monkeypatch.setitem(sys.modules, "ipykernel", types.ModuleType("ipykernel"))
+    monkeypatch.setenv("COLUMNS", "40")  # of the server's terminal
+    monkeypatch.setenv("LINES", "20")
+    monkeypatch.setattr(_passes, "_POLL_SECONDS", 0)
+    train, valid = loaders()
+    bar_within_a_bar = At(2, lambda learner: learner.evaluate(valid))
+    learner(progress=True, callbacks=[bar_within_a_bar]).fit(train, valid, 2)
+    output, errors = capsys.readouterr()
+    assert not errors
+    assert re.search(r"\repoch 1/2: +75%.* 3/4 \[.*, accuracy 0\.\d{4}\]", output)
+    last_drawn = [line.rpartition("\r")[2] for line in output.split("\n")]
+    starts = [line[:16] for line in last_drawn[:4]]
+    assert starts == ["epoch 1/2: train", "epoch 2/2: train", "", "metric".ljust(16)]
 
 
 def test_tensorboard_has_each_epoch_once_after_a_resume(tmp_path):

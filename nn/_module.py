@@ -87,10 +87,11 @@ class Module(Hooked):
             raise TypeError(
                 f"{name!r} must be a {kind.__name__} or None, not {type(value).__name__}"
             )
-        if not name or "." in name or hasattr(type(self), name):
+        if not name or "." in name or name == "training" or hasattr(type(self), name):
             raise KeyError(
                 f"{name!r} is empty, has a dot or is taken by the class; use another name"
             )
+        self._transient.discard(name)
         for other in _REGISTRIES:
             if other != registry:
                 getattr(self, other).pop(name, None)
@@ -104,7 +105,8 @@ class Module(Hooked):
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add state that is not trained. Unless `persistent` is false, it is in the state dict."""
         self._register("_buffers", name, tensor, Tensor)
-        (self._transient.discard if persistent else self._transient.add)(name)
+        if not persistent:
+            self._transient.add(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a submodule, as assigning one does. None holds its place."""
@@ -115,13 +117,13 @@ class Module(Hooked):
     # The tree
 
     def named_modules(
-        self, memo: set[int] | None = None, prefix: str = "", remove_duplicate: bool = True
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
-        """This module and all below it, by dotted name."""
+        """This module and all below it, by dotted name, but for those in `memo`."""
         seen = set() if memo is None else memo
-        if remove_duplicate and id(self) in seen:
+        if remove_duplicate and self in seen:
             return
-        seen.add(id(self))
+        seen.add(self)
         yield prefix, self
         for name, child in self._modules.items():
             if child is not None:
@@ -197,6 +199,8 @@ class Module(Hooked):
 
     def train(self, mode: bool = True) -> Self:
         """Switch to training or evaluation. Frozen modules stay in evaluation."""
+        if mode not in (True, False):
+            raise ValueError(f"train takes True or False, not {mode!r}")
         self.training = mode and not self._is_frozen
         for child in self.children():
             child.train(self.training)
@@ -213,7 +217,7 @@ class Module(Hooked):
         return self.requires_grad_(False).eval()
 
     def unfreeze(self) -> Self:
-        """Undo `freeze`, here and below."""
+        """Undo `freeze`, here and below: all parameters get gradients, in training mode."""
         for module in self.modules():
             module._is_frozen = False
         return self.requires_grad_(True).train()
@@ -266,6 +270,8 @@ class Module(Hooked):
     ) -> Self:
         """Move all state, and cast what is floating point. Tensors keep their identity."""
         place, dtype = destination(targets, device, dtype)
+        if dtype is not None and dtype.kind in "biu":
+            raise TypeError(f"a module casts to floats, not {dtype}; see nn.quantize_module")
         for tensor in itertools.chain(self.parameters(), self.buffers()):
             data = tensor.data
             moved = data.to(place, dtype if tensor.is_floating_point() else None)
@@ -301,8 +307,11 @@ class Module(Hooked):
     def extra_repr(self) -> str:
         """The settings to print: by default, the plain public attributes."""
         plain = (bool, int, builtins.float, str, tuple)
-        settings = ((k, v) for k, v in vars(self).items() if k[0] != "_" and isinstance(v, plain))
-        return ", ".join(f"{name}={value!r}" for name, value in settings if name != "training")
+        return ", ".join(
+            f"{name}={value!r}"
+            for name, value in vars(self).items()
+            if isinstance(value, plain) and not name.startswith("_") and name != "training"
+        )
 
     def __repr__(self) -> str:
         if not self._modules:

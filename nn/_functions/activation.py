@@ -12,6 +12,7 @@ from singe._engine.dtypes import Dtype, wide
 from singe._engine.errors import ShapeError
 from singe._ops.arguments import as_axis
 from singe._ops.reductions import positions
+from singe.nn._functions.checks import check_floats
 from singe.nn._functions.families import named
 from singe.nn._functions.formula import float32_in_autocast, fused
 
@@ -41,6 +42,7 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
 
 @composite
 def _gelu(input: Tensor, *, is_exact: bool) -> Tensor:
+    check_floats("gelu", input)
     x = input.to(wide(input.dtype))
     if is_exact:
         return (x * (0.5 + 0.5 * (x * math.sqrt(0.5)).erf())).to(input.dtype)
@@ -95,9 +97,8 @@ def rrelu(
     """`leaky_relu` with random slopes when training, and otherwise with their mean."""
     if lower > upper:
         raise ValueError(f"lower {lower} is above upper {upper}")
-    return leaky_relu(
-        input, lower + (upper - lower) * (singe.rand_like(input) if training else 0.5), inplace
-    )
+    fraction = singe.rand_like(input) if training else 0.5
+    return leaky_relu(input, lower + (upper - lower) * fraction, inplace)
 
 
 @fused
@@ -195,7 +196,9 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
 
 def _class_dim(x: Tensor, dim: int | None) -> int:
     """PyTorch's guess, for old code that names no axis."""
-    return int(x.ndim not in (0, 1, 3)) if dim is None else dim
+    if dim is not None:
+        return dim
+    return 0 if x.ndim in (0, 1, 3) else 1
 
 
 def softmax(input: Tensor, dim: int | None = None, *, dtype: Dtype | None = None) -> Tensor:

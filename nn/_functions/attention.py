@@ -28,8 +28,8 @@ def scaled_dot_product_attention(
 ) -> Tensor:
     """softmax(query @ key.mT * scale + mask) @ value, over (..., length, width).
 
-    A bool mask is true where attention is allowed. In 16 bits on a GPU, with no mask and no
-    dropout, this is cuDNN's fused kernel, which never stores the weights.
+    A bool mask is true where attention is allowed, and a float one is added. In 16 bits on a GPU,
+    with no mask and no dropout, this is cuDNN's fused kernel, which never stores the weights.
     """
     query, key, value = narrowed(query, key, value)
     if enable_gqa:
@@ -68,10 +68,20 @@ def _check(query: Tensor, key: Tensor, value: Tensor) -> None:
 
 @composite
 def masked_weights(query: Tensor, key: Tensor, mask: Tensor | None, *, op: Attention) -> Tensor:
+    """The share of each key in each query's result."""
     scores = op.scores(query, key)
     if mask is not None:
-        scores = singe.where(mask, scores, -math.inf) if mask.dtype == singe.bool else scores + mask
+        scores = _masked(scores, mask)
     return softmax_or_zeros(scores).to(query.dtype)
+
+
+def _masked(scores: Tensor, mask: Tensor) -> Tensor:
+    if mask.dtype == singe.bool:
+        return singe.where(mask, scores, -math.inf)
+    if not mask.is_floating_point():
+        reason = "attn_mask must be bool (true allows a key) or float; for 1 and 0, use .bool()"
+        raise DtypeError(reason).naming("attention", mask)
+    return scores + mask
 
 
 def softmax_or_zeros(scores: Tensor, dim: int = -1) -> Tensor:

@@ -9,6 +9,7 @@ from singe._engine.composite import composite
 from singe._engine.dtypes import wide
 from singe._engine.errors import DtypeError, ShapeError
 from singe._ops.reductions import positions
+from singe.nn._functions.checks import check_floats
 from singe.nn._functions.reduction import Legacy, chosen, reduced
 
 __all__ = ["cross_entropy", "nll_loss", "one_hot"]
@@ -28,12 +29,16 @@ def cross_entropy(
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
     reduction = chosen(size_average, reduce, reduction)
-    x, options = widened(input), {"ignore_index": ignore_index, "reduction": reduction}
+    x = widened(input)
     if target.is_floating_point() and target.shape == x.shape:
+        if ignore_index >= 0:
+            raise ValueError("ignore_index needs class indices as the target, not probabilities")
         return _soft_cross_entropy(x, target, weight, label_smoothing, reduction=reduction)
-    loss = _class_loss(x, target, weight, from_logits=True, **options)  # type: ignore[arg-type]
+    loss = _class_loss(
+        x, target, weight, from_logits=True, ignore_index=ignore_index, reduction=reduction
+    )
     if label_smoothing:
-        uniform = _uniform_loss(x, target, weight, **options)  # type: ignore[arg-type]
+        uniform = _uniform_loss(x, target, weight, ignore_index=ignore_index, reduction=reduction)
         return loss + (uniform - loss) * label_smoothing
     return loss
 
@@ -151,15 +156,15 @@ def _uniform_loss(
     axis = _class_axis(x)
     losses = -(x.to(wide(x.dtype)).log_softmax(axis) * _by_class(x, weight)).mean(axis)
     total = _labels(x, target, weight, ignore_index)[1].sum()
-    return reduced(losses.masked_fill(target.long() == ignore_index, 0), reduction, total).to(
-        x.dtype
-    )
+    losses = losses.masked_fill(target.long() == ignore_index, 0)
+    return reduced(losses, reduction, total).to(x.dtype)
 
 
 @composite
 def _soft_cross_entropy(
     x: Tensor, target: Tensor, weight: Tensor | None, smoothing: float, *, reduction: str
 ) -> Tensor:
+    check_floats("cross_entropy", x)
     axis = _class_axis(x)
     probabilities = target * (1 - smoothing) + smoothing / x.shape[axis]
     terms = x.to(wide(x.dtype)).log_softmax(axis) * probabilities * _by_class(x, weight)

@@ -38,7 +38,10 @@ def binary_cross_entropy(
     reduce: Legacy = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """The loss of probabilities against targets from 0 to 1. Logarithms stop at -100."""
+    """The loss of probabilities against targets from 0 to 1. Logarithms stop at -100.
+
+    A value outside [0, 1] raises when eager on the CPU. On a GPU or under jit, its loss is NaN.
+    """
     check_same_shape("binary_cross_entropy", input, target)
     if _can_read_freely(input) and ((input < 0) | (input > 1) | (target < 0) | (target > 1)).any():
         raise ValueError(
@@ -79,7 +82,7 @@ def binary_cross_entropy_with_logits(
     """`binary_cross_entropy` of sigmoid(input), without overflow."""
     name = "binary_cross_entropy_with_logits"
     check_same_shape(name, input, target)
-    target = target.to(input.dtype) if not target.is_floating_point() else target
+    target = target if target.is_floating_point() else target.to(input.dtype)
     log_yes = logsigmoid(input)
     losses = (target - 1) * (log_yes - input) - _weighted(name, target * log_yes, pos_weight)
     return reduced(_weighted(name, losses, weight), chosen(size_average, reduce, reduction))
@@ -133,7 +136,10 @@ def gaussian_nll_loss(
     eps: float = 1e-6,
     reduction: str = "mean",
 ) -> Tensor:
-    """The loss of a mean and a variance, which is a number or may lack the last axis."""
+    """The loss of a mean and a variance, which is a number or may lack the last axis.
+
+    A negative variance raises when eager on the CPU. On a GPU or under jit, its loss is NaN.
+    """
     if not isinstance(var, Tensor):
         var = input.new_full((), var)
     elif var.shape == input.shape[:-1]:

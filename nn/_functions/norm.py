@@ -44,8 +44,8 @@ def batch_norm(
 ) -> Tensor:
     """Normalize each channel by the batch's statistics when training, or by the running ones."""
     if running_mean is None or running_var is None:
-        if not training:
-            raise ValueError("batch_norm needs running_mean and running_var unless it is training")
+        if not training or running_mean is not running_var:
+            raise ValueError("batch_norm needs both running statistics, or in training neither")
         return _batch_norm(input, weight, bias, None, None, None, eps=eps)
     if not training:
         return _running_norm(input, weight, bias, running_mean, running_var, eps=eps)

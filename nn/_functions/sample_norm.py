@@ -54,6 +54,8 @@ def instance_norm(
     if math.prod(input.shape[2:]) < 2:
         reason = "it takes (N, C, ...) with more than one value a channel"
         raise ShapeError(reason).naming("instance_norm", input)
+    if (running_mean is None) != (running_var is None):
+        raise ValueError("instance_norm needs both running statistics, or neither")
     vectors = (running_mean, running_var, weight, bias)
     check_statistics("instance_norm", input, input.shape[1:2], *vectors)
     if running_mean is not None and running_var is not None and len(input):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from singe import Tensor
 from singe.nn import functional as F
-from singe.nn._functions.reduction import Legacy
+from singe.nn._functions.reduction import Legacy, chosen
 from singe.nn._layers.stateless import Stateless
 
 __all__ = [
@@ -16,7 +16,16 @@ __all__ = [
 ]  # fmt: skip
 
 
-class CrossEntropyLoss(Stateless, function=F.cross_entropy):
+class _LegacyLoss(Stateless):
+    """A loss that also takes `size_average` and `reduce`. They set `reduction` once."""
+
+    def _finish(self) -> None:
+        self.reduction: str = chosen(self.size_average, self.reduce, self.reduction)
+        self.size_average: Legacy = None
+        self.reduce: Legacy = None
+
+
+class CrossEntropyLoss(_LegacyLoss, function=F.cross_entropy):
     weight: Tensor | None = None
     size_average: Legacy = None
     ignore_index: int = -100
@@ -25,7 +34,7 @@ class CrossEntropyLoss(Stateless, function=F.cross_entropy):
     label_smoothing: float = 0.0
 
 
-class NLLLoss(Stateless, function=F.nll_loss):
+class NLLLoss(_LegacyLoss, function=F.nll_loss):
     weight: Tensor | None = None
     size_average: Legacy = None
     ignore_index: int = -100
@@ -33,14 +42,14 @@ class NLLLoss(Stateless, function=F.nll_loss):
     reduction: str = "mean"
 
 
-class BCELoss(Stateless, function=F.binary_cross_entropy):
+class BCELoss(_LegacyLoss, function=F.binary_cross_entropy):
     weight: Tensor | None = None
     size_average: Legacy = None
     reduce: Legacy = None
     reduction: str = "mean"
 
 
-class BCEWithLogitsLoss(Stateless, function=F.binary_cross_entropy_with_logits):
+class BCEWithLogitsLoss(_LegacyLoss, function=F.binary_cross_entropy_with_logits):
     weight: Tensor | None = None
     size_average: Legacy = None
     reduce: Legacy = None
@@ -48,14 +57,14 @@ class BCEWithLogitsLoss(Stateless, function=F.binary_cross_entropy_with_logits):
     pos_weight: Tensor | None = None
 
 
-class KLDivLoss(Stateless, function=F.kl_div):
+class KLDivLoss(_LegacyLoss, function=F.kl_div):
     size_average: Legacy = None
     reduce: Legacy = None
     reduction: str = "mean"
     log_target: bool = False
 
 
-class PoissonNLLLoss(Stateless, function=F.poisson_nll_loss):
+class PoissonNLLLoss(_LegacyLoss, function=F.poisson_nll_loss):
     log_input: bool = True
     full: bool = False
     size_average: Legacy = None
@@ -70,19 +79,19 @@ class GaussianNLLLoss(Stateless, function=F.gaussian_nll_loss):
     reduction: str = "mean"
 
 
-class L1Loss(Stateless, function=F.l1_loss):
+class L1Loss(_LegacyLoss, function=F.l1_loss):
     size_average: Legacy = None
     reduce: Legacy = None
     reduction: str = "mean"
 
 
-class MSELoss(Stateless, function=F.mse_loss):
+class MSELoss(_LegacyLoss, function=F.mse_loss):
     size_average: Legacy = None
     reduce: Legacy = None
     reduction: str = "mean"
 
 
-class SmoothL1Loss(Stateless, function=F.smooth_l1_loss):
+class SmoothL1Loss(_LegacyLoss, function=F.smooth_l1_loss):
     size_average: Legacy = None
     reduce: Legacy = None
     reduction: str = "mean"
@@ -100,41 +109,41 @@ class CTCLoss(Stateless, function=F.ctc_loss):
     zero_infinity: bool = False
 
 
-class MarginRankingLoss(Stateless, function=F.margin_ranking_loss):
+class MarginRankingLoss(_LegacyLoss, function=F.margin_ranking_loss):
     margin: float = 0.0
     size_average: Legacy = None
     reduce: Legacy = None
     reduction: str = "mean"
 
 
-class HingeEmbeddingLoss(Stateless, function=F.hinge_embedding_loss):
+class HingeEmbeddingLoss(_LegacyLoss, function=F.hinge_embedding_loss):
     margin: float = 1.0
     size_average: Legacy = None
     reduce: Legacy = None
     reduction: str = "mean"
 
 
-class CosineEmbeddingLoss(Stateless, function=F.cosine_embedding_loss):
+class CosineEmbeddingLoss(_LegacyLoss, function=F.cosine_embedding_loss):
     margin: float = 0.0
     size_average: Legacy = None
     reduce: Legacy = None
     reduction: str = "mean"
 
 
-class SoftMarginLoss(Stateless, function=F.soft_margin_loss):
+class SoftMarginLoss(_LegacyLoss, function=F.soft_margin_loss):
     size_average: Legacy = None
     reduce: Legacy = None
     reduction: str = "mean"
 
 
-class MultiLabelSoftMarginLoss(Stateless, function=F.multilabel_soft_margin_loss):
+class MultiLabelSoftMarginLoss(_LegacyLoss, function=F.multilabel_soft_margin_loss):
     weight: Tensor | None = None
     size_average: Legacy = None
     reduce: Legacy = None
     reduction: str = "mean"
 
 
-class MultiMarginLoss(Stateless, function=F.multi_margin_loss):
+class MultiMarginLoss(_LegacyLoss, function=F.multi_margin_loss):
     p: int = 1
     margin: float = 1.0
     weight: Tensor | None = None
@@ -143,13 +152,13 @@ class MultiMarginLoss(Stateless, function=F.multi_margin_loss):
     reduction: str = "mean"
 
 
-class MultiLabelMarginLoss(Stateless, function=F.multilabel_margin_loss):
+class MultiLabelMarginLoss(_LegacyLoss, function=F.multilabel_margin_loss):
     size_average: Legacy = None
     reduce: Legacy = None
     reduction: str = "mean"
 
 
-class TripletMarginLoss(Stateless, function=F.triplet_margin_loss):
+class TripletMarginLoss(_LegacyLoss, function=F.triplet_margin_loss):
     margin: float = 1.0
     p: float = 2.0
     eps: float = 1e-6

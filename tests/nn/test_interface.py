@@ -100,11 +100,20 @@ IDS = singe.tensor([0, 1, 1])
         (lambda: nn.utils.rnn.pack_padded_sequence(ROWS, [4, 2]), "lengths from 1 to 3"),
         (lambda: nn.MultiheadAttention(4, 3), "among 3 heads"),
         (lambda: nn.MultiheadAttention(4, 2)(ROWS, ROWS, ROWS, zeros(3, 2)), r"shape \(2, 3\)"),
+        (lambda: F.scaled_dot_product_attention(ROWS, ROWS, ROWS, IDS[1:]), r"use .bool\(\)"),
+        (lambda: F.gelu(IDS), "takes floats"),
+        (lambda: F.cross_entropy(ROWS.long(), ROWS), "takes floats"),
+        (lambda: F.cross_entropy(ROWS, ROWS, ignore_index=0), "not probabilities"),
+        (lambda: F.batch_norm(ROWS, zeros(2), None, training=True), "or in training neither"),
+        (lambda: F.instance_norm(ROWS, None, zeros(2)), "or neither"),
         (lambda: nn.Module()(IMAGE), "has no forward"),
+        (lambda: nn.Module().train("eval"), "True or False"),
+        (lambda: nn.Linear(2, 2).freeze().to(singe.int8), "casts to floats"),
+        (lambda: nn.ModuleDict({"training": nn.ReLU()}), "taken by the class"),
     ],
 )
 def test_bad_input_names_its_cause(call, message):
-    with pytest.raises((RuntimeError, TypeError, ValueError), match=message):
+    with pytest.raises((KeyError, RuntimeError, TypeError, ValueError), match=message):
         call()
 
 

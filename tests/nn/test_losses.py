@@ -74,6 +74,14 @@ def test_binary_cross_entropy_at_certainty():
     check(loss, np.array([0, 0, 1, 1], np.float32))
 
 
+def test_values_out_of_range_give_nan_where_they_cannot_be_checked(device):
+    p, target = singe.tensor([[-0.5, 1.5, 1.5, 0.5, 0.5], [0, 0, 1, 2, 1]], device=device)
+    losses = singe.jit(F.binary_cross_entropy)(p, target, reduction="none")
+    assert losses.isnan().tolist() == [True, True, True, True, False]
+    losses = singe.jit(F.gaussian_nll_loss)(target, target, p, reduction="none")
+    assert losses.isnan().tolist() == [True, False, False, False, False]
+
+
 @pytest.mark.filterwarnings("ignore:size_average")
 def test_the_older_options_choose_the_reduction():
     def losses(lib, x, y):
@@ -86,6 +94,13 @@ def test_the_older_options_choose_the_reduction():
         )
 
     check(losses, X, Y)
+
+
+def test_a_layer_turns_the_older_options_into_its_reduction():
+    layer, x = singe.nn.L1Loss(size_average=False), singe.ones(3)
+    assert (layer.reduction, layer(x, -x).item()) == ("sum", 6)
+    layer.reduction = "none"
+    assert layer(x, -x).tolist() == [2, 2, 2]
 
 
 def test_a_loss_keeps_its_weights_as_buffers():

@@ -41,6 +41,20 @@ def test_a_tied_parameter_is_listed_once_and_saved_twice():
     assert "scale" not in model.state_dict() and "scale" in dict(model.named_buffers())
 
 
+def test_a_parameter_is_saved_though_it_replaced_a_buffer_that_was_not():
+    model = Tied()
+    model.scale = singe.zeros(3)
+    assert "scale" not in model.state_dict()
+    model.scale = nn.Parameter(singe.ones(3))
+    assert "scale" in model.state_dict()
+
+
+def test_modules_in_the_memo_are_skipped():
+    model = Tied()
+    names = [name for name, _ in model.named_modules({model.norm, model.head})]
+    assert names == ["", "table", "activation"]
+
+
 def test_to_keeps_identity_ties_and_gradients(device):
     model = Tied()
     model(singe.arange(4)).sum().backward()

@@ -34,7 +34,8 @@ class CosineAnnealingWarmRestarts(LRScheduler):
     def step(self, epoch: Any = None) -> None:
         epoch = self.last_epoch + 1 if epoch is None else epoch
         check_range(0, math.inf, epoch=epoch)
-        self.T_cur, self.T_i = epoch % self.T_0 if self.T_mult == 1 else epoch, self.T_0
+        self.T_i = self.T_0  # the length of the current cosine, and below, the position in it
+        self.T_cur = epoch % self.T_0 if self.T_mult == 1 else epoch
         while self.T_cur >= self.T_i:
             self.T_cur, self.T_i = self.T_cur - self.T_i, self.T_i * self.T_mult
         super().step(math.floor(epoch))
@@ -77,10 +78,13 @@ class CyclicLR(LRScheduler):
         self._scale_fn_custom, self.cycle_momentum = scale_fn, cycle_momentum
         self.max_lrs = per_group("max_lr", max_lr, optimizer)
         if last_epoch == -1:
-            _set_options(optimizer, lr=base_lr, initial_lr=base_lr)
+            _set_options(optimizer, lr=base_lr)
             if cycle_momentum:
                 _set_momentum_range(optimizer, base_momentum, max_momentum)
         super().__init__(optimizer, last_epoch)
+        # An earlier scheduler, such as a warm-up, may have set another `initial_lr`, and keeps it.
+        self.base_lrs = per_group("base_lr", base_lr, optimizer)
+        self._set_rates(self.get_lr())
 
     def get_lr(self) -> list[float]:
         cycle, phase = divmod(self.last_epoch / self.total_size, 1)
@@ -137,12 +141,7 @@ class OneCycleLR(LRScheduler):
             raise ValueError(f"pct_start must be in [0, 1], not {pct_start}")
         self.total_steps, self.cycle_momentum = total_steps, cycle_momentum
         self._anneal_func_type = anneal_strategy
-        peak = pct_start * total_steps - 1
-        turns = [(0, "initial_lr"), (peak, "max_lr"), *[(2 * peak, "initial_lr")] * three_phase]
-        self._schedule_phases = [
-            {"end_step": end, "start_lr": first, "end_lr": last}
-            for (_, first), (end, last) in zip(turns, [*turns[1:], (total_steps - 1, "min_lr")])
-        ]
+        self._schedule_phases = _phases(pct_start * total_steps - 1, total_steps - 1, three_phase)
         if last_epoch == -1:
             _set_options(optimizer, max_lr=max_lr)
             for group in optimizer.param_groups:
@@ -167,11 +166,22 @@ class OneCycleLR(LRScheduler):
 
     def _position(self) -> tuple[dict[str, Any], float]:
         """The current phase, and how far along it the rate is."""
-        phases: list[dict[str, Any]] = self._schedule_phases
+        phases = self._schedule_phases
         number = sum(self.last_epoch > phase["end_step"] for phase in phases[:-1])
-        start, end = phases[number - 1]["end_step"] if number else 0, phases[number]["end_step"]
+        start = phases[number - 1]["end_step"] if number else 0
+        end = phases[number]["end_step"]
         progress = (self.last_epoch - start) / (end - start) if end != start else 1.0
         return phases[number], _eased(progress) if self._anneal_func_type == "cos" else progress
+
+
+def _phases(peak: float, last_step: int, three_phase: bool) -> list[dict[str, Any]]:
+    """When each phase of one cycle ends, and the options of a group that it runs between."""
+    if three_phase:
+        falls = [(2 * peak, "max_lr", "initial_lr"), (last_step, "initial_lr", "min_lr")]
+    else:
+        falls = [(last_step, "max_lr", "min_lr")]
+    phases = [(peak, "initial_lr", "max_lr"), *falls]
+    return [{"end_step": end, "start_lr": first, "end_lr": last} for end, first, last in phases]
 
 
 def _between(start: float, end: float, progress: float) -> float:

@@ -24,11 +24,14 @@ class _FactorLR(LRScheduler):
         epoch, floor = self.last_epoch, self.eta_min
         if epoch and self._is_initial and not self._moves_on_resuming:
             return self._rates()
-        before, now = self._factor(epoch - 1) if epoch else 1.0, self._factor(epoch)
-        return [
-            floor + (rate - floor) * (now / before) if before else rate + (base - floor) * now
-            for rate, base in zip(self._rates(), self.base_lrs, strict=True)
-        ]
+        before = self._factor(epoch - 1) if epoch else 1.0
+        now = self._factor(epoch)
+        if now == before:
+            return self._rates()
+        if before == 0:  # no ratio leads up from there
+            pairs = zip(self._rates(), self.base_lrs, strict=True)
+            return [rate + (base - floor) * now for rate, base in pairs]
+        return [floor + (rate - floor) * (now / before) for rate in self._rates()]
 
     def _get_closed_form_lr(self) -> list[float]:
         factor = self._factor(self.last_epoch)
@@ -52,7 +55,7 @@ class StepLR(_FactorLR):
 
 
 class MultiStepLR(_FactorLR):
-    """Multiplies the rate by `gamma` at each of `milestones`."""
+    """Multiplies the rate by `gamma` at each of `milestones`, which are rounded down."""
 
     _moves_on_resuming = True
 

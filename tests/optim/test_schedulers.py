@@ -33,6 +33,9 @@ SCHEDULES = {
     "sequential": lambda s, o: s.SequentialLR(
         o, [s.LinearLR(o, 0.1, 1, 5), s.CosineAnnealingLR(o, 15), s.ConstantLR(o, 0.1)], [5, 20]
     ),
+    "warm cyclic": lambda s, o: s.SequentialLR(
+        o, [s.LinearLR(o), s.CyclicLR(o, 0.01, 0.1, 4, cycle_momentum=False)], [5]
+    ),
     "chained": lambda s, o: s.ChainedScheduler([s.ConstantLR(o), s.ExponentialLR(o, 0.9)]),
     "chained cosine": lambda s, o: s.ChainedScheduler([s.StepLR(o, 3), s.CosineAnnealingLR(o, 9)]),
     "nested": lambda s, o: s.SequentialLR(
@@ -92,6 +95,17 @@ def test_resuming_by_last_epoch(kind):
         optimizer = make(lib, "constant").optimizer
         scheduler = getattr(lib.optim.lr_scheduler, kind)(optimizer, 4, last_epoch=3)
         return follow(scheduler, range(10))
+
+    assert rates(singe) == pytest.approx(rates(torch))
+
+
+@pytest.mark.parametrize("name", ["step", "exponential", "linear", "polynomial"])
+def test_a_group_added_later_follows_the_schedule(name):
+    def rates(lib):
+        scheduler = make(lib, name)
+        follow(scheduler, range(3))
+        scheduler.optimizer.add_param_group({"params": [lib.zeros(1, requires_grad=True)]})
+        return follow(scheduler, range(3, 30))
 
     assert rates(singe) == pytest.approx(rates(torch))
 

@@ -12,9 +12,9 @@ from singe._tensor import Tensor
 
 # The modules of _ops whose functions compute from tensors.
 _COMPUTING = {
-    "arrangement", "cumulative", "indexing", "logic", "matrices", "parts", "pointwise",
-    "products", "reductions", "sampling", "searching", "sorting", "special", "statistics",
-    "transcendental",
+    "arrangement", "complex_numbers", "cumulative", "indexing", "logic", "matrices", "norms",
+    "parts", "pointwise", "products", "ranking", "reductions", "sampling", "searching", "sorting",
+    "special", "statistics", "transcendental",
 }  # fmt: skip
 
 
@@ -31,12 +31,9 @@ def _with_out(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         result = function(*args, **kwargs)
         if out is None:
             return result
-        results, targets = (
-            each if isinstance(each, tuple | list) else [each] for each in (result, out)
-        )
-        if len(results) != len(targets) or not all(
-            isinstance(x, Tensor) for x in (*results, *targets)
-        ):
+        results, targets = _listed(result), _listed(out)
+        are_tensors = all(isinstance(each, Tensor) for each in (*results, *targets))
+        if len(results) != len(targets) or not are_tensors:
             raise TypeError(f"{name} takes as `out` one tensor for each tensor that it gives")
         for each, target in zip(results, targets):
             _check(name, each, target)
@@ -51,6 +48,10 @@ def _with_out(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return public
 
 
+def _listed(items: Any) -> list[Any]:
+    return list(items) if isinstance(items, tuple | list) else [items]
+
+
 def _check(name: str, result: Tensor, out: Tensor) -> None:
     if modes.grad and (result.requires_grad or out.requires_grad):
         raise RuntimeError(f"{name} has no gradient with `out`; drop it, or use singe.no_grad()")
@@ -59,6 +60,5 @@ def _check(name: str, result: Tensor, out: Tensor) -> None:
     if dtypes.kind(result.dtype) > dtypes.kind(out.dtype):
         raise DtypeError("`out` can't hold the result's dtype").naming(name, result, out)
     if out.shape != result.shape and out.numel():
-        raise ShapeError("`out` must have the result's shape, or be empty").naming(
-            name, result, out
-        )
+        reason = "`out` must have the result's shape, or be empty"
+        raise ShapeError(reason).naming(name, result, out)

@@ -30,7 +30,8 @@ from singe import igamma as gammainc
 from singe import igammac as gammaincc
 from singe import mvlgamma as multigammaln
 from singe import sigmoid as expit
-from singe._ops.special import I1, ZETA, as_floats, times_logarithm
+from singe._ops.precision import as_floats
+from singe._ops.special import I1, ZETA, times_logarithm
 from singe._primitives.special import SpecialFunction
 
 __all__ = [

@@ -48,11 +48,17 @@ def existing_axis(name: str, x: Handle, dim: int) -> int:
 
 def as_axes(dim: Dims, rank: int) -> tuple[int, ...]:
     """Sorted axes. None, or an empty sequence, means all."""
-    dims = dim if isinstance(dim, Sequence) else () if dim is None else (dim,)
-    axes = sorted(as_axis(each, rank) for each in dims)
+    if dim is None:
+        return tuple(range(rank))
+    axes = sorted(as_axis(each, rank) for each in (dim if isinstance(dim, Sequence) else [dim]))
     if len(set(axes)) < len(axes):
         raise ValueError(f"dim {dim} names an axis twice")
     return tuple(axes if axes and rank else range(rank))
+
+
+def names_no_axis(dim: Dims) -> bool:
+    """Whether `dim` is an empty sequence, which a few ops take to mean none rather than all."""
+    return isinstance(dim, Sequence) and not dim
 
 
 def as_shape(sizes: Sequence[Any]) -> Shape:

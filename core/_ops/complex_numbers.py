@@ -15,6 +15,7 @@ import singe
 from singe._engine import aliasing, dtypes
 from singe._engine.composite import composite
 from singe._engine.errors import DtypeError
+from singe._ops.precision import as_floats
 from singe._primitives.complex import Conj, ViewAsComplex, ViewAsReal
 
 if TYPE_CHECKING:
@@ -107,7 +108,7 @@ def angle(input: Tensor) -> Tensor:
     """The phase in radians, from -pi to pi."""
     if input.is_complex():
         return _angle(input)
-    x = input if input.is_floating_point() else input.float()
+    x = as_floats(input)
     return singe.where(x.isnan(), x, (x < 0).to(x.dtype) * math.pi)
 
 
@@ -165,11 +166,10 @@ def _sqrt(z: Tensor) -> Tensor:
     x, y = real(z), imag(z)
     larger = ((_abs(z) + x.abs()) / 2).sqrt()
     smaller = y.abs() / (2 * larger.masked_fill(larger == 0, 1))
+    real_part = singe.where(x < 0, smaller, larger)
     imaginary = singe.where(x < 0, larger, smaller)
     is_below = 1 / y < 0  # -0 counts, as it picks the side of the branch cut
-    return complex(
-        singe.where(x < 0, smaller, larger), singe.where(is_below, -imaginary, imaginary)
-    )
+    return complex(real_part, singe.where(is_below, -imaginary, imaginary))
 
 
 @_holomorphic(lambda z: z.cos())
@@ -194,7 +194,9 @@ def power(base: Any, exponent: Any) -> Tensor:
     device = (base if isinstance(base, singe.Tensor) else exponent).device
     base, exponent = (singe.as_tensor(each, dtypes.complex64, device) for each in (base, exponent))
     powers = _exp(exponent * _log(base.masked_fill(base == 0, 1)))
-    return singe.where((base == 0) & (exponent != 0), singe.where(exponent == 1, base, 0), powers)
+    # A base of 0 stands for itself at an exponent of 1, to keep its gradient.
+    of_zero = singe.where(exponent == 1, base, singe.where(real(exponent) > 0, 0, math.nan))
+    return singe.where((base == 0) & (exponent != 0), of_zero, powers)
 
 
 # The elementwise primitives that take complex numbers by way of a function, by name.

@@ -16,6 +16,7 @@ from singe._engine.handle import Handle
 from singe._engine.value import Number, Spec, Value
 from singe._ops.arguments import as_shape
 from singe._ops.exchange import from_cuda_array
+from singe._ops.overflow import check_fits
 from singe._primitives.base import Array
 from singe._primitives.sources import Arange, Full
 
@@ -52,14 +53,6 @@ def spec_for(shape: Sequence[int], dtype: Any, device: str | None, default: Dtyp
     place = _default_device if device is None else Device(device)
     dtype = default if dtype is None else dtypes.as_dtype(dtype)
     return Spec(shape, dtype, place._backend.device)
-
-
-def check_fits(value: Number, dtype: Dtype) -> None:
-    """Refuse a number that an integer dtype would wrap. As in PyTorch, uint8 takes -1 for 255."""
-    if dtypes.kind(dtype) is dtypes.Kind.INT:
-        low, high = dtypes.limits(dtype)
-        if not (low or -high) <= value <= high:
-            raise OverflowError(f"{value} doesn't fit in {dtype}; use a wider dtype")
 
 
 def like(input: Tensor, options: dict[str, Any]) -> dict[str, Any]:
@@ -125,9 +118,12 @@ def full(
     pin_memory: bool = False,
 ) -> Tensor:
     """A tensor of one value, whose type gives the default dtype."""
-    if isinstance(fill_value, complex):
-        return tensor(np.full(size, fill_value), dtype or dtypes.complex64, device, requires_grad)
     value = fill_value.item() if hasattr(fill_value, "item") else fill_value
+    if isinstance(value, complex):
+        dtype = dtypes.complex64 if dtype is None else dtypes.as_dtype(dtype)
+        if value.imag and dtype.kind not in "cb":
+            raise OverflowError(f"{value} doesn't fit in {dtype}; use complex64")
+        return tensor(np.full(size, value), dtype, device, requires_grad)
     default = dtypes.DEFAULTS[dtypes.kind(np.dtype(type(value)))]
     spec = spec_for(as_shape([size]), dtype, device, default)
     check_fits(value, spec.dtype)

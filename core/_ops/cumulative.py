@@ -9,10 +9,12 @@ from singe._engine import dtypes
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply
 from singe._engine.dtypes import Dtype
+from singe._engine.errors import ShapeError
 from singe._ops.arguments import as_axis, existing_axis, numpy_keywords
 from singe._ops.parts import cat
 from singe._ops.pointwise import mul, where
-from singe._ops.reductions import ValuesAndIndices, accumulating, positions
+from singe._ops.precision import accumulating, as_floats
+from singe._ops.reductions import ValuesAndIndices, positions
 from singe._ops.shape import atleast_1d
 from singe._ops.transcendental import logaddexp
 from singe._primitives.reduce import MAX, MIN, SUM, Combiner
@@ -42,8 +44,7 @@ def cumprod(input: Tensor, dim: int, *, dtype: Dtype | None = None) -> Tensor:
 @numpy_keywords
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     """log(cumsum(exp(x))), without overflow."""
-    x = input if input.is_floating_point() else input.float()
-    return _scan(x, merge=logaddexp, axis=as_axis(dim, x.ndim))
+    return _scan(as_floats(input), merge=logaddexp, axis=as_axis(dim, input.ndim))
 
 
 @composite
@@ -90,6 +91,8 @@ def diff(
     axis = existing_axis("diff", input, dim)
     if n < 0:
         raise ValueError(f"diff's n must be 0 or more, not {n}")
+    if n == 0:
+        return input.clone()
     x = cat([part for part in (prepend, input, append) if part is not None], axis)
     for _ in range(min(n, x.shape[axis])):
         earlier, later = (x.narrow(axis, start, x.shape[axis] - 1) for start in (0, 1))
@@ -100,8 +103,13 @@ def diff(
 @numpy_keywords
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1, dim: int = -1) -> Tensor:
     """The integral of `y` along `dim`, sampled at the points `x`, or `dx` apart."""
-    values = y.movedim(existing_axis("trapezoid", y, dim), -1)
-    widths = dx if x is None else diff(x if x.ndim == 1 else x.movedim(dim, -1))
+    axis = existing_axis("trapezoid", y, dim)
+    if x is not None and x.ndim > 1:  # the points broadcast with the values
+        x = x.view((1,) * (y.ndim - x.ndim) + x.shape).movedim(axis - y.ndim, -1)
+    if x is not None and x.shape[-1:] != (y.shape[axis],):
+        raise ShapeError(f"each value along dim {dim} needs a point").naming("trapezoid", y, x)
+    values = y.movedim(axis, -1)
+    widths = dx if x is None else diff(x)
     return ((values[..., 1:] + values[..., :-1]) * widths).sum(-1) / 2
 
 

@@ -12,7 +12,8 @@ from singe._engine.autocast import widened
 from singe._engine.composite import composite
 from singe._engine.errors import DtypeError, OperandError, ShapeError
 from singe._ops.norms import norm
-from singe._ops.reductions import floats, root
+from singe._ops.precision import floats
+from singe._ops.reductions import root
 from singe._primitives.base import broadcast_shapes
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from singe._engine.modes import modes, switched
 __all__ = ["enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled"]
 
 
-class _grad_mode(switched):
+class _GradMode(switched):
     """On a generator function, it holds while the generator runs, and not between its items."""
 
     def __call__(self, function: Callable[..., Any]) -> Any:
@@ -39,17 +39,17 @@ class _grad_mode(switched):
 
 def no_grad(function: Callable[..., Any] | None = None) -> Any:
     """A block, or a decorated function, that records nothing for autodiff."""
-    return _grad_mode(grad=False)(function) if function else _grad_mode(grad=False)
+    return _GradMode(grad=False)(function) if function else _GradMode(grad=False)
 
 
 def enable_grad(function: Callable[..., Any] | None = None) -> Any:
     """A block, or a decorated function, that records for autodiff even inside `no_grad`."""
-    return _grad_mode(grad=True)(function) if function else _grad_mode(grad=True)
+    return _GradMode(grad=True)(function) if function else _GradMode(grad=True)
 
 
 def inference_mode(mode: Any = True) -> Any:
-    """The same as `no_grad`, unless `mode` is false."""
-    return no_grad(mode) if callable(mode) else _grad_mode(grad=False) if mode else switched()
+    """The same as `no_grad`; with a false `mode`, as `enable_grad`."""
+    return no_grad(mode) if callable(mode) else _GradMode(grad=not mode)
 
 
 class set_grad_enabled:
@@ -67,7 +67,7 @@ class set_grad_enabled:
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         self.__exit__()
-        return _grad_mode(grad=self._mode)(function)
+        return _GradMode(grad=self._mode)(function)
 
 
 def is_grad_enabled() -> bool:

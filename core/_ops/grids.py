@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from singe._engine import dtypes
 from singe._engine.dtypes import Dtype
 from singe._ops.creation import arange
+from singe._ops.overflow import check_in_range
 from singe._ops.pointwise import where
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ def linspace(
     if any(getattr(bound, "requires_grad", False) for bound in (start, end)):
         raise NotImplementedError("linspace has no gradient by its bounds; detach them")
     first, last, gaps = float(start), float(end), max(steps - 1, 1)
+    for bound in (first, last):
+        check_in_range(bound, dtypes.float32 if dtype is None else dtypes.as_dtype(dtype))
     places, step = arange(steps, dtype=dtypes.float64, device=device), (last - first) / gaps
     values = where(places <= gaps / 2, first + places * step, last - (gaps - places) * step)
     return _finished(values, dtype, requires_grad)

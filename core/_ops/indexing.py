@@ -8,10 +8,10 @@ from singe._engine import dtypes
 from singe._engine.dispatch import apply
 from singe._engine.errors import DtypeError, OperandError, ShapeError
 from singe._engine.handle import Handle
-from singe._engine.value import Number
+from singe._engine.value import Number, Shape
 from singe._ops.arguments import as_axis, numpy_keywords
 from singe._ops.creation import full_like, ones_like
-from singe._ops.pointwise import where
+from singe._ops.pointwise import scaled, where
 from singe._ops.shape import atleast_1d, broadcast_tensors
 from singe._primitives import indexed
 from singe._primitives.assembly import Paste
@@ -38,7 +38,11 @@ def _reach(name: str, x: Tensor, axis: int, index: Tensor) -> Slice:
     if index.ndim != x.ndim or any(want > have for want, have in zip(corner, x.shape)):
         reason = f"the index must have the same rank, and be no larger except along dim {axis}"
         raise ShapeError(reason).naming(name, x, index)
-    return Slice(tuple(map(range, corner)))
+    return _corner(corner)
+
+
+def _corner(shape: Shape) -> Slice:
+    return Slice(tuple(map(range, shape)))
 
 
 def _cut(region: Slice, x: Tensor) -> Tensor:
@@ -92,7 +96,8 @@ def _merged(
     if reduce not in _REDUCTIONS:
         raise ValueError(f"reduce is one of {', '.join(_REDUCTIONS)}, not {reduce!r}")
     combiner = _REDUCTIONS[reduce]
-    if reduce == "mean" and source.dtype == base.dtype in dtypes.HALVES:  # the sum may overflow
+    is_16_bit = base.dtype in dtypes.HALVES and source.dtype == base.dtype
+    if reduce == "mean" and is_16_bit:  # the sum may overflow
         return _merged(base.float(), axis, index, source.float(), reduce, include_self).to(base)
 
     def merge(into: Tensor, values: Tensor, combiner: Combiner) -> Tensor:
@@ -119,10 +124,8 @@ def _scattered(
     if source.ndim != index.ndim or any(a > b for a, b in zip(index.shape, source.shape)):
         reason = "the index must have the rank of the source, and be no larger"
         raise ShapeError(reason).naming(name, x, index, source)
-    region, source = (
-        _reach(name, base, axis, index),
-        _cut(Slice(tuple(map(range, index.shape))), source),
-    )
+    region = _reach(name, base, axis, index)
+    source = _cut(_corner(index.shape), source)
     result = _merged(_cut(region, base), axis, index, source, reduce, include_self)
     result = result if result.shape == base.shape else apply(Paste(region), base, result)
     return result if x.ndim else result.view(())
@@ -184,8 +187,8 @@ def index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number | None = None
 ) -> Tensor:
     """A copy with the slices of alpha * source added at a 1-d index."""
-    scaled = source if alpha is None else source * alpha
-    return _slices_merged("index_add", input, dim, index, scaled, "sum", True)
+    source = source if alpha is None else scaled(source, alpha, source)
+    return _slices_merged("index_add", input, dim, index, source, "sum", True)
 
 
 def index_reduce(

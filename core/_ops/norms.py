@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import singe
 from singe._engine import dtypes
-from singe._engine.autocast import widened
 from singe._engine.composite import composite
 from singe._engine.dtypes import Dtype
 from singe._engine.errors import ShapeError
 from singe._ops.arguments import Dims, as_axes, as_axis, numpy_keywords
 from singe._ops.pointwise import where
-from singe._ops.reductions import floats, root, without_axes
+from singe._ops.precision import floats, widened_on_gpu
+from singe._ops.reductions import root, without_axes
 
 if TYPE_CHECKING:
     from singe import Tensor
@@ -37,7 +37,10 @@ def norm(
         return singe.linalg.matrix_norm(x, "nuc", axes, keepdim)
     if isinstance(p, str) and p != "fro":
         raise ValueError(f"p is a number, 'fro' or 'nuc', not {p!r}")
-    x = x.abs() if x.is_complex() else widened(x) if x.is_cuda and dtype is None else x
+    if x.is_complex():
+        x = x.abs()
+    elif dtype is None:
+        x = widened_on_gpu(x)
     result = _norm(x, p=2.0 if p in ("fro", None) else float(p), axes=axes)
     return without_axes(result, () if keepdim else axes)
 

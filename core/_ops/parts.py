@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from singe._engine import dtypes
+from singe._engine import aliasing, dtypes
 from singe._engine.dispatch import apply, apply_all
 from singe._engine.errors import ShapeError
 from singe._engine.handle import Handle
 from singe._engine.op import Op
 from singe._engine.value import Shape, Spec
 from singe._ops.arguments import as_axis, as_shape, existing_axis, numpy_keywords
-from singe._ops.shape import atleast_1d, atleast_2d, atleast_3d, narrow, unsqueeze
+from singe._ops.shape import atleast_1d, atleast_2d, atleast_3d, unsqueeze
 from singe._primitives.assembly import Cat
 from singe._primitives.base import replaced
 from singe._primitives.views import Slice
@@ -91,8 +91,7 @@ class Split(Op):
         return tuple(x.like(replaced(x.shape, self.axis, size)) for size in self.sizes)
 
     def decompose(self, x: Tensor) -> list[Tensor]:
-        bounds = itertools.pairwise(itertools.accumulate(self.sizes, initial=0))
-        return [apply(Slice.along(x.shape, self.axis, range(*pair)), x) for pair in bounds]
+        return [apply(region, x) for region in Slice.in_turn(x.shape, self.axis, self.sizes)]
 
     def gradients(self, needed: Any, grads: Any, outputs: Any, inputs: Any) -> list[Tensor]:
         return [apply(Cat(self.axis), *grads)]
@@ -113,9 +112,10 @@ def split(
     if sum(sizes) != length or min(sizes, default=0) < 0:
         reason = f"{split_size_or_sections} doesn't divide up dim {dim}, of size {length}"
         raise ShapeError(reason).naming("split", tensor)
-    spans = zip(itertools.accumulate(sizes, initial=0), sizes)
-    views = tuple(narrow(tensor, axis, *span) for span in spans)
+    regions = Slice.in_turn(tensor.shape, axis, sizes)
+    views = tuple(aliasing.view(region, tensor) for region in regions)
     if len(views) > 1 and views[0].requires_grad:
+        # Each stays a view, for writes, but until one comes its gradient goes by way of Split.
         for view, part in zip(views, apply_all(Split(axis, sizes), [tensor])):
             view._value, view._edge = part._value, part._edge
     return views

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from singe._engine import dtypes
-from singe._engine.autocast import widened
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply
 from singe._engine.errors import DtypeError, OperandError, ShapeError
 from singe._engine.handle import Handle
 from singe._engine.modes import modes
-from singe._engine.value import Number
+from singe._engine.value import Number, common_dtype
 from singe._ops import complex_numbers
 from singe._ops.information import finfo, is_tensor, result_type
+from singe._ops.overflow import check_fits, check_in_range
+from singe._ops.precision import as_floats, floats, widened_on_gpu
 from singe._primitives import elementwise as ops
 
 if TYPE_CHECKING:
@@ -34,13 +35,13 @@ __all__ = [
 
 
 def unary(op: ops.Elementwise, doc: str, *, widens: bool = False) -> Callable[[Tensor], Tensor]:
-    """The public function of a primitive. With `widens`, autocast runs it in float32."""
+    """The public function of a primitive. With `widens`, a GPU's autocast uses float32."""
     on_complex = complex_numbers.COMPLEX_FORMS.get(op.name)
 
     def function(input: Tensor) -> Tensor:
         if on_complex and input.is_complex():
             return on_complex(input)
-        return apply(op, widened(input) if widens and input.is_cuda else input)
+        return apply(op, widened_on_gpu(input) if widens else input)
 
     return _named(function, op, doc)
 
@@ -100,14 +101,23 @@ def positive(input: Tensor) -> Tensor:
     return input
 
 
+def scaled(term: Operand, factor: Number, partner: Operand) -> Any:
+    """term * factor, in the dtype of its sum with `partner`, where its own might overflow."""
+    if isinstance(term, Handle) and isinstance(partner, Handle):
+        dtype = result_type(term, partner)
+        check_fits(factor, dtype)
+        term = term.to(dtypes.promote_types(term.dtype, dtype))
+    return term * factor
+
+
 def add(input: Operand, other: Operand, *, alpha: Number | None = None) -> Tensor:
     """input + alpha * other."""
-    return apply(ops.ADD, input, other if alpha is None else other * alpha)
+    return apply(ops.ADD, input, other if alpha is None else scaled(other, alpha, input))
 
 
 def sub(input: Operand, other: Operand, *, alpha: Number | None = None) -> Tensor:
     """input - alpha * other."""
-    return apply(ops.SUB, input, other if alpha is None else other * alpha)
+    return apply(ops.SUB, input, other if alpha is None else scaled(other, alpha, input))
 
 
 def rsub(input: Operand, other: Operand, *, alpha: Number | None = None) -> Tensor:
@@ -131,12 +141,13 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
 
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """input * 2 ** other."""
-    return input * other.to(result_type(input, 1.0)).exp2()
+    x = as_floats(input)
+    return (x.double() * other.double().exp2()).to(x.dtype)  # the power alone may not fit
 
 
 def reciprocal(input: Tensor) -> Tensor:
     """1 / x."""
-    return 1 / (widened(input) if input.is_cuda else input)
+    return 1 / widened_on_gpu(input)
 
 
 def pow(input: Operand, exponent: Operand) -> Tensor:
@@ -145,11 +156,12 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
         is_whole = not dtypes.is_differentiable(input.dtype) and isinstance(exponent, int)
         if exponent == 2 and (is_whole or dtypes.is_differentiable(input.dtype)):
             return square(input)
-        if exponent < 0 and is_whole:
-            raise DtypeError("integers have no negative powers; cast with .float()").naming(
-                "pow", input, exponent
-            )
-        input = widened(input) if input.is_cuda else input
+        if is_whole:
+            if exponent < 0:
+                reason = "integers have no negative powers; cast with .float()"
+                raise DtypeError(reason).naming("pow", input, exponent)
+            check_in_range(exponent, input.dtype)
+        input = widened_on_gpu(input)
     if complex_numbers.any_complex(input, exponent):
         return complex_numbers.power(input, exponent)
     return apply(ops.POW, input, exponent)
@@ -157,13 +169,17 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
 
 def square(input: Tensor) -> Tensor:
     """x * x."""
-    x = input.long() if input.dtype == dtypes.bool_ else widened(input) if input.is_cuda else input
+    x = input.long() if input.dtype == dtypes.bool_ else widened_on_gpu(input)
     return x * x
 
 
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Rounded to the nearest, and halves to even."""
     if not dtypes.is_differentiable(input.dtype):
+        if decimals < 0:
+            raise DtypeError("only floats round to tens; cast with .double()").naming(
+                "round", input
+            )
         return input.clone()
     if decimals == 0:
         return apply(ops.RINT, input)
@@ -178,17 +194,26 @@ def frac(input: Tensor) -> Tensor:
 
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """input + value * tensor1 * tensor2."""
-    return input + value * tensor1 * tensor2
+    return _plus(mul, input, tensor1, tensor2, value)
 
 
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """input + value * tensor1 / tensor2."""
-    return input + value * tensor1 / tensor2
+    return _plus(div, input, tensor1, tensor2, value)
+
+
+def _plus(combine: Callable[..., Tensor], x: Tensor, a: Tensor, b: Tensor, value: Number) -> Tensor:
+    """x + combine(value * a, b), with no step in a dtype narrower than the result's or 32 bits."""
+    dtype = common_dtype((x._spec, a._spec, b._spec))
+    wide = dtypes.wide(dtype)
+    check_fits(value, wide)
+    result = x + combine(value * a.to(wide), b)
+    return result if wide == dtype else result.to(dtype)
 
 
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """input + weight * (end - input), which is exactly `end` at a weight of 1."""
-    return _lerp(input, end, weight)
+    return _lerp(floats("lerp", input), end, weight)
 
 
 @composite
@@ -207,7 +232,11 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
     """`input` where `condition` holds, and `other` elsewhere. Alone, the indices where it holds."""
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
-    return apply(ops.WHERE, condition, input, other)
+    result = apply(ops.WHERE, condition, input, other)
+    for choice in (input, other):
+        if not isinstance(choice, Handle):  # as in PyTorch, -1e9 is a 16-bit float's -inf here
+            check_fits(choice, dtypes.wide(result.dtype))
+    return result
 
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
@@ -232,21 +261,20 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
 
 def clamp_min(input: Tensor, min: Operand) -> Tensor:
     """Raised to at least `min`."""
-    return apply(ops.CLAMP_MIN, input, _within_dtype(min, input))
+    _check_bound(min, input)
+    return apply(ops.CLAMP_MIN, input, min)
 
 
 def clamp_max(input: Tensor, max: Operand) -> Tensor:
     """Lowered to at most `max`."""
-    return apply(ops.CLAMP_MAX, input, _within_dtype(max, input))
+    _check_bound(max, input)
+    return apply(ops.CLAMP_MAX, input, max)
 
 
-def _within_dtype(bound: Operand, x: Tensor) -> Operand:
-    """A bound that an integer dtype can't hold would wrap around."""
-    if isinstance(bound, int) and dtypes.kind(x.dtype) is dtypes.Kind.INT:
-        low, high = dtypes.limits(x.dtype)
-        if not low <= bound <= high:
-            raise OverflowError(f"the bound {bound} doesn't fit in {x.dtype}; use a wider dtype")
-    return bound
+def _check_bound(bound: Operand, x: Tensor) -> None:
+    """An integer would wrap around. A float makes the result a float, and at worst rounds."""
+    if isinstance(bound, int | np.integer) and dtypes.kind(x.dtype) is dtypes.Kind.INT:
+        check_in_range(bound, x.dtype)
 
 
 def fmax(input: Tensor, other: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from singe._engine.handle import Handle
 from singe._engine.value import Number
 from singe._ops.arguments import as_axis, as_shape
 from singe._ops.creation import as_tensor
+from singe._ops.pointwise import scaled
 from singe._ops.shape import broadcast_shapes
 from singe._primitives.matmul import MATMUL
 
@@ -113,8 +114,10 @@ def _added(name: str, input: Tensor, product: Tensor, beta: Number, alpha: Numbe
     if broadcast_shapes(input.shape, product.shape) != product.shape:
         raise ShapeError("the addend must broadcast to the product").naming(name, input, product)
     (addend,) = narrowed(input)
-    scaled = product if alpha == 1 else product * alpha
-    return scaled if beta == 0 else scaled + (addend if beta == 1 else addend * beta)
+    product = product if alpha == 1 else scaled(product, alpha, addend)
+    if beta == 0:
+        return product
+    return product + (addend if beta == 1 else scaled(addend, beta, product))
 
 
 def addmm(
@@ -184,9 +187,8 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     if dim is None:
         dim = input.shape.index(3) if 3 in input.shape else -1
     if input.ndim != other.ndim or input.size(dim) != 3 or other.size(dim) != 3:
-        raise ShapeError(f"both need one rank, and size 3 at dim {dim}").naming(
-            "cross", input, other
-        )
+        reason = f"both need one rank, and size 3 at dim {dim}"
+        raise ShapeError(reason).naming("cross", input, other)
     return input.roll(-1, dim) * other.roll(1, dim) - input.roll(1, dim) * other.roll(-1, dim)
 
 

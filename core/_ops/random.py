@@ -17,7 +17,8 @@ from singe._engine.errors import DtypeError
 from singe._engine.value import Spec
 from singe._ops import complex_numbers
 from singe._ops.arguments import as_shape
-from singe._ops.creation import adopt, check_fits, like, spec_for
+from singe._ops.creation import adopt, like, spec_for
+from singe._ops.overflow import check_in_range
 from singe._primitives.sources import Uniform
 
 if TYPE_CHECKING:
@@ -168,8 +169,8 @@ def randint(
         raise ValueError(f"randint needs low < high, not {low} and {high}")
 
     dtype = dtypes.int64 if dtype is None else dtypes.as_dtype(dtype)
-    check_fits(high - 1, dtype)
-    check_fits(low, dtype)
+    check_in_range(high - 1, dtype)
+    check_in_range(low, dtype)
 
     def below(limit: int) -> Tensor:
         return (rand(size, dtype=dtypes.float64, **options) * limit).long()
@@ -197,6 +198,6 @@ def randperm(
 ) -> Tensor:
     """The integers below `n` in random order."""
     spec = spec_for([n], dtype, device, dtypes.int64)
-    check_fits(n - 1, spec.dtype)
+    check_in_range(max(n - 1, 0), spec.dtype)
     keys = rand(n, generator=generator, dtype=dtypes.float64).numpy()
     return adopt(keys.argsort(kind="stable").astype(spec.dtype), spec.device)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,11 +11,12 @@ from singe._engine.autocast import widened
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply
 from singe._engine.dtypes import Dtype
-from singe._engine.errors import DtypeError, ShapeError
+from singe._engine.errors import ShapeError
 from singe._engine.handle import Handle
-from singe._ops.arguments import Dims, as_axes, as_axis, numpy_keywords
+from singe._ops.arguments import Dims, as_axes, as_axis, names_no_axis, numpy_keywords
 from singe._ops.creation import arange
 from singe._ops.pointwise import maximum, minimum, where
+from singe._ops.precision import accumulating, as_floats, floats, widened_on_gpu
 from singe._primitives.reduce import MAX, MIN, PROD, SUM, Combiner, Reduce
 from singe._primitives.views import Reshape
 
@@ -32,12 +34,13 @@ class ValuesAndIndices(NamedTuple):
     indices: Tensor
 
 
-def reduced(combiner: Combiner, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+def _reduced(combiner: Combiner, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     axes = as_axes(dim, x.ndim)
     return without_axes(apply(Reduce(combiner, axes), x), () if keepdim else axes)
 
 
 def without_axes(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """Like `squeeze`, but the result is no view, which spares the bookkeeping."""
     shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
     return apply(Reshape(shape), x) if axes else x
 
@@ -48,29 +51,12 @@ def positions(x: Tensor, axis: int) -> Tensor:
     return arange(size, device=x.device).view(size, *[1] * (x.ndim - axis - 1))
 
 
-def accumulating(x: Tensor, dtype: Dtype | None) -> Tensor:
-    """`x` in the dtype that its sum has."""
-    if dtype is not None:
-        return x.to(dtype)
-    if not dtypes.is_differentiable(x.dtype):
-        return x.long()
-    return widened(x) if x.is_cuda else x
-
-
-def floats(name: str, x: Tensor, dtype: Dtype | None = None) -> Tensor:
-    """`x` in `dtype`, for an op that refuses integers."""
-    x = x if dtype is None else x.to(dtype)
-    if not dtypes.is_differentiable(x.dtype):
-        raise DtypeError("it takes floats; cast with .float()").naming(name, x)
-    return x
-
-
 @numpy_keywords
 def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype | None = None
 ) -> Tensor:
     """The sum. Integers and bools add up in int64."""
-    return reduced(SUM, accumulating(input, dtype), dim, keepdim)
+    return _reduced(SUM, accumulating(input, dtype), dim, keepdim)
 
 
 @numpy_keywords
@@ -78,33 +64,38 @@ def prod(
     input: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype | None = None
 ) -> Tensor:
     """The product. Integers and bools multiply in int64."""
-    return reduced(PROD, accumulating(widened(input), dtype), dim, keepdim)
+    return _reduced(PROD, accumulating(widened(input), dtype), dim, keepdim)
 
 
 @numpy_keywords
 def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The largest value. Ties share the gradient."""
-    return reduced(MAX, input, dim, keepdim)
+    return _reduced(MAX, input, dim, keepdim)
 
 
 @numpy_keywords
 def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The smallest value. Ties share the gradient."""
-    return reduced(MIN, input, dim, keepdim)
+    return _reduced(MIN, input, dim, keepdim)
 
 
 @numpy_keywords
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether some element is true."""
-    result = reduced(MAX, input.bool(), dim, keepdim)
-    return result.to(input.dtype) if input.dtype == dtypes.uint8 else result
+    return _truth(MAX, input, dim, keepdim)
 
 
 @numpy_keywords
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether every element is true."""
-    result = reduced(MIN, input.bool(), dim, keepdim)
-    return result.to(input.dtype) if input.dtype == dtypes.uint8 else result
+    return _truth(MIN, input, dim, keepdim)
+
+
+def _truth(combiner: Combiner, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    """As in PyTorch, uint8 stays uint8, and unlike in a sum, dim=() reduces nothing."""
+    truths = x.bool()
+    result = truths.clone() if names_no_axis(dim) else _reduced(combiner, truths, dim, keepdim)
+    return result.to(x.dtype) if x.dtype == dtypes.uint8 else result
 
 
 @numpy_keywords
@@ -117,7 +108,7 @@ def mean(
 
 @composite
 def _mean(x: Tensor, *, axes: tuple[int, ...], keepdim: bool) -> Tensor:
-    total = reduced(SUM, x.to(dtypes.wide(x.dtype)), axes, keepdim)
+    total = _reduced(SUM, x.to(dtypes.wide(x.dtype)), axes, keepdim)
     return (total / math.prod(x.shape[axis] for axis in axes)).to(x.dtype)
 
 
@@ -134,10 +125,9 @@ def var(
     if isinstance(dim, bool):  # var(x, False)
         unbiased, dim = dim, None
     axes = as_axes(dim, input.ndim)
-    degrees = math.prod(input.shape[a] for a in axes) - (
-        unbiased if correction is None else correction
-    )
-    return _var(floats("var", input), axes=axes, keepdim=keepdim, degrees=degrees * (degrees > 0))
+    count = math.prod(input.shape[axis] for axis in axes)
+    degrees = builtins.max(count - (unbiased if correction is None else correction), 0)
+    return _var(floats("var", input), axes=axes, keepdim=keepdim, degrees=degrees)
 
 
 @composite
@@ -233,7 +223,7 @@ def _shift(x: Tensor, axes: tuple[int, ...]) -> Tensor:
 @numpy_keywords
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log(sum(exp(x))), without overflow."""
-    x = widened(input) if input.is_floating_point() else input.float()
+    x = widened(as_floats(input))
     axes = as_axes(dim, x.ndim)
     return without_axes(_logsumexp(x, axes=axes), () if keepdim else axes)
 
@@ -250,7 +240,7 @@ def _logsumexp(x: Tensor, *, axes: tuple[int, ...]) -> Tensor:
 def softmax(input: Tensor, dim: int, dtype: Dtype | None = None) -> Tensor:
     """exp(x), scaled to sum to 1 along `dim`."""
     x = floats("softmax", input, dtype)
-    return _softmax(widened(x) if dtype is None and x.is_cuda else x, axes=as_axes([dim], x.ndim))
+    return _softmax(widened_on_gpu(x) if dtype is None else x, axes=as_axes([dim], x.ndim))
 
 
 @composite
@@ -270,8 +260,7 @@ def _(grad: Tensor, x: Tensor, *, axes: tuple[int, ...]) -> tuple[Tensor]:
 def log_softmax(input: Tensor, dim: int, dtype: Dtype | None = None) -> Tensor:
     """log(softmax(x)), without overflow."""
     x = floats("log_softmax", input, dtype)
-    x = widened(x) if dtype is None and x.is_cuda else x
-    return _log_softmax(x, axes=as_axes([dim], x.ndim))
+    return _log_softmax(widened_on_gpu(x) if dtype is None else x, axes=as_axes([dim], x.ndim))
 
 
 @composite

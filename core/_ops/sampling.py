@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from singe._engine import dtypes
 from singe._engine.errors import ShapeError
 from singe._engine.handle import Handle
+from singe._ops.information import is_tensor
+from singe._ops.precision import floats
 from singe._ops.random import Generator, rand_like, randn, randn_like
-from singe._ops.reductions import floats
 
 if TYPE_CHECKING:
     from singe import Tensor
@@ -38,7 +39,7 @@ def normal(
 ) -> Tensor:
     """Normal numbers, from tensors of means or deviations, or from numbers and a size."""
     _require(std >= 0, "normal takes a std of 0 or more")
-    mean, std = (each.detach() if isinstance(each, Handle) else each for each in (mean, std))  # type: ignore[attr-defined]
+    mean, std = (each.detach() if is_tensor(each) else each for each in (mean, std))
     if size is None and not isinstance(mean + std, Handle):
         raise TypeError("normal needs a size when its mean and std are both numbers")
     requires_grad = options.pop("requires_grad", False)

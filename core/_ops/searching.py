@@ -113,9 +113,8 @@ def _as_rows(x: Tensor, dim: int | None) -> tuple[Tensor, int, Tensor]:
 
 def _runs(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Of the runs of equal rows: where each starts, which each row is in, and their lengths."""
-    is_first = (rows != rows.roll(1, 0)).any(1).bool() | (
-        arange(len(rows), device=rows.device) == 0
-    )
+    differs = (rows != rows.roll(1, 0)).any(1)
+    is_first = differs | (arange(len(rows), device=rows.device) == 0)
     (starts,) = where(is_first)
     return starts, is_first.cumsum(0) - 1, starts.diff(append=starts.new_full((1,), len(rows)))
 
@@ -173,7 +172,8 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
 
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
     """The counts in equal bins from `min` to `max`; if those are equal, over the data's range."""
-    x = input.detach().flatten().to(dtypes.wide(input.dtype))
+    dtype = dtypes.wide(input.dtype) if input.is_floating_point() else dtypes.float64
+    x = input.detach().flatten().to(dtype)
     if min == max and len(x):
         min, max = map(float, x.aminmax())
     min, max = (min - 1, max + 1) if min == max else (min, max)

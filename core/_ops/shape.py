@@ -14,7 +14,15 @@ from singe._engine.dispatch import apply
 from singe._engine.errors import ShapeError
 from singe._engine.op import checked
 from singe._engine.value import Shape, Size
-from singe._ops.arguments import Dims, as_axes, as_axis, as_shape, existing_axis, numpy_keywords
+from singe._ops.arguments import (
+    Dims,
+    as_axes,
+    as_axis,
+    as_shape,
+    existing_axis,
+    names_no_axis,
+    numpy_keywords,
+)
 from singe._ops.memory import contiguous, cuts_of, pytorch_layout
 from singe._ops.reinterpret import reinterpret
 from singe._primitives import base
@@ -88,7 +96,7 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 @numpy_keywords
 def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
     """Remove the axes of size 1 among `dim`, or all of them."""
-    axes = as_axes(dim, input.ndim)
+    axes = () if names_no_axis(dim) else as_axes(dim, input.ndim)
     kept = (size for axis, size in enumerate(input.shape) if size != 1 or axis not in axes)
     return aliasing.view(Reshape(tuple(kept)), input)
 
@@ -117,7 +125,8 @@ def expand(input: Tensor, *sizes: Any) -> Tensor:
     """Broadcast to a shape, in which -1 keeps a size."""
     shape = as_shape(sizes)
     old = (-1,) * (len(shape) - input.ndim) + input.shape
-    return aliasing.view(Expand(tuple(o if n == -1 else n for n, o in zip(shape, old))), input)
+    target = tuple(kept if size == -1 else size for size, kept in zip(shape, old))
+    return aliasing.view(Expand(target), input)
 
 
 def sum_to_size(input: Tensor, *sizes: Any) -> Tensor:
@@ -134,7 +143,8 @@ def sum_to_size(input: Tensor, *sizes: Any) -> Tensor:
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """The view of `length` positions from `start` along one axis."""
     axis = existing_axis("narrow", input, dim)
-    size, first, count = input.shape[axis], *as_shape([start, length])
+    size = input.shape[axis]
+    first, count = operator.index(start), operator.index(length)
     first += size if first < 0 else 0
     if not 0 <= first <= first + count <= size:
         raise IndexError(f"{length} positions from {start} don't fit an axis of size {size}")
@@ -205,11 +215,11 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     return tuple(expand(each, shape) for each in tensors)
 
 
-def _padding(shapes: Callable[[Shape], Shape], rank: int) -> Callable[..., Any]:
+def _at_least(padded: Callable[[Shape], Shape], rank: int) -> Callable[..., Any]:
     def function(*tensors: Any) -> Any:
         if len(tensors) == 1 and not isinstance(tensors[0], Sequence):
             (x,) = tensors
-            return x if x.ndim >= rank else view(x, shapes(x.shape))
+            return x if x.ndim >= rank else view(x, padded(x.shape))
         return tuple(map(function, tensors[0] if len(tensors) == 1 else tensors))
 
     function.__name__ = function.__qualname__ = f"atleast_{rank}d"
@@ -217,7 +227,7 @@ def _padding(shapes: Callable[[Shape], Shape], rank: int) -> Callable[..., Any]:
     return function
 
 
-atleast_1d = _padding(lambda shape: (1,), 1)
-atleast_2d = _padding(lambda shape: (1, 1, *shape)[-2:], 2)
-atleast_3d = _padding(lambda shape: (1, 1, *shape, 1)[-3:], 3)
+atleast_1d = _at_least(lambda shape: (1,), 1)
+atleast_2d = _at_least(lambda shape: (1, 1, *shape)[-2:], 2)
+atleast_3d = _at_least(lambda shape: (1, 1, *shape, 1)[-3:], 3)
 broadcast_to, moveaxis, swapaxes, swapdims = expand, movedim, transpose, transpose

@@ -10,6 +10,7 @@ import singe
 from singe._engine import dtypes
 from singe._engine.composite import composite
 from singe._ops.pointwise import unary, where
+from singe._ops.precision import as_floats
 from singe._primitives.special import ERFC, LGAMMA, SpecialFunction
 
 if TYPE_CHECKING:
@@ -25,10 +26,6 @@ _SERIES = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760)  # Bernou
 
 erfc = unary(ERFC, "1 - erf(x), exact for large x.")
 lgamma = unary(LGAMMA, "The logarithm of the gamma function's absolute value.")
-
-
-def as_floats(x: Tensor) -> Tensor:
-    return x if dtypes.is_differentiable(x.dtype) else x.float()
 
 
 def digamma(input: Tensor) -> Tensor:

@@ -9,7 +9,8 @@ from singe._engine.autocast import widened
 from singe._engine.dtypes import Dtype
 from singe._engine.errors import ShapeError
 from singe._ops.arguments import Dims, numpy_keywords
-from singe._ops.reductions import floats, var
+from singe._ops.precision import as_floats, floats
+from singe._ops.reductions import var
 from singe._ops.shape import atleast_2d
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ def cov(input: Tensor, *, correction: float = 1) -> Tensor:
     """The covariances of the rows, each of which is one variable."""
     if input.ndim > 2:
         raise ShapeError("it takes at most 2 axes").naming("cov", input)
-    x = atleast_2d(input if dtypes.is_differentiable(input.dtype) else input.float())
+    x = atleast_2d(as_floats(input))
     centred = x - x.mean(1, keepdim=True)
     return (centred @ centred.mH / max(x.shape[1] - correction, 0)).squeeze()
 

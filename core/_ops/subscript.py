@@ -27,6 +27,7 @@ __all__ = ["index_put"]
 
 
 def get_item(x: Tensor, key: Any) -> Tensor:
+    """x[key]: a view, unless the key holds index tensors or lists."""
     sliced, indices = _split_key(x, key)
     if indices:
         return _Selection(sliced, indices).read()
@@ -34,11 +35,8 @@ def get_item(x: Tensor, key: Any) -> Tensor:
 
 
 def set_item(x: Tensor, key: Any, value: Any) -> None:
-    if not isinstance(value, Handle):
-        value = (
-            x.new_full((), value) if isinstance(value, int | float) else as_tensor(value, x.dtype)
-        )
-    value = value.to(x)
+    """x[key] = value, which is broadcast, cast and moved to fit."""
+    value = _assigned(value, x)
     is_mask = isinstance(key, Handle) and key._spec.dtype == dtypes.bool_
     if is_mask and value.ndim == 0 and key.shape == x.shape[: key.ndim]:  # no need to count
         mask = key.to(x.device).view(key.shape + (1,) * (x.ndim - key.ndim))
@@ -51,19 +49,28 @@ def set_item(x: Tensor, key: Any, value: Any) -> None:
         sliced.copy_(_without_leading_ones(value, sliced.ndim))
 
 
+def _assigned(value: Any, x: Tensor) -> Tensor:
+    """A number, a list, an array or a tensor, with the dtype and device of `x`."""
+    if isinstance(value, int | float | np.generic):
+        # As in PyTorch, -1e9 is a 16-bit float's -inf here.
+        return x.new_full((), value, dtype=dtypes.wide(x.dtype)).to(x)
+    return as_tensor(value, x.dtype, x.device)
+
+
 def index_put(
     input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
 ) -> Tensor:
     """A copy with `values` at `indices`, or added there."""
-    parts = tuple(each if each.ndim else each.view(1) for each in indices)
+    # In a subscript, a 0-d integer would be read, and taken as a plain number.
+    parts = tuple(x if x.ndim or x.dtype == dtypes.bool_ else x.view(1) for x in indices)
     return _Selection(*_split_key(input, parts)).replaced_by(values, accumulate)
 
 
 def _without_leading_ones(value: Tensor, rank: int) -> Tensor:
     extra = value.ndim - rank
-    return (
-        value.view(value.shape[extra:]) if extra > 0 and set(value.shape[:extra]) == {1} else value
-    )
+    if extra > 0 and set(value.shape[:extra]) == {1}:
+        return value.view(value.shape[extra:])
+    return value
 
 
 def _parsed(part: Any, x: Tensor) -> Any:
@@ -142,9 +149,8 @@ class _Selection:
         split = axes[0] if axes[-1] - axes[0] < len(axes) else 0
         self._order = [*others[:split], *axes, *others[split:]]
         self._permuted = x.permute(self._order)
-        before, after = (
-            [x.shape[axis] for axis in run] for run in (others[:split], others[split:])
-        )
+        before = [x.shape[axis] for axis in others[:split]]
+        after = [x.shape[axis] for axis in others[split:]]
         try:
             index_shape = broadcast_shapes(*(index.shape for index in indices.values()))
         except OperandError as error:

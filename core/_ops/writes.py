@@ -14,6 +14,7 @@ from singe._engine.modes import modes
 from singe._engine.op import checked
 from singe._ops.creation import as_tensor, full_like, like
 from singe._ops.information import finfo
+from singe._ops.overflow import check_in_range
 from singe._ops.pointwise import where
 from singe._ops.random import Generator, rand_like, randint_like
 from singe._ops.sampling import bernoulli, normal
@@ -74,12 +75,12 @@ def copy_(self: Tensor, other: Any, non_blocking: bool = False) -> Tensor:
         try:
             checked(Expand(self.shape), source._spec)
         except OperandError:
-            raise ShapeError("the source doesn't broadcast to it").naming(
-                "copy_", self, source
-            ) from None
+            reason = "the source doesn't broadcast to it"
+            raise ShapeError(reason).naming("copy_", self, source) from None
         source = source.expand(self.shape)
     if modes.grad and (self.requires_grad or source.requires_grad):
-        source = where(True, source, self)  # type: ignore[call-overload]  # the old values' gradient is 0
+        # The old values stay in the graph, so that their gradient is 0 rather than missing.
+        source = where(True, source, self)  # type: ignore[call-overload]
     elif source._current().tape is not None:
         source = _replacement(self, source)
     write(self, source)
@@ -116,6 +117,8 @@ def uniform_(
     """Fill with uniform numbers in [a, b)."""
     if a > b:
         raise ValueError(f"uniform_ needs a <= b, not {a} and {b}")
+    check_in_range(a, self.dtype)
+    check_in_range(b, self.dtype)
     noise = rand_like(self, dtype=dtypes.wide(self.dtype), generator=generator)
     return copy_(self, noise * (b - a) + a)
 

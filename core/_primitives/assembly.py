@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -81,10 +82,16 @@ class Cat(Fusible):
             result = body.read_within([Bound(position, size)], part, inside, result)
         return result
 
-    def gradient(self, position: int, grad: Tensor, out: Tensor, *parts: Tensor) -> Tensor:
-        start = sum(part.shape[self.axis] for part in parts[:position])
-        positions = range(start, start + parts[position].shape[self.axis])
-        return apply(Slice.along(grad.shape, self.axis, positions), grad)
+    def gradients(
+        self,
+        needed: Sequence[bool],
+        grads: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        inputs: Sequence[Tensor],
+    ) -> Sequence[Tensor | None]:
+        (grad,) = grads
+        regions = Slice.in_turn(grad.shape, self.axis, [part.shape[self.axis] for part in inputs])
+        return [apply(region, grad) if wanted else None for region, wanted in zip(regions, needed)]
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -167,6 +168,12 @@ class Slice(View):
     @staticmethod
     def along(shape: Shape, axis: int, positions: range) -> Slice:
         return Slice(replaced(tuple(map(range, shape)), axis, positions))
+
+    @staticmethod
+    def in_turn(shape: Shape, axis: int, sizes: Iterable[int]) -> list[Slice]:
+        """Slices that follow each other along an axis."""
+        bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+        return [Slice.along(shape, axis, range(*pair)) for pair in bounds]
 
     @property
     def slices(self) -> tuple[slice, ...]:

@@ -9,8 +9,9 @@ import singe
 from singe import Tensor
 from singe._engine.dtypes import Dtype
 from singe._engine.errors import ShapeError
-from singe._ops.arguments import Dims, as_axes, as_axis
-from singe._ops.reductions import floats, without_axes
+from singe._ops.arguments import Dims, as_axes, as_axis, as_shape
+from singe._ops.precision import floats
+from singe._ops.reductions import without_axes
 from singe._primitives.solvers import inverse_of_regular
 from singe.linalg._checks import check_matrices, check_stack
 from singe.linalg._factor import svdvals
@@ -60,7 +61,10 @@ def matrix_norm(
         sizes = svdvals(matrices)
     else:
         sizes = matrices.abs().sum(-2 if ord in (1, -1) else -1)
-    norms = sizes.sum(-1) if isinstance(ord, str) else (sizes.amax if ord > 0 else sizes.amin)(-1)
+    if isinstance(ord, str):
+        norms = sizes.sum(-1)
+    else:
+        norms = sizes.amax(-1) if ord > 0 else sizes.amin(-1)
     kept = norms.view([1 if axis in axes else size for axis, size in enumerate(x.shape)])
     return without_axes(kept, () if keepdim else axes)
 
@@ -74,7 +78,7 @@ def norm(
     dtype: Dtype | None = None,
 ) -> Tensor:
     """`matrix_norm` over two axes, and `vector_norm` over one. With no `ord`, the 2-norm of all."""
-    dims = tuple(range(A.ndim) if dim is None else dim if isinstance(dim, Sequence) else [dim])
+    dims = tuple(range(A.ndim)) if dim is None else as_shape([dim])
     if ord is None or len(dims) == 1:
         return vector_norm(A, 2 if ord is None else ord, dims, keepdim, dtype=dtype)  # type: ignore[arg-type]
     if len(dims) != 2:

@@ -117,6 +117,7 @@ def test_the_switches_nest_and_decorate():
     with singe.no_grad():
         assert not (x * 2).requires_grad
         assert singe.enable_grad()(lambda: x * 2)().requires_grad
+        assert singe.inference_mode(False)(lambda: x * 2)().requires_grad
     assert not singe.inference_mode()(lambda: x * 2)().requires_grad
     with singe.set_grad_enabled(False):
         assert not singe.is_grad_enabled()
@@ -140,6 +141,27 @@ def test_a_deep_graph_needs_no_recursion():
         y = y + x
     y.backward()
     assert x.grad.item() == 3001
+
+
+@pytest.mark.parametrize(
+    "parts", [iter, singe.unbind, lambda x: x.split(1), lambda x: x.chunk(len(x))]
+)
+def test_backward_through_a_loop_over_rows_does_linear_work(parts, monkeypatch):
+    def elements_computed(rows):
+        x, sizes = singe.ones(rows, 4, requires_grad=True), []
+        loss = singe.stack([row.sin() for row in parts(x)]).sum()
+        run = x.device._backend.run_now
+
+        def counting(call, values):
+            sizes.append(call.output.numel)
+            return run(call, values)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(x.device._backend, "run_now", counting)
+            loss.backward()
+        return sum(sizes)
+
+    assert 0 < elements_computed(100) <= 10 * elements_computed(10)
 
 
 def twice(x):

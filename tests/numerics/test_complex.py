@@ -65,6 +65,11 @@ def test_zero_has_finite_gradients():
     check(lambda lib, z: (z.abs(), z.angle(), z.abs() ** 2), np.array([0, 1j], np.complex64))
 
 
+def test_zero_has_no_negative_or_imaginary_power():
+    exponents = np.array([-1, 1j, 0, 1, 2 + 1j], np.complex64)
+    check(lambda lib, z: ((z * 0) ** z).isfinite(), exponents, order=0)
+
+
 def test_extreme_values():
     z = np.array(
         [3e30 + 4e30j, 3e-30 + 4e-30j, complex(-4, 0.0), complex(-4, -0.0), 0], "complex64"

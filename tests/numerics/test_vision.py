@@ -23,9 +23,8 @@ def test_suppression_matches_the_definition(device, limit, threshold):
         is_clear = all(overlap(boxes[index], boxes[other]) <= threshold for other in kept)
         if is_clear and scores[index] > -1:
             kept.append(index)
-    operands = (singe.tensor(each, device=device) for each in (corners.reshape(40, 4), scores))
+    operands = [singe.tensor(each, device=device) for each in (corners.reshape(40, 4), scores)]
     for run in (non_max_suppression, singe.jit(non_max_suppression)):
-        operands = list(operands)
         assert_close(run(*operands, limit, threshold, -1), np.array(kept[:limit], np.int64))
 
 

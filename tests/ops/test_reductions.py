@@ -60,6 +60,8 @@ def test_along_an_axis(name):
     lambda t, x: (x.diff(), x.diff(2, 1), x.diff(dim=0, prepend=x[:1], append=x), (x > 0).diff()),
     lambda t, x: [t.cdist(x, x[0] + 1, p) for p in (0, 1, 2, 3, t.inf)],
     lambda t, x: (t.cdist(x, x), t.cdist(x, x[0] + 1, compute_mode="use_mm_for_euclid_dist")),
+    lambda t, x: (x.any(()), x.all(()), x.sum(()), x[:1].squeeze(()), x.diff(0, prepend=x)),
+    lambda t, x: (t.trapezoid(x[:, :, :3], x[0, :, :3], dim=1), t.trapezoid(x, x[0])),
     lambda t, x: (x.sum_to_size(3, 1), x.renorm(2, 1, 2.5)),
     lambda t, x: (t.trapezoid(x, dx=2, dim=1), t.trapz(x, x[0, 0]), t.trapezoid(x, x.flip(0))),
 )

@@ -81,3 +81,8 @@ def test_searching_and_counting(function):
 
 def test_ties_share_the_gradient_of_a_median():
     check(lambda t, x: x.median(), np.float32([1, 2, 2, 2, 5]))
+
+
+def test_a_histogram_of_bytes(device):
+    pixels = singe.tensor([1, 200, 255], singe.uint8, device)
+    assert pixels.histc(2, 0, 255).tolist() == [1, 2]

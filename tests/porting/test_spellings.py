@@ -26,6 +26,13 @@ def test_an_empty_out_takes_the_shape_and_keeps_its_dtype():
     assert singe.cat([x, x], out=singe.empty(0)).shape == (4, 2)
 
 
+def test_norms_ranks_and_complex_numbers_take_out():
+    x, out = singe.tensor([3.0, 4.0]), singe.zeros(())
+    assert singe.norm(x, out=out) is out and out.item() == 5
+    assert singe.quantile(x, 0.5, out=out).item() == 3.5
+    assert singe.complex(x, x, out=singe.empty(0, dtype=singe.cfloat)).tolist() == [3 + 3j, 4 + 4j]
+
+
 @pytest.mark.parametrize(
     "out, message",
     [

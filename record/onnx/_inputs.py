@@ -53,14 +53,16 @@ def _tensor(name: str, value: Any, declared: Declared, device: str, cast_to: Any
         )
     if not _dtype_fits(value.dtype, declared.dtype, cast_to):
         raise DtypeError(f"input {name!r} must be {declared.dtype}, not {value.dtype}; cast it")
-    if declared.shape is not None and (
-        value.ndim != len(declared.shape)
-        or any(
-            isinstance(want, int) and want != got for want, got in zip(declared.shape, value.shape)
-        )
-    ):
+    if not _shape_fits(value.shape, declared.shape):
         raise ShapeError(f"input {name!r} must be {declared}, but has the shape {[*value.shape]}")
     return value
+
+
+def _shape_fits(shape: Sequence[int], wanted: Sequence[int | str] | None) -> bool:
+    if wanted is None:
+        return True
+    agree = (isinstance(want, str) or want == size for want, size in zip(wanted, shape))
+    return len(shape) == len(wanted) and all(agree)
 
 
 def _dtype_fits(dtype: dtypes.Dtype, wanted: dtypes.Dtype | None, cast_to: dtypes.Dtype) -> bool:

@@ -1,4 +1,4 @@
-"""A model that has been read and simplified, with its initializers sorted by their use."""
+"""A model that has been read and simplified, with its initializers classed by their use."""
 
 from __future__ import annotations
 
@@ -40,11 +40,11 @@ class Model:
             self.buffers: dict[str, Tensor] = {}
             graph.constants = parser.constants
             normalize(graph)
-            self._sort(parser.initializers, pytorch_parameters(proto.graph))
+            self._classify(parser.initializers, pytorch_parameters(proto.graph))
             if not self.unsupported:
                 self._simplify()
 
-    def _sort(self, initializers: dict[str, Tensor], was_parameter: dict[str, bool]) -> None:
+    def _classify(self, initializers: dict[str, Tensor], was_parameter: dict[str, bool]) -> None:
         """Floats are parameters, unless training them would break the model."""
         settings, untrained = _untrainable(self.graph, set(initializers))
         for name, tensor in initializers.items():
@@ -59,7 +59,7 @@ class Model:
                 self.parameters[name] = tensor
 
     def _simplify(self) -> None:
-        fixed = {name: _stand_in(each) for name, each in self.inputs.items() if _is_fixed(each)}
+        fixed = {name: _without_data(each) for name, each in self.inputs.items() if _is_fixed(each)}
         known = self.parameters | self.buffers | fixed
         simplify(self.graph, known)
         for position, source in enumerate(self.graph.outputs):
@@ -75,7 +75,7 @@ def _is_fixed(declared: Declared) -> bool:
     return declared.shape is not None and all(isinstance(size, int) for size in declared.shape)
 
 
-def _stand_in(declared: Declared) -> Tensor:
+def _without_data(declared: Declared) -> Tensor:
     return wrap(Value(Spec(declared.shape, declared.dtype, CPU), None))  # type: ignore[arg-type]
 
 

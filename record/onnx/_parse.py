@@ -104,7 +104,8 @@ class Parser:
         nodes = []
         for proto in protos:
             given = _resolved(proto.attribute, scope.attributes)
-            inputs, outputs = ([scope[n] for n in _trimmed(x)] for x in (proto.input, proto.output))
+            inputs = [scope[name] for name in _trimmed(proto.input)]
+            outputs = [scope[name] for name in _trimmed(proto.output)]
             if function := self._functions.called_by(proto):
                 nodes += self.inlined(function, inputs, outputs, given, scope.opsets)
                 continue
@@ -143,9 +144,9 @@ class Parser:
                 return tuple(map(plain, value))
             return value.decode(errors="replace") if isinstance(value, bytes) else value
 
-        return (
-            None if attribute.HasField("g") else plain(onnx.helper.get_attribute_value(attribute))
-        )
+        if attribute.HasField("g"):  # a subgraph is handed over when the node runs
+            return None
+        return plain(onnx.helper.get_attribute_value(attribute))
 
     def inlined(
         self,
@@ -183,6 +184,7 @@ def _graph_of(
 
 
 def _trimmed(names: Iterable[str]) -> list[str]:
+    """Without the names at the end that are left out."""
     kept = list(names)
     while kept and not kept[-1]:
         kept.pop()

@@ -76,7 +76,7 @@ def array_of(tensor: Any, model_path: Path | None) -> np.ndarray:
     """The values of a TensorProto or a SparseTensorProto."""
     if isinstance(tensor, onnx.SparseTensorProto):
         return _densified(tensor, model_path)
-    dtype_of(tensor.data_type)
+    dtype_of(tensor.data_type)  # raises if singe has no such dtype
     if tensor.data_location == onnx.TensorProto.EXTERNAL:
         tensor = _with_external_data(tensor, model_path)
     try:

@@ -53,7 +53,7 @@ def run_graph(
         if len(results) < len(node.outputs):
             raise NotImplementedError(f"{node} gives only {len(results)} outputs")
         values.update(zip(node.outputs, results))
-        values[""] = None
+        values[""] = None  # again, since an output that is left out has this name too
         for name in node.last_reads:
             del values[name]
     return [values[name] for name in graph.outputs]

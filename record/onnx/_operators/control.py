@@ -1,7 +1,7 @@
 """If, Loop and Scan, as Python control flow. Gradients follow the path that was taken."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import singe
@@ -61,18 +61,20 @@ def scan(
 ) -> tuple[Value, ...]:
     count = len(inputs) - num_scan_inputs
     states: Sequence[Value] = inputs[:count]
-    ways: Any = itertools.zip_longest(
-        inputs[count:], scan_input_axes, scan_input_directions, fillvalue=0
-    )
-    slices = [x.unbind(axis)[:: -1 if is_backward else 1] for x, axis, is_backward in ways]
+    scanned = _with_axes(inputs[count:], scan_input_axes, scan_input_directions)
+    slices = [x.unbind(axis)[:: -1 if is_backward else 1] for x, axis, is_backward in scanned]
     rows = []
     for elements in zip(*slices, strict=True):
         results = body(*states, *elements)
         states = results[:count]
         rows.append(results[count:])
-    stacked = _stacked(body, rows, count)
-    ways = itertools.zip_longest(stacked, scan_output_axes, scan_output_directions, fillvalue=0)
-    return *states, *((x.flip(0) if back else x).movedim(0, axis) for x, axis, back in ways)
+    stacks = _with_axes(_stacked(body, rows, count), scan_output_axes, scan_output_directions)
+    return *states, *((x.flip(0) if back else x).movedim(0, axis) for x, axis, back in stacks)
+
+
+def _with_axes(tensors: Sequence[Tensor], axes: Ints, directions: Ints) -> Iterator[Any]:
+    """Each tensor with its axis and whether it runs backward; by default axis 0, forward."""
+    return itertools.zip_longest(tensors, axes, directions, fillvalue=0)
 
 
 @operator("Scan", until=8, takes_any_dtype=True)

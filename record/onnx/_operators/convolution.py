@@ -7,7 +7,7 @@ from typing import Any
 import singe
 from singe import Tensor
 from singe.nn import functional as F
-from singe.record.onnx._operators.shape import padded
+from singe.record.onnx._operators.shape import laid_along, padded
 from singe.record.onnx._operators.windows import AutoPad, Windows, halves
 from singe.record.onnx._registry import Ints, operator
 
@@ -37,7 +37,7 @@ def conv(
     **layout: Any,
 ) -> Tensor:
     windows = Windows(x.shape[2:], kernel_of(weight, kernel_shape), auto_pad=auto_pad, **layout)
-    even = [max(min(side), 0) for side in windows.sides]
+    even = [max(min(side), 0) for side in windows.sides]  # what singe's convolution can pad itself
     x = padded(x, [(a - both, b - both) for (a, b), both in zip(windows.sides, even)])
     convolve = for_rank("conv", windows.rank)
     return convolve(x, weight, bias, windows.strides, even, windows.dilations, group)
@@ -70,7 +70,7 @@ def conv_transpose(
         return spread(x, weight, bias, strides, [a for a, _ in sides], extra, group, dilations)
     result = spread(x, weight, None, strides, 0, 0, group, dilations)
     result = padded(result, [(-a, e - b) for (a, b), e in zip(sides, extra)])
-    return result if bias is None else result + bias.view(-1, *[1] * windows.rank)
+    return result if bias is None else result + laid_along(bias, 1, x.ndim)
 
 
 @operator("Col2Im")

@@ -6,6 +6,7 @@ from typing import Literal
 
 import singe
 from singe import Tensor
+from singe._engine.dtypes import wide
 from singe.record.onnx._registry import operator
 
 _UNARY = {
@@ -33,6 +34,7 @@ def _folding(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tens
 
 
 def _unary(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """With a signature that has the one input and nothing else."""
     return lambda x: function(x)
 
 
@@ -66,9 +68,10 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
 def power(base: Tensor, exponent: Tensor) -> Tensor:
     if base.dtype == exponent.dtype:
         return base**exponent
-    is_real = base.is_floating_point() or exponent.is_floating_point()
-    is_float32_enough = base.is_floating_point() and base.dtype != singe.float64
-    dtype = singe.float32 if is_float32_enough else singe.float64 if is_real else singe.int64
+    if base.is_floating_point():
+        dtype = wide(base.dtype)
+    else:
+        dtype = singe.float64 if exponent.is_floating_point() else singe.int64
     return (base.to(dtype) ** exponent.to(dtype)).to(base.dtype)
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 import singe
 from singe import Tensor
 from singe._ops.arguments import as_axis
+from singe.record.onnx._operators.shape import laid_along
 from singe.record.onnx._registry import operator
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
@@ -16,10 +17,9 @@ def _from_start(indices: Tensor, length: int) -> Tensor:
     return singe.where(indices < 0, indices + length, indices).long()
 
 
-def _along(axis: int, like: Tensor) -> Tensor:
+def _counting(axis: int, like: Tensor) -> Tensor:
     """0, 1, 2 and so on along one axis of `like`, in a shape that broadcasts to it."""
-    counted = singe.arange(like.shape[axis], device=like.device)
-    return counted.view(-1, *[1] * (like.ndim - axis - 1))
+    return laid_along(singe.arange(like.shape[axis], device=like.device), axis, like.ndim)
 
 
 @operator("Gather")
@@ -37,7 +37,7 @@ def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
 @operator("GatherND")
 def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     columns = indices[None].unbind(-1)  # the extra axis keeps a lone index from being read
-    batches = [_along(axis + 1, columns[0]) for axis in range(batch_dims)]
+    batches = [_counting(axis + 1, columns[0]) for axis in range(batch_dims)]
     return x[(*batches, *columns)][0]
 
 
@@ -63,9 +63,8 @@ def scatter_nd(
     numbers = singe.arange(len(rows), device=x.device).view(x.shape[:depth])
     places = numbers[indices.reshape(count, depth).unbind(1)].expand(count)
     updates = updates.reshape(count, rows.shape[1])
-    return _scattered(rows, 0, places[:, None].expand(updates.shape), updates, reduction).view(
-        x.shape
-    )
+    places = places[:, None].expand(updates.shape)
+    return _scattered(rows, 0, places, updates, reduction).view(x.shape)
 
 
 @operator("TensorScatter")
@@ -77,9 +76,9 @@ def tensor_scatter(
     axis: int = -2,
     mode: Literal["linear", "circular"] = "linear",
 ) -> Tensor:
-    places = _along(as_axis(axis, cache.ndim), update)
+    places = _counting(axis, update)
     if starts is not None:
-        places = places + starts.view(-1, *[1] * (cache.ndim - 1))
+        places = places + laid_along(starts, 0, cache.ndim)
     if mode == "circular":
         places = places % cache.shape[axis]
     return cache.scatter(axis, places.expand(update.shape), update)
@@ -89,6 +88,6 @@ def tensor_scatter(
 def reverse_sequence(
     x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0
 ) -> Tensor:
-    times, lengths = _along(time_axis, x), lengths.view(-1, *[1] * (x.ndim - batch_axis - 1))
+    times, lengths = _counting(time_axis, x), laid_along(lengths, batch_axis, x.ndim)
     sources = singe.where(times < lengths, lengths - 1 - times, times)
     return x.gather(time_axis, sources.expand(x.shape))

@@ -22,13 +22,13 @@ def max_pool(
     values = pool(windows.padded(x, dtypes.limits(x.dtype)[0]), *moves)
     if outputs == 1:
         return values
+    # Pooled again, with values that never tie with the padding, for the places of the maxima.
     above_padding = x.detach().double().clamp(min=singe.finfo(singe.float64).min)
     _, places = pool(windows.padded(above_padding, -math.inf), *moves, return_indices=True)
     order = (0, 1, *range(2, x.ndim)[:: -1 if storage_order else 1])
     numbers = singe.arange(x.numel(), device=x.device).view(x.permute(order).shape).permute(order)
-    return values, windows.padded(numbers).flatten(2).gather(2, places.flatten(2)).view(
-        values.shape
-    )
+    indices = windows.padded(numbers).flatten(2).gather(2, places.flatten(2))
+    return values, indices.view(values.shape)
 
 
 @operator("AveragePool")
@@ -37,14 +37,14 @@ def average_pool(
 ) -> Tensor:
     windows, dtype = Windows(x.shape[2:], auto_pad=auto_pad, **layout), dtypes.wide(x.dtype)
     counted = padded(x.new_ones(x.shape[2:], dtype=dtype), windows.sides, count_include_pad)
-    counts = windows.cut(padded(counted, windows.overhang)).sum(windows.taps)
-    return (windows.cut(windows.padded(x.to(dtype))).sum(windows.taps) / counts).to(x.dtype)
+    counts = windows.cut(padded(counted, windows.overhang)).sum(windows.tap_axes)
+    return (windows.cut(windows.padded(x.to(dtype))).sum(windows.tap_axes) / counts).to(x.dtype)
 
 
 @operator("LpPool")
 def lp_pool(x: Tensor, *, p: int = 2, auto_pad: AutoPad = "NOTSET", **layout: Any) -> Tensor:
     windows = Windows(x.shape[2:], auto_pad=auto_pad, **layout)
-    return singe.linalg.vector_norm(windows.cut(windows.padded(x)), p, windows.taps)
+    return singe.linalg.vector_norm(windows.cut(windows.padded(x)), p, windows.tap_axes)
 
 
 @operator("GlobalAveragePool")

@@ -10,6 +10,7 @@ from singe._engine import dtypes
 from singe._engine.dtypes import Dtype
 from singe.record.onnx._operators.casting import cast
 from singe.record.onnx._operators.convolution import conv
+from singe.record.onnx._operators.shape import laid_along
 from singe.record.onnx._operators.windows import AutoPad
 from singe.record.onnx._registry import operator
 
@@ -20,7 +21,7 @@ def _spread(values: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor
         return values.reshape(())
     if block_size:
         return values.repeat_interleave(block_size, axis).narrow(axis, 0, x.shape[axis])
-    return values.reshape(-1, *[1] * (x.ndim - range(x.ndim)[axis] - 1))
+    return laid_along(values, axis, x.ndim)
 
 
 def _saturated(levels: Tensor, dtype: Dtype) -> Tensor:

@@ -83,29 +83,28 @@ def _recur(
     backward = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
     if hidden_size not in (None, hidden_weight.shape[2]):
         raise ValueError(f"hidden_size {hidden_size} is not that of the weights")
-    if layout:
-        x, initial = (
-            x.transpose(0, 1),
-            tuple(s if s is None else s.transpose(0, 1) for s in initial),
-        )
+    if layout:  # the batch comes first
+        x = x.transpose(0, 1)
+        initial = tuple(each if each is None else each.transpose(0, 1) for each in initial)
     zeros = x.new_zeros(len(backward), x.shape[1], hidden_weight.shape[2])
     bias = x.new_zeros(len(backward), 2 * input_weight.shape[1]) if bias is None else bias
-    names, count = activations or [*usual_activations] * len(backward), len(usual_activations)
+    names = activations or [*usual_activations] * len(backward)
+    count = len(usual_activations)  # for each direction
     functions = _activations(names, activation_alpha, activation_beta)
     clipped = functools.partial(_clipped, limit=clip)
     results = []
     for number, is_backward in enumerate(backward):
         input_bias, hidden_bias = bias[number].chunk(2)
         own = functions[number * count : (number + 1) * count]
-        step = functools.partial(
-            cell, Lane(number, hidden_weight[number], hidden_bias, own, clipped)
-        )
+        lane = Lane(number, hidden_weight[number], hidden_bias, own, clipped)
         states = tuple((zeros if each is None else each)[number] for each in initial)
         gates = F.linear(x, input_weight[number], input_bias)
-        results.append(_sweep(step, gates, states, lengths, is_backward))
+        results.append(_sweep(functools.partial(cell, lane), gates, states, lengths, is_backward))
     every, *last = zip(*results)
     hidden = singe.stack(every, 1)
-    return hidden.movedim(2, 0) if layout else hidden, *(singe.stack(each, layout) for each in last)
+    if layout:
+        hidden = hidden.movedim(2, 0)
+    return hidden, *(singe.stack(each, layout) for each in last)
 
 
 def _clipped(x: Tensor, limit: float | None) -> Tensor:
@@ -169,12 +168,11 @@ def gru(
         (gate, squash), cut = lane.functions, 2 * h.shape[1]
         from_hidden = F.linear(h, lane.weight[:cut], lane.bias[:cut])
         update, reset = gate(lane.clip(gates[:, :cut] + from_hidden)).chunk(2, 1)
-        recall = F.linear(
-            h if linear_before_reset else reset * h, lane.weight[cut:], lane.bias[cut:]
-        )
-        new = squash(
-            lane.clip(gates[:, cut:] + (reset * recall if linear_before_reset else recall))
-        )
+        if linear_before_reset:
+            recall = reset * F.linear(h, lane.weight[cut:], lane.bias[cut:])
+        else:
+            recall = F.linear(reset * h, lane.weight[cut:], lane.bias[cut:])
+        new = squash(lane.clip(gates[:, cut:] + recall))
         return ((1 - update) * new + update * h,)
 
     usual = ["sigmoid", "tanh"]
@@ -198,6 +196,7 @@ def lstm(
 ) -> tuple[Tensor, ...]:
     def cell(lane: Lane, gates: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
         gate, squash_input, squash_output = lane.functions
+        # In ONNX's order: the input, output and forget gates, then the new content.
         parts = (gates + F.linear(h, lane.weight, lane.bias)).chunk(4, 1)
 
         def opening(which: int, seen: Tensor) -> Tensor:

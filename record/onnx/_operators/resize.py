@@ -10,7 +10,9 @@ import numpy as np
 import singe
 from singe import Tensor
 from singe._engine.dtypes import limits
+from singe._ops.arguments import as_axis
 from singe.nn._functions.resampling import Taps, resample
+from singe.record.onnx._operators.shape import laid_along
 from singe.record.onnx._registry import Floats, Ints, operator
 
 Transformation = Literal[
@@ -117,10 +119,9 @@ def resize(
     exclude_outside: int = 0,
     extrapolation_value: float = 0.0,
 ) -> Tensor:
-    axes = [range(x.ndim)[axis] for axis in axes or range(x.ndim)]
-    targets = _counts_and_scales(
-        [x.shape[a] for a in axes], scales, sizes, keep_aspect_ratio_policy
-    )
+    axes = [as_axis(axis, x.ndim) for axis in axes or range(x.ndim)]
+    old_sizes = [x.shape[axis] for axis in axes]
+    targets = _counts_and_scales(old_sizes, scales, sizes, keep_aspect_ratio_policy)
     is_crop = coordinate_transformation_mode == "tf_crop_and_resize"
     regions = zip(roi, roi[len(axes) :]) if roi and is_crop else [(0.0, 1.0)] * len(axes)
     result = x if x.is_floating_point() else x.double()
@@ -134,8 +135,7 @@ def resize(
             a = cubic_coeff_a if mode == "cubic" else None
             result = resample(result, axis, _blended, grid, a, antialias, exclude_outside)
         if is_crop:
-            is_outside = _is_outside(x.shape[axis], grid, x.device)
-            is_outside = is_outside.view(-1, *[1] * (x.ndim - axis - 1))
+            is_outside = laid_along(_is_outside(x.shape[axis], grid, x.device), axis, x.ndim)
             result = result.masked_fill(is_outside, extrapolation_value)
     if x.is_floating_point():
         return result

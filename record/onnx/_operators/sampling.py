@@ -92,6 +92,18 @@ def _bin_taps(
     return [(at, share * is_near) for at, share in _taps(places.clamp(0, size - 1))]
 
 
+def _bin_terms(image: Tensor, rows: list[Tap], columns: list[Tap]) -> Tensor:
+    """The weighted pixels, as (corners, 1, C, bins down, samples, bins across, samples)."""
+    shape = (*rows[0][0].shape, *columns[0][0].shape)
+
+    def spread(part: Tensor) -> Tensor:
+        return part.expand(shape).reshape(1, -1)
+
+    down = [(spread(at[..., None, None]), spread(share[..., None, None])) for at, share in rows]
+    across = [(spread(at), spread(share)) for at, share in columns]
+    return singe.stack(list(_terms(image, [down, across]))).unflatten(3, shape)
+
+
 @operator("RoiAlign")
 def roi_align(
     x: Tensor,
@@ -110,18 +122,13 @@ def roi_align(
     bins = (output_height, output_width)
     results = [x.new_zeros(0, x.shape[1], *bins)]
     for image, corners in zip(images, (regions * spatial_scale).tolist(), strict=True):
+        left, top, right, bottom = corners
         sides = []
-        for start, end, count, size in zip(corners[1::-1], corners[:1:-1], bins, x.shape[2:]):
-            start, length = (
-                (start - 0.5, end - start) if is_centered else (start, max(end - start, 1))
-            )
-            sides.append(_bin_taps(start, length, count, sampling_ratio, size, x))
-        shape = (*sides[0][0][0].shape, *sides[1][0][0].shape)
-        taps = [
-            [tuple(part[key].expand(shape).reshape(1, -1) for part in tap) for tap in side]
-            for side, key in zip(sides, ((..., None, None), ...))
-        ]
-        terms = singe.stack(list(_terms(x[image][None], taps))).unflatten(3, shape)  # type: ignore[arg-type]
+        for start, end, count, size in zip((top, left), (bottom, right), bins, x.shape[2:]):
+            length = end - start if is_centered else max(end - start, 1)
+            first = start - 0.5 if is_centered else start
+            sides.append(_bin_taps(first, length, count, sampling_ratio, size, x))
+        terms = _bin_terms(x[image][None], *sides)
         pooled = terms.sum(0).mean((3, 5)) if mode == "avg" else terms.amax((0, 4, 6))
         results.append(pooled.to(x.dtype))
     return singe.cat(results)

@@ -101,6 +101,11 @@ def trilu(x: Tensor, k: int = 0, *, upper: int = 1) -> Tensor:
     return x.triu(k) if upper else x.tril(k)
 
 
+def laid_along(values: Tensor, axis: int, rank: int) -> Tensor:
+    """A vector in the shape that broadcasts it along one axis of a tensor with `rank` axes."""
+    return values.reshape(-1, *[1] * (rank - 1 - as_axis(axis, rank)))
+
+
 def padded(x: Tensor, sides: Sequence[tuple[int, int]], value: float = 0) -> Tensor:
     """With a constant before and after each of the last axes. Negative amounts crop."""
     amounts = [amount for side in reversed(sides) for amount in side]

@@ -49,10 +49,12 @@ class Windows:
                 self.overhang[axis] = 0, last + span - before - size - after
 
     @property
-    def taps(self) -> tuple[int, ...]:
+    def tap_axes(self) -> tuple[int, ...]:
+        """The axes of `cut` that run through a window."""
         return tuple(range(-self.rank, 0))
 
     def padded(self, x: Tensor, value: float = 0) -> Tensor:
+        """With the padding and the overhang."""
         pairs = zip(self.sides, self.overhang)
         return padded(x, [(before, after + extra) for (before, after), (_, extra) in pairs], value)
 

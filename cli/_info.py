@@ -4,7 +4,7 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    pass
+    """It takes none."""
 
 
 def run(args: argparse.Namespace) -> None:

@@ -33,7 +33,8 @@ def run(args: argparse.Namespace) -> None:
         counted(sum(math.prod(info.shape) for info in distinct), "value"),
         byte_size(sum(info.nbytes for info in distinct)),
     ]
-    ties = f" ({len(tensors) - len(distinct)} tied, counted once)" * (len(tensors) > len(distinct))
+    tied = len(tensors) - len(distinct)
+    ties = f" ({tied} tied, counted once)" if tied else ""
     metadata = [f"metadata {key}: {text}" for key, text in content.metadata.items()]
     for line in (args.file, *_table(rows), *metadata, ", ".join(totals) + ties):
         print(printable(line))

@@ -36,7 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--quantize", choices=["int8"], help="keep the weights as integers, to save memory")
     add("--output-dir", type=Path, metavar="DIR", help="write DIR/NAME.FORMAT for each file")
     add("--language", help="a code or an English name (default: detected)")
-    add("--task", choices=["transcribe", "translate"], default="transcribe", help="into English")
+    add(
+        "--task",
+        choices=["transcribe", "translate"],
+        default="transcribe",
+        help="translate writes English (default: transcribe)",
+    )
     add("--beam-size", type=int, metavar="N", help="search with N beams (default: greedy)")
     add("--prompt", help="text that suggests spellings and style")
     add("--tokenizer", metavar="PATH", help="a tokenizer.json, to use a .pt with no network")

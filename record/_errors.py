@@ -1,5 +1,6 @@
-"""The one error that a bad file raises, and the limits past which a file is refused."""
+"""The one error that a bad file raises, its wording, and the limits past which one is refused."""
 
+import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -49,3 +50,9 @@ def listing(names: Iterable[str], most: int = 20) -> str:
     shown = ", ".join(repr(name[:200]) for name in islice(rest, most))
     hidden = sum(1 for _ in rest)
     return f"{shown} and {hidden} more" if hidden else shown or "none"
+
+
+def suggestion(name: str, names: Iterable[str]) -> str:
+    """A hint at the nearest of `names`, or nothing."""
+    nearest = difflib.get_close_matches(name, list(names), n=1)
+    return f" (did you mean {nearest[0]!r}?)" if nearest else ""

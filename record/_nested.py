@@ -1,7 +1,7 @@
 """Turn parsed content into what the user gets: the same nesting, with real tensors."""
 
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import singe
@@ -75,24 +75,27 @@ def replace_tensors(root: Any, convert: Callable[[KeyPath, StoredTensor], Any]) 
 
     def fill(node: Any, path: KeyPath) -> None:
         """Mutable copies are noted before they are filled, which ends a cycle."""
-        inside = (node._entries or node._items or node) if isinstance(node, StandIn) else node
+        inside = node
+        if isinstance(node, StandIn):  # A subclass of dict or list becomes a plain one.
+            inside = node._entries or node._items or node
         new: Any
         if isinstance(inside, dict):
             new = copies[id(node)] = type(inside)()
             fill_dict(new, inside, path)
         elif isinstance(inside, list | deque):
-            new = copies[id(node)] = (
-                deque(maxlen=inside.maxlen) if isinstance(inside, deque) else []
-            )
-            new.extend([visit(item, (*path, index)) for index, item in enumerate(inside)])
+            new = deque(maxlen=inside.maxlen) if isinstance(inside, deque) else []
+            copies[id(node)] = new
+            new.extend(visit_items(inside, path))
         elif isinstance(inside, StandIn):
             new = copies[id(node)] = StandIn(inside.saved_class)
             new.saved_args = visit(inside.saved_args, (*path, "saved_args"))
             new.saved_state = visit(inside.saved_state, (*path, "saved_state"))
             fill_dict(vars(new), vars(inside), path)
         else:
-            items = [visit(item, (*path, index)) for index, item in enumerate(inside)]
-            copies[id(node)] = type(inside)(items)
+            copies[id(node)] = type(inside)(visit_items(inside, path))
+
+    def visit_items(items: Iterable[Any], path: KeyPath) -> list[Any]:
+        return [visit(item, (*path, index)) for index, item in enumerate(items)]
 
     def fill_dict(new: Any, old: dict[Any, Any], path: KeyPath) -> None:
         for key, value in old.items():

@@ -26,12 +26,7 @@ PRECISIONS = {
 def outgoing(value: Any) -> Any:
     """Describe a tensor, an array or a whole Record, reading nothing. Other values pass through."""
     if isinstance(value, Record):
-        return {  # A tensor that was handed out may have been written to since.
-            name: outgoing(value[name])
-            if stored.identity in value._tensors
-            else StoredTensor(stored.info, partial(value.numpy, name), stored.identity)
-            for name, stored in value._stored.items()
-        }
+        return {name: _from_record(value, name) for name in value}
     if isinstance(value, QuantizedTensor):
         return {name: outgoing(part) for name, part in value.state_dict().items()}
     if isinstance(value, np.ndarray):
@@ -50,6 +45,13 @@ def outgoing(value: Any) -> Any:
             isinstance(value, singe.nn.Parameter),
         )
     return value
+
+
+def _from_record(record: Record, name: str) -> StoredTensor:
+    stored = record._stored[name]
+    if stored.identity in record._tensors:  # It was handed out, and may have been written to.
+        return outgoing(record[name])
+    return StoredTensor(stored.info, partial(record.numpy, name), stored.identity)
 
 
 def at_precision(name: str, tensor: StoredTensor, precision: str | None) -> StoredTensor:
@@ -73,7 +75,7 @@ def at_precision(name: str, tensor: StoredTensor, precision: str | None) -> Stor
     return replace(tensor, info=TensorInfo(tensor.info.shape, dtype), read=read)
 
 
-def refuse(name: str, value: Any, fix: str) -> TypeError:
+def unsavable(name: str, value: Any, fix: str) -> TypeError:
     """The error for a value that a format can't hold."""
     if not isinstance(value, Mapping) and hasattr(type(value), "state_dict"):
         fix = "save its state_dict() instead"

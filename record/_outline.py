@@ -44,11 +44,9 @@ def outline(root: Any) -> list[Row]:
 
     if isinstance(root, StoredTensor):
         return [Row("", (True,), tensor=root)]
-    return (
-        list(rows(root, (), ()))
-        if isinstance(root, CONTAINERS)
-        else [Row("", (True,), None, _brief(root))]
-    )
+    if not isinstance(root, CONTAINERS):
+        return [Row("", (True,), value=_brief(root))]
+    return list(rows(root, (), ()))
 
 
 def _summary(value: Any) -> str:

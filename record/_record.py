@@ -9,9 +9,8 @@ import numpy as np
 
 import singe
 from singe._ops.creation import adopt
-from singe.record._errors import reading
+from singe.record._errors import reading, suggestion
 from singe.record._stored import Content, StoredTensor, TensorInfo
-from singe.record._tree import suggestion
 
 
 class Record(Mapping[str, "singe.Tensor"]):

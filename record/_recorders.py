@@ -9,7 +9,7 @@ from singe.record import _formats, _safetensors
 from singe.record._atomic import File, atomic_write
 from singe.record._errors import RecordError, reading
 from singe.record._nested import read_nested
-from singe.record._outgoing import PRECISIONS, at_precision, outgoing, refuse
+from singe.record._outgoing import PRECISIONS, at_precision, outgoing, unsavable
 from singe.record._pytorch.writer import Checkpoint
 from singe.record._record import Record
 from singe.record._select import Filter, KeyRemap, Selection
@@ -131,7 +131,7 @@ def _only_tensors(value: Any, path: tuple[str, ...]) -> Any:
         return value
     if not isinstance(value, CONTAINERS):
         fix = "safetensors holds only tensors, so put it in `metadata` or use singe.save"
-        raise refuse(".".join(path), value, fix)
+        raise unsavable(".".join(path), value, fix)
     check_depth(len(path))
     return {key: _only_tensors(child, (*path, str(key))) for key, child in children(value)}
 

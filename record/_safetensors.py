@@ -13,7 +13,14 @@ import numpy as np
 
 from singe.record._errors import MAX_JSON_BYTES, RecordError
 from singe.record._source import Source
-from singe.record._stored import Content, StoredTensor, TensorInfo, bytes_of, counts, unreadable
+from singe.record._stored import (
+    Content,
+    StoredTensor,
+    TensorInfo,
+    bytes_of,
+    checked_sizes,
+    unreadable,
+)
 
 _METADATA = "__metadata__"
 _DTYPES: dict[str, np.dtype] = {
@@ -38,7 +45,8 @@ def parse(source: Source) -> Content:
     header = read_json(source, 8, length)
     metadata = header.pop(_METADATA, None) or {}
     start = end = 8 + length
-    for first, last in sorted(counts(e["data_offsets"], "offset") for e in header.values()):
+    spans = (checked_sizes(entry["data_offsets"], "offset") for entry in header.values())
+    for first, last in sorted(spans):
         if start + first != end:
             raise RecordError("the file is damaged: its tensors overlap or leave gaps")
         end = start + last
@@ -66,7 +74,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _stored(source: Source, start: int, name: str, entry: dict[str, Any]) -> StoredTensor:
     if entry["dtype"] not in _DTYPES:
         return unreadable(f"has the dtype {entry['dtype']!r:.40}, which singe can't read")
-    info = TensorInfo(counts(entry["shape"], "shape"), _DTYPES[entry["dtype"]])
+    info = TensorInfo(checked_sizes(entry["shape"], "shape"), _DTYPES[entry["dtype"]])
     first, last = entry["data_offsets"]
     if last - first != info.nbytes:
         raise RecordError(f"the file is damaged: the shape of {name!r} doesn't match its bytes")
@@ -91,8 +99,9 @@ def write(file: IO[bytes], tensors: Mapping[str, StoredTensor], metadata: dict[s
         info = tensors[name].info
         if info.dtype not in _CODES:
             raise RecordError(f"safetensors has no {info.dtype}: cast {name!r}, or save a .pt file")
-        offsets = [end, end := end + info.nbytes]
+        offsets = [end, end + info.nbytes]
         header[name] = {"dtype": _CODES[info.dtype], "shape": info.shape, "data_offsets": offsets}
+        end += info.nbytes
     if metadata:
         header = {_METADATA: metadata, **header}
     text = json.dumps(header, separators=(",", ":")).encode()

@@ -62,9 +62,9 @@ def _compile(pattern: Pattern) -> re.Pattern[str]:
 
 
 def _compile_all(patterns: Filter) -> list[re.Pattern[str]]:
-    return [
-        _compile(p) for p in ([patterns] if isinstance(patterns, str | re.Pattern) else patterns)
-    ]
+    if isinstance(patterns, str | re.Pattern):
+        return [_compile(patterns)]
+    return [_compile(pattern) for pattern in patterns]
 
 
 def _check_replacement(pattern: re.Pattern[str], replacement: str) -> None:

@@ -83,7 +83,7 @@ class Content:
             source.close()
 
 
-def counts(values: Any, what: str) -> tuple[int, ...]:
+def checked_sizes(values: Any, what: str) -> tuple[int, ...]:
     """Check that a shape, strides or offsets from a file are a few plausible integers."""
     if not isinstance(values, list | tuple):
         raise RecordError(f"the file is damaged: a tensor's {what} is missing")

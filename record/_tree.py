@@ -1,13 +1,12 @@
 """Dotted names for the things inside nested containers."""
 
-import difflib
 from collections import deque
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import Any
 
 from singe.record import _errors
-from singe.record._errors import RecordError, listing
+from singe.record._errors import RecordError, listing, suggestion
 from singe.record._stand_in import StandIn
 from singe.record._stored import StoredTensor
 
@@ -25,13 +24,19 @@ def children(node: Any) -> Iterable[tuple[Any, Any]]:
         return ()
     attributes = vars(node)
     if "_parameters" in attributes and "_modules" in attributes:
-        transient = attributes.get("_non_persistent_buffers_set", ())
-        buffers = [
-            pair for pair in children(attributes.get("_buffers")) if pair[0] not in transient
-        ]
-        return [*children(node._parameters), *buffers, *children(node._modules)]
+        return _module_state(attributes)
     state = node.saved_state if isinstance(node.saved_state, list | tuple) else None
     return children(node._entries or node._items or attributes or state or node.saved_args)
+
+
+def _module_state(attributes: dict[str, Any]) -> list[tuple[Any, Any]]:
+    transient = attributes.get("_non_persistent_buffers_set", ())
+    buffers = children(attributes.get("_buffers"))
+    return [
+        *children(attributes["_parameters"]),
+        *((name, buffer) for name, buffer in buffers if name not in transient),
+        *children(attributes["_modules"]),
+    ]
 
 
 def flatten(root: Any) -> dict[str, StoredTensor]:
@@ -100,12 +105,6 @@ def descend(node: Any, key: str | None) -> Any:
             raise RecordError(_no_such_key(str(key), rest, list(named)))
         step = max(steps, key=len)
         node, rest = named[step], rest[len(step) + 1 :]
-
-
-def suggestion(name: str, names: Iterable[str]) -> str:
-    """A hint at the nearest of `names`, or nothing."""
-    nearest = difflib.get_close_matches(name, list(names), n=1)
-    return f" (did you mean {nearest[0]!r}?)" if nearest else ""
 
 
 def _no_such_key(key: str, rest: str, names: list[str]) -> str:

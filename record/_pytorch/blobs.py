@@ -1,5 +1,6 @@
 """The raw bytes of one storage, wherever the container keeps them."""
 
+import os
 import shutil
 import struct
 import tempfile
@@ -63,7 +64,7 @@ class ZipReader:
         """Read part of a deflated member. It can't seek, so it inflates once, to a scratch file."""
         with self._lock:
             if member not in self._inflated_at:
-                offset = self._scratch.seek(0, 2)
+                offset = self._scratch.seek(0, os.SEEK_END)
                 with self.archive.open(member) as stream:
                     shutil.copyfileobj(stream, self._scratch)
                 if self._scratch.tell() - offset != member.file_size:

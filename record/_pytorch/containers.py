@@ -15,7 +15,7 @@ from singe.record._pytorch.dtypes import STORAGE_ELEMENTS
 from singe.record._pytorch.unpickler import Unpickler
 from singe.record._pytorch.values import Global, as_key
 from singe.record._source import CUT_SHORT, Source
-from singe.record._stored import StoredTensor, counts
+from singe.record._stored import StoredTensor, checked_sizes
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _LEGACY_VERSION = 1001
@@ -100,7 +100,7 @@ def _parse_legacy(source: Source) -> Any:
         if persistent_id[0] == "module":  # A class, with its source code.
             return persistent_id[1]
         _, kind, key, location, count, *part = persistent_id
-        size = counts([count], "size")[0] * _element_size(kind)
+        size = checked_sizes([count], "size")[0] * _element_size(kind)
         blob, _ = blobs.setdefault(as_key(key), (Blob(source, -1, size), kind))
         whole = tensors.storage(blob, kind, location)
         if not part or part[0] is None:
@@ -135,10 +135,13 @@ def _parse_tar(source: Source) -> Any:
             f"holds {listing(starts, 8)}"
         )
     objects: dict[int, StoredTensor] = {}
+
+    def resolve(persistent_id: Any) -> Any:
+        is_class = isinstance(persistent_id, tuple)  # With its source code.
+        return persistent_id[0] if is_class else objects[int(persistent_id)]
+
     stream = _stream(source)
-    unpickler = Unpickler(
-        stream, source.size, lambda key: key[0] if isinstance(key, tuple) else objects[int(key)]
-    )
+    unpickler = Unpickler(stream, source.size, resolve)
 
     stream.seek(starts["storages"])
     for _ in range(unpickler.load()):

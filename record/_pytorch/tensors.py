@@ -13,7 +13,7 @@ from singe.record._pytorch.dtypes import ELEMENTS, STORAGE_ELEMENTS, STORAGES
 from singe.record._pytorch.values import Global
 from singe.record._pytorch.views import View
 from singe.record._stand_in import StandIn
-from singe.record._stored import StoredTensor, TensorInfo, counts, unreadable
+from singe.record._stored import StoredTensor, TensorInfo, checked_sizes, unreadable
 
 
 def storage(blob: Blob, kind: Global, location: Any) -> StoredTensor:
@@ -30,28 +30,30 @@ def strided(base: Any, offset: Any, shape: Any, strides: Any, dtype: Any = None)
     if base.problem:
         return base
     dtype = base.info.dtype if dtype is None else dtype
-    start = base.identity.start + counts([offset], "offset")[0] * dtype.itemsize
-    byte_strides = tuple(stride * dtype.itemsize for stride in counts(strides, "stride"))
-    view = View(base.identity.blob, TensorInfo(counts(shape, "shape"), dtype), start, byte_strides)
+    start = base.identity.start + checked_sizes([offset], "offset")[0] * dtype.itemsize
+    byte_strides = tuple(stride * dtype.itemsize for stride in checked_sizes(strides, "stride"))
+    info = TensorInfo(checked_sizes(shape, "shape"), dtype)
+    view = View(base.identity.blob, info, start, byte_strides)
     return StoredTensor(view.info, view.read, view, base.location)
 
 
 def _tensor_v2(*args: Any) -> StoredTensor:
-    return _flagged(strided(*args[:4]), args[4], *args[6:])
+    base, offset, shape, strides, requires_grad, _hooks, *flags = args
+    return _flagged(strided(base, offset, shape, strides), requires_grad, *flags)
 
 
 def _tensor_v3(*args: Any) -> StoredTensor:
-    name = args[6].last
-    if name not in ELEMENTS:
-        return unreadable(f"has the dtype {name}, which singe can't read")
-    base, offset, shape, strides, requires_grad = args[:5]
-    tensor = strided(base, offset, shape, strides, ELEMENTS[name])
-    if name == "complex32":
+    """As `_tensor_v2`, for a dtype that has no storage class."""
+    base, offset, shape, strides, requires_grad, _hooks, dtype, *flags = args
+    if dtype.last not in ELEMENTS:
+        return unreadable(f"has the dtype {dtype.last}, which singe can't read")
+    tensor = strided(base, offset, shape, strides, ELEMENTS[dtype.last])
+    if dtype.last == "complex32":
         tensor = _derived(tensor, _widen_complex32, tensor.info.shape, np.complex64)
-    elif name == "float4_e2m1fn_x2":
+    elif dtype.last == "float4_e2m1fn_x2":
         *rows, pairs = tensor.info.shape or (1,)
         tensor = _derived(tensor, _unpack_float4, (*rows, 2 * pairs), ml_dtypes.float4_e2m1fn)
-    return _flagged(tensor, requires_grad, *args[7:])
+    return _flagged(tensor, requires_grad, *flags)
 
 
 def _flagged(tensor: StoredTensor, requires_grad: Any, flags: Any = None) -> StoredTensor:
@@ -94,8 +96,9 @@ def _part(part: Any) -> Callable[[], Any]:
 
 
 def _quantized(*args: Any) -> StoredTensor:
-    integers = strided(*args[:4])
-    _, scale, zero_point, *channel_axis = args[4]
+    base, offset, shape, strides, quantizer, *_ = args
+    _scheme, scale, zero_point, *channel_axis = quantizer
+    integers = strided(base, offset, shape, strides)
     read_scale, read_zero_point = _part(scale), _part(zero_point)
 
     def dequantize(values: np.ndarray) -> np.ndarray:
@@ -113,15 +116,15 @@ def _sparse(layout: Any, data: tuple[Any, ...]) -> StoredTensor:
     is_plain_matrix = kind in ("sparse_csr", "sparse_csc") and len(indices[0].info.shape) == 1
     if kind != "sparse_coo" and not is_plain_matrix:
         return unreadable(f"is a blocked or batched {kind:.20}; save it with to_dense()")
-    shape = counts(shape, "shape")
-    *read_indices, _ = map(_part, (*indices, values))
+    shape = checked_sizes(shape, "shape")
+    read_indices = [_part(index) for index in indices]
+    _part(values)  # Only to check it.
 
     def densify(nonzero: np.ndarray) -> np.ndarray:
         where = _coordinates(kind, len(nonzero), *(read() for read in read_indices))
-        if any(
-            axis.size and not 0 <= axis.min() <= axis.max() < n for axis, n in zip(where, shape)
-        ):
-            raise RecordError("the file is damaged: a sparse index is out of range")
+        for places, size in zip(where, shape):
+            if places.size and not 0 <= places.min() <= places.max() < size:
+                raise RecordError("the file is damaged: a sparse index is out of range")
         dense = np.zeros(shape, nonzero.dtype)
         np.add.at(dense, where, nonzero)  # Repeated coordinates add up.
         return dense
@@ -156,20 +159,24 @@ def _from_other_device(data: Any, dtype: Global, _: Any, requires_grad: Any) -> 
     """XLA and some other devices save a CPU copy, as a tensor or as a NumPy array."""
     if isinstance(data, np.ndarray):
         data = StoredTensor(TensorInfo(data.shape, data.dtype), data.copy)
-    return _flagged(
-        _derived(data, np.asarray, data.info.shape, ELEMENTS[dtype.last]), requires_grad
-    )
+    cast = _derived(data, np.asarray, data.info.shape, ELEMENTS[dtype.last])
+    return _flagged(cast, requires_grad)
 
 
 def _from_old_state(stand_in: StandIn, state: tuple[Any, ...]) -> StoredTensor:
-    if len(state) == 4:
+    if len(state) == 4:  # A tensor's: its storage, offset, shape and strides.
         return strided(*state)
+    data, _grad, _hooks, requires_grad, *_ = state  # A variable's.
     is_parameter = stand_in.saved_class.endswith("Parameter")
-    return replace(state[0], requires_grad=bool(state[3]), is_parameter=is_parameter)
+    return replace(data, requires_grad=bool(requires_grad), is_parameter=is_parameter)
 
 
-def _refusal(problem: str) -> Callable[..., StoredTensor]:
-    return lambda *_: unreadable(problem)
+def _meta(*_: Any) -> StoredTensor:
+    return unreadable("was saved from the meta device: it has a shape but no values")
+
+
+def _uninitialized(*_: Any) -> StoredTensor:
+    return unreadable("was never initialized: it has no values")
 
 
 CALLS: dict[str, Callable[..., Any]] = {
@@ -179,9 +186,7 @@ CALLS: dict[str, Callable[..., Any]] = {
     "torch._utils._rebuild_device_tensor_from_cpu_tensor": _from_other_device,
     "torch._utils._rebuild_device_tensor_from_numpy": _from_other_device,
     "torch._utils._rebuild_xla_tensor": _from_other_device,
-    "torch._utils._rebuild_meta_tensor_no_storage": _refusal(
-        "was saved from the meta device: it has a shape but no values"
-    ),
+    "torch._utils._rebuild_meta_tensor_no_storage": _meta,
     "torch._utils._rebuild_parameter": _parameter,
     "torch._utils._rebuild_parameter_with_state": _parameter,
     "torch._utils._rebuild_qtensor": _quantized,
@@ -191,10 +196,8 @@ CALLS: dict[str, Callable[..., Any]] = {
     "torch._utils._rebuild_tensor_v2": _tensor_v2,
     "torch._utils._rebuild_tensor_v3": _tensor_v3,
     "torch.nn.parameter.Parameter": _parameter,
-    "torch.nn.parameter.UninitializedBuffer": _refusal("was never initialized: it has no values"),
-    "torch.nn.parameter.UninitializedParameter": _refusal(
-        "was never initialized: it has no values"
-    ),
+    "torch.nn.parameter.UninitializedBuffer": _uninitialized,
+    "torch.nn.parameter.UninitializedParameter": _uninitialized,
 }
 
 # Any other name that starts so makes some kind of tensor, which must not pass for a stand-in.

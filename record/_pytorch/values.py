@@ -11,7 +11,7 @@ import numpy as np
 
 from singe.record._errors import RecordError
 from singe.record._stand_in import StandIn
-from singe.record._stored import counts
+from singe.record._stored import checked_sizes
 
 _MAX_KEY_PARTS = 256
 
@@ -82,7 +82,7 @@ def _numpy_dtype(stand_in: StandIn, state: tuple[Any, ...]) -> Any:
 def _numpy_array(data: Any, dtype: Any, shape: Any, order: Any = "C", axes: Any = None) -> Any:
     if not isinstance(dtype, np.dtype):
         return StandIn("numpy.ndarray", (data, dtype, shape))
-    shape = counts(shape, "shape")
+    shape = checked_sizes(shape, "shape")
     flat = np.frombuffer(_bytes(data), dtype) if math.prod(shape) else np.empty(0, dtype)
     array = flat.reshape(shape, order="F" if order == "F" else "C")
     return (array if axes is None else array.transpose(axes)).copy()

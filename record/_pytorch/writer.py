@@ -15,7 +15,7 @@ from typing import IO, Any
 import numpy as np
 
 from singe.quantization import QuantizedTensor
-from singe.record._outgoing import outgoing, refuse
+from singe.record._outgoing import outgoing, unsavable
 from singe.record._pytorch.dtypes import SHARED, STORAGES
 from singe.record._stored import StoredTensor, bytes_of
 from singe.record._tree import check_depth
@@ -94,7 +94,7 @@ class Checkpoint:
                 return _name(f"torch.{value.name}")
         if isinstance(tensor := outgoing(value), StoredTensor):
             return self._tensor(tensor)
-        raise refuse(".".join(self._path), value, _FIX)
+        raise unsavable(".".join(self._path), value, _FIX)
 
     def _mapping(self, mapping: Mapping[Any, Any]) -> bytes:
         empty = _EMPTY_ORDERED_DICT if isinstance(mapping, OrderedDict) else pickle.EMPTY_DICT

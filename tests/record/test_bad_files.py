@@ -18,11 +18,6 @@ from support.checkpoints import rezipped, saved, with_pickle
 load = PyTorchRecorder().load
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "model.pt"
-
-
 @pytest.mark.parametrize(
     ("data", "cause"),
     [

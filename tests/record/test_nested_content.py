@@ -41,11 +41,6 @@ class Pair(typing.NamedTuple):
     second: object
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "model.pt"
-
-
 @pytest.mark.parametrize("protocol", [1, 2, 3, 4, 5])
 def test_values_beside_the_weights(path, protocol):
     arrays = {

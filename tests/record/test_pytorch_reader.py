@@ -28,11 +28,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::Deprecat
 load = PyTorchRecorder().load
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "checkpoint"
-
-
 @pytest.mark.parametrize("is_zip", [True, False])
 @pytest.mark.parametrize("protocol", [1, 2, 3, 4, 5])
 def test_whole_modules_give_their_state_dict(path, protocol, is_zip):

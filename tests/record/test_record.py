@@ -17,11 +17,6 @@ load = PyTorchRecorder().load
 A, B, C = (torch.full((2,), float(value)) for value in range(3))
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "model.pt"
-
-
 @pytest.mark.parametrize(
     ("key", "expected"),
     [

@@ -16,11 +16,6 @@ from support.checkpoints import as_array, assert_holds, assert_same_bits
 both_recorders = pytest.mark.parametrize("recorder", [PyTorchRecorder, SafetensorsRecorder])
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "model"
-
-
 def test_safetensors_agrees_with_its_library_both_ways(path):
     values = torch.tensor([[1.0, 2, 4], [8, 16, 32]])
     state = {name: values.to(getattr(torch, name)) for name in SHARED if name != "complex128"}
@@ -47,6 +42,7 @@ def test_safetensors_agrees_with_its_library_both_ways(path):
     ids=["zip", "tar"],
 )
 def test_safetensors_that_look_like_another_format_open(path, note, offset, magic):
+    """The note brings the header's length, or its text, to where another format has its magic."""
     SafetensorsRecorder().save({"w": np.ones(1)}, path, {"note": note})
     assert path.read_bytes().startswith(magic, offset)
     assert SafetensorsRecorder().load(path).numpy("w").tolist() == [1]
@@ -126,8 +122,5 @@ def test_saving_makes_folders_follows_links_and_keeps_permissions(tmp_path):
     real.chmod(0o640)
     link.symlink_to(real)
     singe.save(2, link)
-    assert (link.is_symlink(), singe.load(real), stat.S_IMODE(real.stat().st_mode)) == (
-        True,
-        2,
-        0o640,
-    )
+    assert link.is_symlink()
+    assert (singe.load(real), stat.S_IMODE(real.stat().st_mode)) == (2, 0o640)

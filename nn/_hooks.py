@@ -18,6 +18,10 @@ class Hook(NamedTuple):
     with_kwargs: bool = False
     always_call: bool = False
 
+    def call(self, module: Hooked, args: Any, kwargs: dict[str, Any], *result: Any) -> Any:
+        given = (args, kwargs) if self.with_kwargs else (args,)
+        return self.function(module, *given, *result)
+
 
 def _added(hooks: dict[int, Hook], hook: Hook, prepend: bool) -> RemovableHandle:
     earlier = list(hooks) if prepend else []
@@ -70,18 +74,21 @@ class Hooked:
         return _added(self._backward_hooks, Hook(hook), prepend)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        watches_backward = self._backward_pre_hooks or self._backward_hooks
-        if not (self._forward_pre_hooks or self._forward_hooks or watches_backward):
-            return self.forward(*args, **kwargs)
+        if (
+            self._forward_pre_hooks
+            or self._forward_hooks
+            or self._backward_pre_hooks
+            or self._backward_hooks
+        ):
+            return self._call_with_hooks(args, kwargs)
+        return self.forward(*args, **kwargs)
+
+    def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        watches_backward = bool(self._backward_pre_hooks or self._backward_hooks)
         waiting, result = list(self._forward_hooks.values()), None
-
-        def after(hook: Hook) -> Any:
-            new = hook.function(self, args, *[kwargs] * hook.with_kwargs, result)
-            return result if new is None else new
-
         try:
             for hook in list(self._forward_pre_hooks.values()):
-                new = hook.function(self, args, *[kwargs] * hook.with_kwargs)
+                new = hook.call(self, args, kwargs)
                 if new is not None:
                     args, kwargs = new if hook.with_kwargs else (_as_tuple(new), kwargs)
             if watches_backward:
@@ -89,11 +96,12 @@ class Hooked:
                 args = _tapped(args, watch.on_input_grads)
             result = self.forward(*args, **kwargs)
             while waiting:
-                result = after(waiting.pop(0))
+                new = waiting.pop(0).call(self, args, kwargs, result)
+                result = result if new is None else new
         except Exception:
             for hook in waiting:
                 if hook.always_call:
-                    after(hook)
+                    hook.call(self, args, kwargs, result)
             raise
         return watch.outputs(result) if watches_backward else result
 
@@ -126,7 +134,8 @@ def _tapped(values: tuple[Any, ...], on_grads: Callable[[Grads], Grads]) -> tupl
         return values
 
     def on_tracked(grads: Grads) -> Grads:
-        new = on_grads(tuple(map(dict(zip(places, grads)).get, range(count))))
+        by_place = dict(zip(places, grads))
+        new = on_grads(tuple(by_place.get(at) for at in range(count)))
         return tuple(new[at] for at in places)
 
     tapped = dict(zip(places, _Tap.apply(on_tracked, *(values[at] for at in places))))
@@ -148,7 +157,9 @@ class _BackwardWatch:
                 f"not a {type(result).__name__}"
             )
         tapped = _tapped(_as_tuple(result), self._on_output_grads)
-        return tapped[0] if isinstance(result, Tensor) else getattr(result, "_make", tuple)(tapped)
+        if isinstance(result, Tensor):
+            return tapped[0]
+        return getattr(result, "_make", tuple)(tapped)  # a named tuple keeps its class
 
     def _on_output_grads(self, grads: Grads) -> Grads:
         self._grad_output = grads = self._run(self._module._backward_pre_hooks, grads)

@@ -43,24 +43,29 @@ def _listing(kind: str, shown: list[str], count: int) -> str:
     return "\n  ".join([f"{kind} keys:", *shown, *more]) if count else ""
 
 
+def _fits(saved: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    """Early PyTorch had no 0-d tensors, and saved a scalar with the shape (1,)."""
+    return saved == wanted or (saved == (1,) and wanted == ())
+
+
 def load(
     name: str, targets: Mapping[str, Tensor], state: Mapping[str, Any], strict: bool, assign: bool
 ) -> LoadReport:
+    """Copy `state` into `targets`, the tensors of the module whose class is called `name`."""
     if not isinstance(state, Mapping):
         raise TypeError(f"a state dict maps names to tensors; this is a {type(state).__name__}")
-    keys = dict.fromkeys(state)
     # Old checkpoints predate this counter, and PyTorch lets it pass too.
-    missing = [k for k in targets if k not in keys and not k.endswith("num_batches_tracked")]
-    report = LoadReport(missing, [key for key in keys if key not in targets])
+    missing = [k for k in targets if k not in state and not k.endswith("num_batches_tracked")]
+    report = LoadReport(missing, [key for key in state if key not in targets])
     problems = [repr(report)] if strict and any(report) else []
     loaded = {}
     for key, target in targets.items():
-        if key not in keys:
+        if key not in state:
             continue
         source = state[key]
         if not isinstance(source, Tensor | np.ndarray):
             problems.append(f"{key} is a {type(source).__name__}, not a tensor")
-        elif source.shape != target.shape and (source.shape, target.shape) != ((1,), ()):
+        elif not _fits(source.shape, target.shape):
             problems.append(f"{key} has the shape {source.shape}, but {target.shape} in the model")
         elif not problems:
             tensor = singe.tensor(source).reshape(target.shape)

@@ -32,12 +32,14 @@ class LoRALinear(Module):
         if rank < 1 or not 0 <= dropout < 1:
             raise ValueError(f"LoRA needs rank >= 1 and 0 <= dropout < 1, not {rank} and {dropout}")
         self.out_features, self.in_features = base.weight.shape
-        self.rank, self.alpha, self.dropout = rank, rank if alpha is None else alpha, dropout
+        self.rank, self.dropout = rank, dropout
+        self.alpha = rank if alpha is None else alpha
         dtype = wide(base.weight.dtype)
         self.lora_A = Parameter(base.weight.new_empty(rank, self.in_features, dtype=dtype))
         self.lora_B = Parameter(base.weight.new_zeros(self.out_features, rank, dtype=dtype))
         reset_affine(self.lora_A, None)
-        self.base, self.training = base.requires_grad_(False), base.training
+        self.base = base.requires_grad_(False)
+        self.training = base.training
 
     @property
     def weight(self) -> Tensor:
@@ -52,9 +54,8 @@ class LoRALinear(Module):
         return self.base.bias
 
     def forward(self, input: Tensor) -> Tensor:
-        narrow = F.linear(
-            F.dropout(input, self.dropout, self.training), self.lora_A.to(input.dtype)
-        )
+        kept = F.dropout(input, self.dropout, self.training)
+        narrow = F.linear(kept, self.lora_A.to(input.dtype))
         correction = F.linear(narrow * (self.alpha / self.rank), self.lora_B.to(input.dtype))
         return self.base(input) + correction
 
@@ -95,8 +96,9 @@ def add_lora(
     "decoder.*.mlp.*" do. Make the optimizer afterwards.
     """
     linears = {name: layer for name, _, layer in _places(model) if isinstance(layer, Linear)}
-    chosen: dict[Linear, None] = {}
-    for target in [targets] if isinstance(targets, str) else list(targets) or [""]:
+    patterns = [targets] if isinstance(targets, str) else list(targets)
+    chosen: dict[Linear, None] = {}  # a set in a fixed order, so that a seed fixes the factors
+    for target in patterns or [""]:  # "" matches nothing, so no targets is an error too
         names = [name for name in linears if fnmatch.fnmatchcase(f".{name}", f"*.{target}")]
         if not names:
             raise ValueError(

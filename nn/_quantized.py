@@ -37,6 +37,7 @@ class QuantizedWeight(Module):
         )
 
     def forward(self, owner: Module | None = None) -> Tensor:
+        """The weight. Its `owner` calls this on each read of that attribute."""
         return as_weight(self.tensor, self._shape)
 
     def extra_repr(self) -> str:
@@ -65,35 +66,47 @@ class _Place(NamedTuple):
 
     @property
     def rounding(self) -> _RoundedWeight | None:
-        return None if self.key == self.name else self.module._computed[self.name]  # type: ignore[return-value]
+        """What `fake_quantize_module` left here, if anything."""
+        computed = self.module._computed.get(self.name)
+        return computed if isinstance(computed, _RoundedWeight) else None
 
 
-def _weights(model: Module, exclude: Patterns) -> list[tuple[Parameter, list[_Place]]]:
-    """The parameters to quantize, each with all the places that it is tied to."""
-    found: dict[int, tuple[Parameter, list[_Place]]] = {}
+def _parameters(model: Module) -> dict[Parameter, list[_Place]]:
+    """Each parameter, with all the places that it is tied to."""
+    found: dict[Parameter, list[_Place]] = {}
     for prefix, module in model.named_modules():
-        roundings = module._computed.items()
-        names = {each.parameter: name for name, each in roundings if type(each) is _RoundedWeight}
+        computed = module._computed.items()
+        names = {each.parameter: name for name, each in computed if type(each) is _RoundedWeight}
         for key, parameter in module.named_parameters(recurse=False, remove_duplicate=False):
             name = names.get(key, key)
             place = _Place(f"{prefix}.{name}" if prefix else name, module, key, name)
-            found.setdefault(id(parameter), (parameter, []))[1].append(place)
+            found.setdefault(parameter, []).append(place)
+    return found
+
+
+def _has_float_rows(weight: Tensor) -> bool:
+    """A row of one element, as in weight norm's lengths, would need a scale as large as itself."""
+    return weight.is_floating_point() and weight.ndim > 1 and weight.numel() > len(weight)
+
+
+def _weights(model: Module, exclude: Patterns) -> list[tuple[Parameter, list[_Place]]]:
+    """Those of `_parameters` to quantize."""
+    found = _parameters(model)
     patterns = [exclude] if isinstance(exclude, str) else exclude
-    paths = [place.path for _, places in found.values() for place in places]
+    paths = [place.path for places in found.values() for place in places]
     for pattern in patterns:
         if not any(re.search(pattern, path) for path in paths):
             raise ValueError(f"exclude's {pattern!r} matches no parameter; see named_parameters()")
 
     def is_wanted(place: _Place) -> bool:
-        is_container = hasattr(type(place.module), "__getitem__")  # which reads no attributes
+        is_container = hasattr(type(place.module), "__getitem__")  # and can't compute its items
         is_excluded = any(re.search(pattern, place.path) for pattern in patterns)
         return "weight" in place.name and not is_container and not is_excluded
 
     weights = [
         (weight, places)
-        for weight, places in found.values()
-        if weight.is_floating_point() and weight.shape[1:] and weight.numel() > len(weight)
-        if all(map(is_wanted, places))
+        for weight, places in found.items()
+        if _has_float_rows(weight) and all(map(is_wanted, places))
     ]
     if not weights:
         raise ValueError(f"{type(model).__name__} has no float weight matrices left to quantize")
@@ -176,7 +189,7 @@ class FakeQuantize(Module):
     def __init__(self, bits: int = 8, narrow_range: bool = False, momentum: float = 0.01) -> None:
         super().__init__()
         self.bits, self.narrow_range, self.momentum = bits, narrow_range, momentum
-        steps_for(bits, narrow_range)
+        steps_for(bits, narrow_range)  # raises now if `bits` is out of range
         self.register_buffer("min", singe.zeros(()))
         self.register_buffer("max", singe.zeros(()))
 

@@ -72,9 +72,10 @@ def _muon(
     mean = mean + (grad - mean) * rate
     direction = mean + (grad - mean) * rate if nesterov else mean
     rows, columns = param.shape
-    gain = math.sqrt(max(1, rows / columns))
     if adjust_lr_fn == "match_rms_adamw":
         gain = 0.2 * math.sqrt(max(rows, columns))
+    else:
+        gain = math.sqrt(max(1, rows / columns))
     orthogonal = _orthogonalized(direction.T if rows > columns else direction, **iteration)
     direction = (orthogonal.T if rows > columns else orthogonal).to(param.dtype)
     return param * shrink - direction * gain * lr, mean

@@ -40,15 +40,14 @@ class RMSprop(RuleOptimizer):
         return {"square_avg": 0} | {name: 0 for name, is_on in optional.items() if is_on}
 
     def _update(self, group: Group, step: int) -> Update:
-        numbers = [
-            float(group[name]) for name in ("lr", "eps", "weight_decay", "momentum", "alpha")
-        ]
+        names = ("lr", "eps", "weight_decay", "momentum", "alpha")
+        lr, eps, decay, momentum, alpha = (float(group[name]) for name in names)
         flags = {
             "decays": bool(group["weight_decay"]),
             "centered": group["centered"],
             "has_momentum": bool(group["momentum"]),
         }
-        return Update(_rmsprop, (*numbers, 1 - numbers[-1]), flags)
+        return Update(_rmsprop, (lr, eps, decay, momentum, alpha, 1 - alpha), flags)
 
 
 def _rmsprop(
@@ -60,13 +59,16 @@ def _rmsprop(
     centered: bool,
     has_momentum: bool,
 ) -> Sequence[Tensor]:
-    *optional, lr, eps, decay, momentum, alpha, rate = rest
+    *optional, lr, eps, decay, momentum, alpha, rate = rest  # the mean and the velocity, if kept
     grad = grad + decay * param if decays else grad
     variance = square = square * alpha + grad * rate * grad
+    state = [square]
     if centered:
-        mean = optional[0] = optional[0] + (grad - optional[0]) * rate
+        mean = optional[0] + (grad - optional[0]) * rate
         variance = square - mean * mean
+        state.append(mean)
     direction = grad / (variance.sqrt() + eps)
     if has_momentum:
-        direction = optional[-1] = momentum * optional[-1] + direction
-    return param - lr * direction, square, *optional
+        direction = momentum * optional[-1] + direction
+        state.append(direction)
+    return param - lr * direction, *state

@@ -54,7 +54,8 @@ class RuleOptimizer(Optimizer):
 
     def _advance(self, param: Tensor, initial: dict[str, float]) -> int:
         """Make the parameter's state ready for its next step, and give that step's number."""
-        state, step = self.state[param], 2
+        state = self.state[param]
+        step = 2  # without a count, this stands for every step but the first
         for name, value in initial.items():
             held = state.get(name)
             if held is None:
@@ -97,12 +98,13 @@ def _update_all(
     maximize: bool,
 ) -> tuple[Tensor, ...]:
     """The operands are the numbers, then each parameter with its gradient and its state."""
-    first, width = counts[0], counts[1] + 2
+    number_count, state_count = counts
+    numbers, width = operands[:number_count], 2 + state_count
     results = []
-    for start in range(first, len(operands), width):
+    for start in range(number_count, len(operands), width):
         dtype = operands[start].dtype
         param, grad, *state = map(_as_wide_reals, operands[start : start + width])
-        updated = rule(param, -grad if maximize else grad, *state, *operands[:first], **dict(flags))
+        updated = rule(param, -grad if maximize else grad, *state, *numbers, **dict(flags))
         results += [singe.view_as_complex(x) if dtype.kind == "c" else x.to(dtype) for x in updated]
     return tuple(results)
 

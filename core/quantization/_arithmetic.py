@@ -15,17 +15,17 @@ from singe._engine.value import Shape
 from singe.quantization._format import Format
 
 
-def _padded(x: Tensor, multiple: int, value: float) -> Tensor:
-    """`x`, with its last axis filled up to a multiple, and cut into runs of that length."""
-    if missing := -x.shape[-1] % multiple:
-        x = singe.cat([x, x.new_full((*x.shape[:-1], missing), value)], -1)
-    return x.reshape(*x.shape[:-1], x.shape[-1] // multiple, multiple)
+def _runs(x: Tensor, length: int, filler: float) -> Tensor:
+    """`x`, with its last axis cut into runs of `length`. The last run is filled up."""
+    if missing := -x.shape[-1] % length:
+        x = singe.cat([x, x.new_full((*x.shape[:-1], missing), filler)], -1)
+    return x.reshape(*x.shape[:-1], x.shape[-1] // length, length)
 
 
 def _groups(x: Tensor, format: Format, filler: float) -> Tensor:
     """The elements that share each scale, along a new last axis."""
     if format.block_size is not None:
-        return _padded(x, min(format.block_size, x.shape[-1]), filler)
+        return _runs(x, min(format.block_size, x.shape[-1]), filler)
     leading = x if format.axis is None else x.movedim(format.axis, 0)
     return leading.reshape(*format.scale_shape(x.shape), -1)
 
@@ -88,7 +88,7 @@ def packed(integers: Tensor, format: Format) -> Tensor:
     """As they are stored. Two int4 share a byte of a row, the first in its low half."""
     if not format.is_packed:
         return integers
-    pairs = _padded(singe.atleast_1d(integers) & 15, 2, 0).byte()
+    pairs = _runs(singe.atleast_1d(integers) & 15, 2, 0).byte()
     return pairs[..., 0] | pairs[..., 1] << 4
 
 

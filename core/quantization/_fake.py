@@ -64,6 +64,7 @@ def fake_quant_with_min_max(
 
 
 def steps_for(bits: int, narrow_range: bool) -> int:
+    """How many steps lead from the lowest level to the highest."""
     if bits not in range(2, 17):
         raise ValueError(f"bits must be a whole number from 2 to 16, not {bits!r}")
     return 2**bits - 1 - narrow_range

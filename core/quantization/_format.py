@@ -59,7 +59,8 @@ class Format:
     def limits(self) -> tuple[int, int]:
         """The lowest and highest integer in use."""
         highest = 2 ** (_BITS[self.dtype] - 1) - 1
-        return -highest - self.is_affine, highest
+        lowest = -highest - 1 if self.is_affine else -highest
+        return lowest, highest
 
     def scale_shape(self, shape: Shape) -> Shape:
         if self.block_size is not None:

@@ -89,18 +89,17 @@ class QuantizedTensor:
     def to(self, device: str) -> QuantizedTensor:
         """The same integers and parameters on a device."""
         place = Device(device)
-        values, scale, zero_point = (
-            None if each is None else each.to(place) for each in self._parts
-        )
-        return replace(self, values=values, scale=scale, _zero_point=zero_point)  # type: ignore[arg-type]
+        zero_point = None if self._zero_point is None else self._zero_point.to(place)
+        values, scale = self.values.to(place), self.scale.to(place)
+        return replace(self, values=values, scale=scale, _zero_point=zero_point)
 
     def state_dict(self) -> dict[str, Tensor]:
         """The tensors that a recorder saves. An empty one has the format as its name."""
         marker = singe.zeros(0, *self.shape, dtype=dtypes.uint8, device=self.device)
-        state = dict(
-            zip(("values", "scale", "zero_point", self._format.key), (*self._parts, marker))
-        )
-        return {name: tensor for name, tensor in state.items() if tensor is not None}
+        state = {"values": self.values, "scale": self.scale}
+        if self._zero_point is not None:
+            state["zero_point"] = self._zero_point
+        return state | {self._format.key: marker}
 
     @staticmethod
     def from_state_dict(state: Mapping[str, Tensor], name: str = "") -> QuantizedTensor:

@@ -41,11 +41,12 @@ class _ReadOnly(Tensor):
 
 def as_weight(quantized: QuantizedTensor, shape: Shape) -> Tensor:
     """A read-only tensor of the floats, which are computed only if something reads them."""
-    with switched(tapes={} if modes.tapes is None else modes.tapes):
+    with switched(tapes={} if modes.tapes is None else modes.tapes):  # record, even when eager
         weight = quantized.dequantize()
         weight = weight if shape == weight.shape else weight.view(shape)
     storage = _Dequantized(weight._value, quantized)
-    weight._alias, weight.__class__ = Alias(storage, Root(None, 0), ()), _ReadOnly
+    weight._alias = Alias(storage, Root(None, 0), ())
+    weight.__class__ = _ReadOnly
     return weight
 
 
@@ -102,7 +103,8 @@ def _terms(
     values = values.expand(*x.shape[:-1], *values.shape)
     x = x.to(dtypes.wide(x.dtype)).unsqueeze(-2)
     width, block = x.shape[-1], format.block_size
-    if not format.is_packed or format.axis == 1 or width % 2 or (block or 0) % 2:
+    splits_pairs = format.axis == 1 or width % 2 or (block or 0) % 2
+    if not format.is_packed or splits_pairs:
         integers = unpacked(values, format, (*values.shape[:-1], width))
         return x * restored(integers, scale, zero_point, format)
     # A byte's two weights share a scale. Taking both at once keeps the loop vectorized.

@@ -73,7 +73,8 @@ def _power_pooling(rank: int) -> Callable[..., Tensor]:
         if norm_type == 0:
             raise ValueError("norm_type can't be 0")
         if math.isinf(norm_type):
-            sign, pool = math.copysign(1, norm_type), (max_pool1d, max_pool2d, max_pool3d)[rank - 1]
+            sign = math.copysign(1, norm_type)
+            pool = (max_pool1d, max_pool2d, max_pool3d)[rank - 1]
             return sign * pool(sign * input.abs(), kernel_size, stride, ceil_mode=ceil_mode)
         average = (avg_pool1d, avg_pool2d, avg_pool3d)[rank - 1]
         means = average(input**norm_type, kernel_size, stride, 0, ceil_mode)

@@ -109,7 +109,8 @@ def _class_loss(
     ignore_index: int,
     reduction: str,
 ) -> Tensor:
-    name, axis = "cross_entropy" if from_logits else "nll_loss", _class_axis(x)
+    name = "cross_entropy" if from_logits else "nll_loss"
+    axis = _class_axis(x)
     if x.ndim == 0 or target.shape != x.shape[:axis] + x.shape[axis + 1 :]:
         reason = "the target needs the input's shape without its class axis, which is axis 1"
         raise ShapeError(reason).naming(name, x, target)

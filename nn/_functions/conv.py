@@ -1,6 +1,7 @@
 """Convolution and its transpose, once for 1, 2 and 3 dimensions."""
 
 from collections.abc import Callable
+from typing import Any
 
 from singe import Tensor
 from singe._engine.composite import product
@@ -34,8 +35,8 @@ def _convolution(rank: int) -> Callable[..., Tensor]:
 
         `padding` is sizes, "valid" or "same".
         """
-        moves = (_hashable(stride), _hashable(padding), _hashable(dilation))
-        return _conv(input, weight, bias, rank=rank, moves=moves, groups=groups)
+        spacing = (_hashable(stride), _hashable(padding), _hashable(dilation))
+        return _conv(input, weight, bias, rank=rank, spacing=spacing, groups=groups)
 
     return named(f"conv{rank}d", conv)
 
@@ -53,9 +54,9 @@ def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
     ) -> Tensor:
         """The transpose of a convolution, with the filters (C, K / groups, ...)."""
         given = {"stride": stride, "padding": padding, "dilation": dilation}
-        moves = tuple(per_axis(sizes, rank, name) for name, sizes in given.items())
+        spacing = tuple(per_axis(sizes, rank, name) for name, sizes in given.items())
         extra = per_axis(output_padding, rank, "output_padding")
-        return _conv_transpose(input, weight, bias, moves=moves, extra=extra, groups=groups)
+        return _conv_transpose(input, weight, bias, spacing=spacing, extra=extra, groups=groups)
 
     return named(f"conv_transpose{rank}d", conv_transpose)
 
@@ -87,6 +88,14 @@ def same_padding(kernel: Shape, dilation: Shape) -> list[tuple[int, int]]:
     return [(total // 2, total - total // 2) for total in totals]
 
 
+def transposed_sizes(
+    sizes: Shape, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape
+) -> Shape:
+    """The smallest sizes that a convolution maps to `sizes`."""
+    axes = zip(sizes, kernel, stride, padding, dilation)
+    return tuple((n - 1) * s - 2 * p + d * (k - 1) + 1 for n, k, s, p, d in axes)
+
+
 @product
 def _conv(
     x: Tensor,
@@ -94,14 +103,16 @@ def _conv(
     bias: Tensor | None,
     *,
     rank: int,
-    moves: tuple[Sizes | str, ...],
+    spacing: tuple[Any, Sizes | str, Any],  # stride, padding and dilation
     groups: int,
 ) -> Tensor:
     name = f"conv{rank}d"
     image = _batched(name, x, weight, rank)
-    stride, padding, dilation = (0 if each == "valid" else each for each in moves)
-    stride, dilation = per_axis(stride, rank, "stride"), per_axis(dilation, rank, "dilation")  # type: ignore[arg-type]
-    if isinstance(padding, str):
+    stride, padding, dilation = spacing
+    stride, dilation = per_axis(stride, rank, "stride"), per_axis(dilation, rank, "dilation")
+    if padding == "valid":
+        padding = 0
+    elif isinstance(padding, str):
         if padding != "same" or set(stride) != {1}:
             raise ValueError(f"padding is sizes, 'valid', or with stride 1 'same'; not {padding!r}")
         sides = same_padding(weight.shape[2:], dilation)
@@ -120,14 +131,15 @@ def _conv_transpose(
     weight: Tensor,
     bias: Tensor | None,
     *,
-    moves: tuple[Shape, ...],
+    spacing: tuple[Shape, ...],
     extra: Shape,
     groups: int,
 ) -> Tensor:
-    name, (stride, padding, dilation) = f"conv_transpose{len(extra)}d", moves
+    name = f"conv_transpose{len(extra)}d"
+    stride, padding, dilation = spacing
     batch = _batched(name, x, weight, len(extra))
-    axes = zip(batch.shape[2:], weight.shape[2:], stride, padding, dilation, extra)
-    sizes = tuple((n - 1) * s - 2 * p + d * (k - 1) + e + 1 for n, k, s, p, d, e in axes)
+    least = transposed_sizes(batch.shape[2:], weight.shape[2:], stride, padding, dilation)
+    sizes = tuple(size + more for size, more in zip(least, extra))
     if batch.shape[1] != len(weight):
         reason = f"the weight takes {len(weight)} channels, not {batch.shape[1]}"
         raise ShapeError(reason).naming(name, x, weight)

@@ -19,10 +19,10 @@ def check_probability(p: float) -> None:
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zero each element with probability `p`, and scale the rest to keep the mean."""
-    return drop(input, input.shape, p, training, inplace)
+    return _drop(input, input.shape, p, training, inplace)
 
 
-def drop(input: Tensor, mask_shape: Shape, p: float, training: bool, inplace: bool) -> Tensor:
+def _drop(input: Tensor, mask_shape: Shape, p: float, training: bool, inplace: bool) -> Tensor:
     """Dropout with a mask that broadcasts from `mask_shape`."""
     check_probability(p)
     if not training or p == 0:
@@ -48,14 +48,14 @@ def dropout1d(
 ) -> Tensor:
     """Dropout of whole channels of (N, C, length) or (C, length)."""
     check_rank("dropout1d", input, 2, 3)
-    return drop(input, _by_channel(input, input.ndim - 1), p, training, inplace)
+    return _drop(input, _by_channel(input, input.ndim - 1), p, training, inplace)
 
 
 def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
     """Dropout of whole channels. As in PyTorch, they are along axis 1 whatever the rank."""
-    return drop(input, _by_channel(input), p, training, inplace)
+    return _drop(input, _by_channel(input), p, training, inplace)
 
 
 def dropout3d(
@@ -63,7 +63,7 @@ def dropout3d(
 ) -> Tensor:
     """Dropout of whole channels of (N, C, depth, height, width) or (C, depth, height, width)."""
     check_rank("dropout3d", input, 4, 5)
-    return drop(input, _by_channel(input, input.ndim - 3), p, training, inplace)
+    return _drop(input, _by_channel(input, input.ndim - 3), p, training, inplace)
 
 
 def alpha_dropout(
@@ -83,8 +83,8 @@ def feature_alpha_dropout(
 def _saturate(x: Tensor, mask_shape: Shape, p: float, training: bool, inplace: bool) -> Tensor:
     """Set elements to selu's lower limit, then shift and scale all to restore the moments."""
     if not training or not 0 < p < 1:
-        return drop(x, mask_shape, p, training, inplace)
+        return _drop(x, mask_shape, p, training, inplace)
     limit = -SELU_ALPHA * SELU_SCALE
     scale = ((1 - p) * (1 + p * limit**2)) ** -0.5
-    result = (drop(x - limit, mask_shape, p, True, False) + limit) * ((1 - p) * scale)
+    result = (_drop(x - limit, mask_shape, p, True, False) + limit) * ((1 - p) * scale)
     return x.copy_(result) if inplace else result

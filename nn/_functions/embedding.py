@@ -123,6 +123,7 @@ def embedding_bag(
 
 
 def _bags(offsets: Tensor, length: int) -> Tensor:
+    """The bag of each of `length` ids."""
     starts = offsets.numpy()
     if starts[:1].tolist() != [0] or (np.diff(starts, append=length) < 0).any():
         raise ValueError(f"offsets must rise from 0 to at most {length}, not {starts}")

@@ -49,7 +49,9 @@ def grid_sample(
     `mode` is "bilinear", "nearest" or "bicubic"; `padding_mode` "zeros", "border" or "reflection".
     """
     rank = input.ndim - 2
-    check_choice("mode", mode, "bilinear", "nearest", *["bicubic"] * (rank == 2))
+    check_choice("mode", mode, "bilinear", "nearest", "bicubic")
+    if mode == "bicubic" and rank == 3:
+        raise ValueError("the mode 'bicubic' is for images; sample volumes with 'bilinear'")
     check_choice("padding_mode", padding_mode, "zeros", "border", "reflection")
     fits = grid.shape[:1] == input.shape[:1] and grid.shape[rank + 1 :] == (rank,)
     if rank not in (2, 3) or not fits or 0 in input.shape[2:]:
@@ -60,8 +62,8 @@ def grid_sample(
     weight: Any = 1
     is_inside: Any = True
     for axis, size in enumerate(input.shape[2:]):
-        options = (size, mode, padding_mode, bool(align_corners))
-        places, weights = _taps(points[..., rank - 1 - axis], *options)
+        coordinate = points[..., rank - 1 - axis]  # x comes first, but is the last axis
+        places, weights = _taps(coordinate, size, mode, padding_mode, bool(align_corners))
         # Each axis gets its own axis of taps, so that broadcasting forms all the corners.
         shape = (len(grid), 1, *replaced((1,) * rank, axis, places.shape[1]), points.shape[1])
         within = (places >= 0) & (places < size)

@@ -49,16 +49,13 @@ def interpolate(
     if size is not None:
         new = per_axis(size, len(old), "size")
     else:
-        factors = np.asarray(scale_factor, float).ravel().tolist()
-        if len(factors) not in (1, len(old)):
-            raise ValueError(f"scale_factor takes 1 or {len(old)} numbers, not {scale_factor}")
-        factors *= len(old) // len(factors)
+        factors = _factors(scale_factor, len(old))
         new = tuple(math.floor(n * factor) for n, factor in zip(old, factors))
     if min(*old, *new) < 1:
         raise ShapeError(f"it can't resize {old} to {new}").naming("interpolate", input)
     if mode == "area":
         return average_to(input, new)
-    if align_corners:
+    if align_corners:  # a step is the distance between two results, in input pixels
         steps = [(n - 1) / (m - 1) if m > 1 else 0.0 for n, m in zip(old, new)]
     elif size is not None or recompute_scale_factor:
         steps = [n / m for n, m in zip(old, new)]
@@ -72,9 +69,17 @@ def interpolate(
 upsample = interpolate
 
 
+def _factors(scale_factor: Factors | None, rank: int) -> list[float]:
+    factors = np.asarray(scale_factor, float).ravel().tolist()
+    if len(factors) not in (1, rank):
+        raise ValueError(f"scale_factor takes 1 or {rank} numbers, not {scale_factor}")
+    return factors * (rank // len(factors))
+
+
 def _check(x: Tensor, mode: str, align_corners: bool | None, antialias: bool) -> None:
     check_choice("interpolate's mode", mode, *_NEAREST, *_RANKS, "area")
-    check_rank(f"{mode} interpolation", x, *([_RANKS[mode]] if mode in _RANKS else [3, 4, 5]))
+    ranks = [_RANKS[mode]] if mode in _RANKS else [3, 4, 5]
+    check_rank(f"{mode} interpolation", x, *ranks)
     if align_corners is not None and mode not in _RANKS:
         raise ValueError(f"align_corners is for the linear and cubic modes, not {mode!r}")
     if antialias:
@@ -115,7 +120,9 @@ def _smooth(
     input: Tensor, sizes: Shape, steps: list[float], mode: str, aligned: bool, antialias: bool
 ) -> Tensor:
     x = input.to(wide(input.dtype), copy=True)
-    for axis, (new, step) in reversed(list(enumerate(zip(sizes, steps), 2))):
+    for axis in reversed(range(2, x.ndim)):
+        new, step = sizes[axis - 2], steps[axis - 2]
+        # PyTorch copies an axis that keeps its size, but its plain bicubic follows the step.
         if new == x.shape[axis] and (step == 1 or antialias or mode != "bicubic"):
             continue
         if antialias:

@@ -25,7 +25,8 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         reason = "they must have one dtype; cast with .to(dtype)"
         raise DtypeError(reason).naming("linear", x, weight, bias)
     if bias is None or weight.ndim == 1 or bias.shape != weight.shape[:1]:
-        return x @ weight.t() if bias is None else x @ weight.t() + bias
+        result = x @ weight.t()
+        return result if bias is None else result + bias
     rows = x.reshape(x.shape[:-1].numel(), x.shape[-1])
     return apply(AFFINE, rows, weight.t(), bias).view(*x.shape[:-1], len(weight))
 
@@ -37,5 +38,5 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
         reason = "it takes (..., A), (..., B) and a weight (outputs, A, B)"
         raise ShapeError(reason).naming("bilinear", input1, input2, weight)
     halfway = linear(input2, weight.flatten(0, 1)).unflatten(-1, weight.shape[:2])
-    product = (halfway * input1.unsqueeze(-2)).sum(-1)
-    return product if bias is None else product + bias
+    result = (halfway * input1.unsqueeze(-2)).sum(-1)
+    return result if bias is None else result + bias

@@ -51,30 +51,31 @@ def multi_head_attention_forward(
     """What `MultiheadAttention` computes: the result, and if `need_weights` the weights."""
     time_axis = int(batch_first and query.ndim == 3)
     _check(query, key, value, embed_dim_to_check, num_heads, time_axis)
-    weights = (q_proj_weight, k_proj_weight, v_proj_weight) if use_separate_proj_weight else None
-    projected = _projected((query, key, value), in_proj_weight, weights, in_proj_bias)
+    separate = (q_proj_weight, k_proj_weight, v_proj_weight) if use_separate_proj_weight else None
+    projected = _projected((query, key, value), in_proj_weight, separate, in_proj_bias)
     q, k, v = (_heads(each, num_heads, time_axis) for each in projected)
-    k, v = (
-        x if static is None else static.unflatten(0, x.shape[:2])
-        for x, static in ((k, static_k), (v, static_v))
-    )
+    k = k if static_k is None else static_k.unflatten(0, k.shape[:2])
+    v = v if static_v is None else static_v.unflatten(0, v.shape[:2])
     keys = k.shape[2]
     k, v = _extended(k, bias_k, add_zero_attn), _extended(v, bias_v, add_zero_attn)
-    can_fuse = is_causal and key_padding_mask is None and not need_weights and k.shape[2] == keys
-    if is_causal and attn_mask is None and not can_fuse:
+    added = k.shape[2] - keys
+    # The attention kernel can hide later keys by itself, which is faster than any mask.
+    is_only_causal = is_causal and key_padding_mask is None and not need_weights and not added
+    if is_causal and attn_mask is None and not is_only_causal:
         attn_mask = causal_mask(q.shape[2], keys, q.device)
-    mask = None if can_fuse else _merged_mask(q, keys, attn_mask, key_padding_mask)
-    if mask is not None and k.shape[2] > keys:
-        mask = pad(mask, (0, k.shape[2] - keys))
-    p, shown = dropout_p if training else 0.0, None
+    mask = None if is_only_causal else _merged_mask(q, keys, attn_mask, key_padding_mask)
+    if mask is not None and added:
+        mask = pad(mask, (0, added))
+    p = dropout_p if training else 0.0
     if need_weights:
         shares = dropout(masked_weights(q, k, mask, op=Attention(q.shape[3] ** -0.5, False)), p)
-        heads, shown = shares @ v, shares.mean(1) if average_attn_weights else shares
-        shown = shown if query.ndim == 3 else shown.squeeze(0)
+        heads = shares @ v
+        weights = shares.mean(1) if average_attn_weights else shares
+        weights = weights if query.ndim == 3 else weights.squeeze(0)
     else:
-        heads = scaled_dot_product_attention(q, k, v, mask, p, can_fuse)
+        heads = scaled_dot_product_attention(q, k, v, mask, p, is_only_causal)
     merged = heads.permute((0, 2, 1, 3) if time_axis else (2, 0, 1, 3)).reshape(query.shape)
-    return linear(merged, out_proj_weight, out_proj_bias), shown
+    return linear(merged, out_proj_weight, out_proj_bias), weights if need_weights else None
 
 
 def causal_mask(queries: int, keys: int, device: str | None) -> Tensor:
@@ -103,6 +104,7 @@ def _thirds(x: Any, axis: int = 0) -> list[Any]:
 def _projected(
     inputs: tuple[Tensor, ...], packed: Any, separate: Sequence[Any] | None, bias: Tensor | None
 ) -> list[Tensor]:
+    """Queries, keys and values. Self-attention gets all three from one product."""
     if separate is None and inputs[0] is inputs[1] is inputs[2]:
         return _thirds(linear(inputs[0], packed, bias), -1)
     return [linear(*each) for each in zip(inputs, separate or _thirds(packed), _thirds(bias))]
@@ -132,7 +134,7 @@ def _merged_mask(
         total = _additive("attn_mask", attn_mask, shapes, q)
         total = total if total.ndim == 2 else total.unflatten(0, (batch, heads))
     if padding is not None:
-        shapes = [(batch, keys), *[(keys,)] * (batch == 1)]
+        shapes = [(batch, keys), (keys,)] if batch == 1 else [(batch, keys)]
         padding = _additive("key_padding_mask", padding, shapes, q).view(batch, 1, 1, keys)
         total = padding if total is None else total + padding
     return total

@@ -1,4 +1,4 @@
-"""Normalization. Statistics are taken in at least 32 bits, whatever the input's dtype."""
+"""Batch and layer norm. Statistics are taken in at least 32 bits, whatever the input's dtype."""
 
 import math
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ def check_statistics(name: str, x: Tensor, shape: Shape, *tensors: Tensor | None
             raise ShapeError(f"the second needs the shape {shape}").naming(name, x, tensor)
 
 
-def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None = None) -> Tensor:
     x = x if weight is None else x * weight
     return x if bias is None else x + bias
 
@@ -58,6 +58,7 @@ def batch_norm(
 
 
 def _by_channel(x: Tensor, *vectors: Tensor | None) -> list[Any]:
+    """The vectors, checked, widened and shaped to broadcast with `x`."""
     if x.ndim < 2:
         raise ShapeError("it takes (N, C, ...)").naming("batch_norm", x)
     check_statistics("batch_norm", x, x.shape[1:2], *vectors)
@@ -85,20 +86,18 @@ def _batch_norm(
     *,
     eps: float,
 ) -> Any:
-    scale, shift, *_ = _by_channel(input, weight, bias, running_mean, running_var)
+    weight, bias, *_ = _by_channel(input, weight, bias, running_mean, running_var)
     count = input.numel() // max(input.shape[1], 1)
     if count < 2:
         reason = "training needs more than one value a channel; use a larger batch, or eval()"
         raise ShapeError(reason).naming("batch_norm", input)
     x = input.to(wide(input.dtype))
     _, mean, variance = _channel_moments(x)
-    result = _affine(x - mean, _affine((variance + eps).rsqrt(), scale, None), shift).to(
-        input.dtype
-    )
+    result = _affine(x - mean, _affine((variance + eps).rsqrt(), weight), bias).to(input.dtype)
     if running_mean is None or running_var is None or momentum is None:
         return result
-    news = ((running_mean, mean), (running_var, variance * (count / (count - 1))))
-    return result, *((old + (new.flatten() - old) * momentum).to(old.dtype) for old, new in news)
+    pairs = ((running_mean, mean), (running_var, variance * (count / (count - 1))))
+    return result, *((old + (new.flatten() - old) * momentum).to(old.dtype) for old, new in pairs)
 
 
 @_batch_norm.gradient
@@ -109,14 +108,14 @@ def _(grad: Tensor, input: Tensor, weight: Tensor | None, *_: Any, eps: float) -
     by_bias = grad.sum(axes, keepdim=True)
     by_weight = (grad * (x - mean)).sum(axes, keepdim=True) * inverse
     centered = grad - by_bias / count - (x - mean) * (by_weight * inverse / count)
-    by_input = centered * _affine(inverse, _by_channel(input, weight)[0], None)
+    by_input = centered * _affine(inverse, _by_channel(input, weight)[0])
     return by_input.to(input.dtype), by_weight.flatten(), by_bias.flatten()
 
 
 @composite
 def _running_norm(input: Tensor, *vectors: Tensor | None, eps: float) -> Tensor:
     weight, bias, mean, variance = _by_channel(input, *vectors)
-    scale = _affine((variance + eps).rsqrt(), weight, None)
+    scale = _affine((variance + eps).rsqrt(), weight)
     return _affine(input.to(wide(input.dtype)) - mean, scale, bias).to(input.dtype)
 
 
@@ -132,7 +131,7 @@ def layer_norm(
     return _layer_norm(x, weight, bias, shape=as_shape([normalized_shape]), eps=eps)
 
 
-def standardized(x: Tensor, axes: Axes, eps: float) -> tuple[Tensor, Tensor]:
+def _standardized(x: Tensor, axes: Axes, eps: float) -> tuple[Tensor, Tensor]:
     """`x` with mean 0 and variance 1 over `axes`, and the inverse of its deviation."""
     x = x.to(wide(x.dtype))
     centered = x - x.mean(axes, keepdim=True)
@@ -147,7 +146,7 @@ def _layer_norm(
     if not shape or x.shape[-len(shape) :] != shape:
         raise ShapeError(f"its last axes must have the sizes {shape}").naming("layer_norm", x)
     check_statistics("layer_norm", x, shape, weight, bias)
-    normal, _ = standardized(x, tuple(range(-len(shape), 0)), eps)
+    normal, _ = _standardized(x, tuple(range(-len(shape), 0)), eps)
     return _affine(normal, weight, bias).to(x.dtype)
 
 
@@ -156,9 +155,9 @@ def _(
     grad: Tensor, x: Tensor, weight: Tensor | None, bias: Any, *, shape: Shape, eps: float
 ) -> Sequence[Tensor]:
     axes = tuple(range(-len(shape), 0))
-    normal, inverse = standardized(x, axes, eps)
+    normal, inverse = _standardized(x, axes, eps)
     grad = grad.to(normal.dtype)
-    scaled = _affine(grad, weight, None)
+    scaled = _affine(grad, weight)
     along = (scaled * normal).mean(axes, keepdim=True)
     by_input = (scaled - scaled.mean(axes, keepdim=True) - normal * along) * inverse
     return by_input.to(x.dtype), (grad * normal).sum_to_size(shape), grad.sum_to_size(shape)

@@ -1,5 +1,6 @@
 """Padding, from slices and joins, so that its gradient needs no scatter."""
 
+import math
 from collections.abc import Sequence
 
 import singe
@@ -39,7 +40,7 @@ def pad(
         return _pad_constant(input, input.new_full((), value) if value else None, sides=sides)
     if value:
         raise ValueError(f"pad takes a value only in the mode 'constant', not {mode!r}")
-    is_widened = mode != "circular" and not input.is_cuda
+    is_widened = mode != "circular" and not input.is_cuda  # by PyTorch's autocast
     return _pad_from_edges(widened(input) if is_widened else input, sides=sides, mode=mode)
 
 
@@ -64,7 +65,8 @@ def _pad_from_edges(input: Tensor, *, sides: Sides, mode: str) -> Tensor:
         size, (before, after) = x.shape[axis], (max(amount, 0) for amount in side)
         if not (before or after):
             continue
-        if not size or (mode != "replicate" and max(side) > size - (mode == "reflect")):
+        most = {"reflect": size - 1, "replicate": math.inf, "circular": size}[mode]
+        if not size or max(side) > most:
             reason = f"axis {axis}, of size {size}, is too short for {mode} padding of {side}"
             raise ShapeError(reason).naming("pad", input)
         ends = {

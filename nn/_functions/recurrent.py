@@ -75,7 +75,8 @@ def scan(
     )
     state = [hidden, *(cell.to(wide(rows.dtype)) for cell in initial[1:])]  # a cell is a long sum
     inputs = steps_of(linear(rows, weight_ih, bias_ih), batch_sizes)
-    order, outputs = slice(None, None, -1 if reverse else 1), []
+    order = slice(None, None, -1 if reverse else 1)
+    outputs = []
     for x in inputs[order]:
         is_full = len(x) == len(hidden)
         active = state if is_full else [each[: len(x)] for each in state]

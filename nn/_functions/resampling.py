@@ -55,6 +55,7 @@ def _tables(
 
 @composite
 def _resample(x: Tensor, sources: Tensor, weights: Tensor, *_: Tensor, axis: int) -> Tensor:
+    """The last two operands are the transposed table, which only the gradient reads."""
     taken = x.index_select(axis, sources.flatten()).unflatten(axis, sources.shape)
     weights = weights.view(*weights.shape, *[1] * (x.ndim - axis - 1))
     return singe.where(weights == 0, 0, taken * weights).sum(axis).to(x.dtype)

@@ -59,7 +59,7 @@ def instance_norm(
     vectors = (running_mean, running_var, weight, bias)
     check_statistics("instance_norm", input, input.shape[1:2], *vectors)
     if running_mean is not None and running_var is not None and len(input):
-        mean, variance = _updated(input.detach(), running_mean, running_var, momentum)
+        mean, variance = _running_moments(input.detach(), running_mean, running_var, momentum)
         overwrite(running_mean, mean)
         overwrite(running_var, variance)
     return _group_norm(input, weight, bias, groups=input.shape[1], eps=eps)
@@ -105,7 +105,8 @@ def _(
 ) -> Sequence[Tensor]:
     x, grad = (each.to(wide(input.dtype)) for each in (input, grad))
     mean, variance = _moments(x, groups)
-    inverse, gain = (variance + eps).rsqrt(), 1 if weight is None else _per_channel(x, weight)
+    inverse = (variance + eps).rsqrt()
+    gain = 1 if weight is None else _per_channel(x, weight)
     plain, along = _plane_mean(grad), _plane_mean(grad * (x - mean)) * inverse
     shift, slope = (_group_mean(each * gain, groups) * inverse for each in (plain, along))
     by_input = grad * (gain * inverse) - shift - (x - mean) * (slope * inverse)
@@ -114,14 +115,14 @@ def _(
 
 
 @composite
-def _updated(
+def _running_moments(
     x: Tensor, running_mean: Tensor, running_var: Tensor, momentum: float
 ) -> tuple[Tensor, ...]:
     mean, variance = _moments(x.to(wide(x.dtype)), x.shape[1])
     count = math.prod(x.shape[2:])
-    news = ((running_mean, mean), (running_var, variance * (count / (count - 1))))
+    pairs = ((running_mean, mean), (running_var, variance * (count / (count - 1))))
     return tuple(
-        (old + (new.mean(0).flatten() - old) * momentum).to(old.dtype) for old, new in news
+        (old + (new.mean(0).flatten() - old) * momentum).to(old.dtype) for old, new in pairs
     )
 
 

@@ -1,6 +1,5 @@
 """Modules that hold others."""
 
-from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
@@ -42,8 +41,8 @@ class _ModuleSequence(Module):
         return self
 
     def insert(self, index: int, module: Module) -> Self:
-        *modules, new = self.append(module)
-        modules.insert(index, new)
+        modules = list(self.append(module))  # which refuses a non-module before anything is lost
+        modules.insert(index, modules.pop())
         self._renumber(modules)
         return self
 
@@ -85,7 +84,7 @@ class Sequential(_ModuleSequence):
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return Sequential(OrderedDict(list(self._modules.items())[index]))
+            return Sequential(dict(list(self._modules.items())[index]))
         return list(self)[index]
 
     def __add__(self, modules: Iterable[Module]) -> "Sequential":

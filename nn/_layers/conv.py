@@ -11,7 +11,7 @@ from singe._engine.value import Shape
 from singe._ops.arguments import per_axis
 from singe.nn import functional as F
 from singe.nn._functions.checks import check_choice
-from singe.nn._functions.conv import same_padding
+from singe.nn._functions.conv import same_padding, transposed_sizes
 from singe.nn._functions.families import Sizes
 from singe.nn._layers.linear import reset_affine
 from singe.nn._module import Module
@@ -52,8 +52,10 @@ class _Filters(Module):
         self.padding = self._checked_padding(padding)
         self.dilation = per_axis(dilation, self._rank, "dilation")
         self.groups, self.padding_mode = groups, padding_mode
-        rows, columns = (out_channels, in_channels)[:: -1 if self.transposed else 1]
-        shape = (rows, columns // groups, *self.kernel_size)
+        if self.transposed:
+            shape = (in_channels, out_channels // groups, *self.kernel_size)
+        else:
+            shape = (out_channels, in_channels // groups, *self.kernel_size)
         self.weight = Parameter(singe.empty(shape, device=device, dtype=dtype))
         self.bias = Parameter(self.weight.new_empty(out_channels)) if bias else None
         self.reset_parameters()
@@ -82,11 +84,11 @@ class _Conv(_Filters):
         """Subclasses written for PyTorch call this by name."""
         padding: Any = self.padding
         if self.padding_mode != "zeros" and padding != "valid":
-            is_same = padding == "same"
-            sides = (
-                same_padding(self.kernel_size, self.dilation) if is_same else zip(padding, padding)
-            )
-            amounts = [amount for side in reversed(list(sides)) for amount in side]
+            if padding == "same":
+                sides = same_padding(self.kernel_size, self.dilation)
+            else:
+                sides = [(amount, amount) for amount in padding]
+            amounts = [amount for side in reversed(sides) for amount in side]
             input, padding = F.pad(input, amounts, self.padding_mode), "valid"
         conv = (F.conv1d, F.conv2d, F.conv3d)[self._rank - 1]
         return conv(input, weight, bias, self.stride, padding, self.dilation, self.groups)
@@ -128,10 +130,9 @@ class _ConvTranspose(_Filters):
         )  # fmt: skip
 
     def _extra(self, x: Tensor, output_size: Sequence[int]) -> Shape:
-        axes = zip(
-            x.shape[-self._rank :], self.kernel_size, self.stride, self.padding, self.dilation
-        )
-        least = tuple((n - 1) * s - 2 * p + d * (k - 1) + 1 for n, k, s, p, d in axes)
+        """The output padding that gives `output_size`."""
+        sizes = x.shape[-self._rank :]
+        least = transposed_sizes(sizes, self.kernel_size, self.stride, self.padding, self.dilation)
         most = tuple(size + step - 1 for size, step in zip(least, self.stride))
         extra = tuple(size - low for size, low in zip(output_size[-self._rank :], least))
         fits = all(0 <= each < step for each, step in zip(extra, self.stride))

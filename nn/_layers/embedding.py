@@ -32,7 +32,8 @@ class _Table(Module):
     ) -> None:
         super().__init__()
         refuse_sparse(sparse)
-        shape = self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        shape = (num_embeddings, embedding_dim)
         if _weight is not None and _weight.shape != shape:
             raise ValueError(f"the weight needs the shape {shape}, not {_weight.shape}")
         self.padding_idx = row_of(padding_idx, num_embeddings)

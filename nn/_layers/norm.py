@@ -22,10 +22,10 @@ __all__ = [
 class _Norm(Module):
     """A weight that starts at 1 and a bias that starts at 0, each of which may be absent."""
 
-    def __init__(self, ones: Tensor, weight: bool, bias: bool) -> None:
+    def __init__(self, ones: Tensor, affine: bool, bias: bool) -> None:
         super().__init__()
-        self.weight = Parameter(ones) if weight else None
-        self.bias = Parameter(singe.zeros_like(ones)) if weight and bias else None
+        self.weight = Parameter(ones) if affine else None
+        self.bias = Parameter(singe.zeros_like(ones)) if affine and bias else None
 
     def reset_parameters(self) -> None:
         for parameter, value in ((self.weight, 1), (self.bias, 0)):

@@ -63,7 +63,9 @@ class _Recurrent(Module):
         name, is_lstm = type(self).__name__, self.mode == "LSTM"
         if x.shape[-1] != self.input_size:
             raise ShapeError(f"its last axis must have size {self.input_size}").naming(name, x)
-        shapes = [(*leading, size) for size in (self._output_size, self.hidden_size)[: 1 + is_lstm]]
+        shapes = [(*leading, self._output_size)]
+        if is_lstm:
+            shapes.append((*leading, self.hidden_size))
         if hx is None:
             return [x.new_zeros(shape) for shape in shapes]
         state = [hx] if isinstance(hx, Tensor) else list(hx)
@@ -102,7 +104,7 @@ class RNNBase(_Recurrent):
             raise ValueError(f"num_layers must be at least 1, not {num_layers}")
         self.num_layers, self.batch_first = num_layers, batch_first
         self.dropout, self.bidirectional = dropout, bidirectional
-        self._directions = ["", "_reverse"][: 1 + bidirectional]
+        self._directions = ["", "_reverse"] if bidirectional else [""]
         for layer in range(num_layers):
             width = self._output_size * len(self._directions) if layer else input_size
             for direction in self._directions:
@@ -128,7 +130,8 @@ class RNNBase(_Recurrent):
         rows, state = self._run(x.flatten(0, -2), [batch] * len(x), initial)
         output = rows.unflatten(0, x.shape[:-1])
         state = [new.view(old.shape) for new, old in zip(state, given)]
-        return output.transpose(0, 1) if is_swapped else output, self._as_given(state)
+        output = output.transpose(0, 1) if is_swapped else output
+        return output, self._as_given(state)
 
     def _over_packed(self, packed: PackedSequence, hx: Any, count: int) -> tuple[Any, Any]:
         def reordered(state: list[Tensor], order: Tensor | None) -> list[Tensor]:
@@ -145,7 +148,8 @@ class RNNBase(_Recurrent):
     ) -> tuple[Tensor, list[Tensor]]:
         finals: list[list[Tensor]] = []
         for layer in range(self.num_layers):
-            rows, outputs = F.dropout(rows, self.dropout, self.training and layer > 0), []
+            rows = F.dropout(rows, self.dropout, self.training and layer > 0)
+            outputs = []
             for direction in self._directions:
                 state = [each[len(finals)] for each in initial]
                 weights = self._weights(f"_l{layer}{direction}")

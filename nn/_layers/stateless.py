@@ -26,7 +26,7 @@ class Stateless(Module):
         cls._fields = cls._fields | _take_fields(cls)
         if function is not None:
             takes_mode = "training" in inspect.signature(function).parameters
-            cls._options = [*cls._fields, *["training"] * takes_mode]
+            cls._options = [*cls._fields, "training"] if takes_mode else list(cls._fields)
             cls._function = staticmethod(function)
             cls.__init__ = _constructor(cls)  # type: ignore[method-assign]
             cls.__doc__ = f"`functional.{function.__name__}` as a module.\n\n{function.__doc__}"
@@ -62,8 +62,11 @@ def _constructor(cls: type[Stateless]) -> Callable[..., None]:
         except TypeError as error:
             raise TypeError(f"{cls.__name__}({', '.join(cls._fields)}): {error}") from None
         for name, field in cls._fields.items():
-            store = self.register_buffer if field.annotation == Tensor | None else self.__setattr__
-            store(name, given.get(name, field.default))
+            value = given.get(name, field.default)
+            if field.annotation == Tensor | None:
+                self.register_buffer(name, value)
+            else:
+                setattr(self, name, value)
         self._finish()
 
     __init__.__signature__ = signature  # type: ignore[attr-defined]

@@ -71,6 +71,7 @@ class _Layer(Module):
     def _attend(
         self, x: Tensor, memory: Tensor | None, mask: Any, padding: Any, is_causal: bool
     ) -> Tensor:
+        """Attention to `memory`, or if that is None, to `x` itself."""
         attention, source = (self.self_attn, x) if memory is None else (self.multihead_attn, memory)
         masks = {"attn_mask": mask, "key_padding_mask": padding, "is_causal": is_causal}
         return attention(x, source, source, need_weights=False, **masks)[0]

@@ -43,7 +43,8 @@ def pack_padded_sequence(
     enforce_sorted: bool = True,
 ) -> PackedSequence:
     """Drop the padding of (length, N, ...). With `enforce_sorted`, the longest must come first."""
-    x, counts = input.transpose(0, 1) if batch_first else input, np.asarray(lengths, np.int64)
+    x = input.transpose(0, 1) if batch_first else input
+    counts = np.asarray(lengths, np.int64)
     if counts.shape != x.shape[1:2] or not 1 <= counts.min() <= counts.max() <= len(x):
         raise ValueError(
             f"{tuple(input.shape)} needs {x.shape[1]} lengths from 1 to {len(x)}, not {counts}"

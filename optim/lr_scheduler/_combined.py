@@ -84,6 +84,7 @@ class SequentialLR(_CombinedLR):
 
 
 def _rewind(scheduler: LRScheduler) -> None:
+    """Take back one step's count. A ChainedScheduler has none of its own."""
     if hasattr(scheduler, "last_epoch"):
         scheduler.last_epoch -= 1
     for inner in getattr(scheduler, "_schedulers", ()):

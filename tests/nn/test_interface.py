@@ -78,6 +78,7 @@ IDS = singe.tensor([0, 1, 1])
         (lambda: F.interpolate(IMAGE, 2, align_corners=True), "not 'nearest'"),
         (lambda: F.interpolate(IMAGE, 2, antialias=True), "with antialias"),
         (lambda: F.grid_sample(IMAGE, zeros(1, 2, 2, 3)), r"\(N, H', W', 2\)"),
+        (lambda: F.grid_sample(IMAGE[None], zeros(1, 1, 1, 1, 3), "bicubic"), "is for images"),
         (lambda: F.pixel_shuffle(IMAGE, 2), r"divide by 2 \* 2"),
         (lambda: nn.GroupNorm(2, 4)(IMAGE), r"needs the shape \(2,\)"),
         (lambda: nn.InstanceNorm1d(2)(zeros(3, 2, 1)), "more than one value"),

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-from collections.abc import Iterator
 
 import singe
 from singe import Tensor, nn
+from singe.models._inference import inference
 
 _CAPACITY_STEP = 64  # texts of about one length share a plan
 
@@ -64,7 +63,7 @@ def generate(
         return chosen if is_prompt or end is None else singe.where(tokens == end, end, chosen)
 
     parts, follow_fast = [prompts], singe.jit(follow)
-    with singe.no_grad(), _evaluating(model):
+    with inference(model):
         for number in range(count):
             parts.append(follow_fast(parts[-1], False) if number else follow(prompts, True))
             if end is not None and (parts[-1] == end).all():
@@ -79,14 +78,3 @@ def _chosen(logits: Tensor, temperature: float, top_k: int | None) -> Tensor:
         # The largest logit after Gumbel noise is a draw from their softmax.
         logits = logits - temperature * (-singe.rand_like(logits).log()).log()
     return logits.argmax(1, keepdim=True)
-
-
-@contextlib.contextmanager
-def _evaluating(model: nn.Module) -> Iterator[None]:
-    before = [(module, module.training) for module in model.modules()]
-    model.eval()
-    try:
-        yield
-    finally:
-        for module, was_training in before:
-            module.training = was_training

@@ -61,10 +61,12 @@ class Attention(nn.Module):
     def forward(self, x: Tensor, cache: Cache | None = None) -> Tensor:
         heads = self.c_attn(x).unflatten(2, (3, self.n_head, -1))
         query, key, value = heads.permute(2, 0, 3, 1, 4).unbind()
-        mask, dropout = None, self.dropout if self.training else 0.0
+        mask = None
         if cache is not None:
             key, value, mask = cache.extend(self, key, value)
-        mixed = F.scaled_dot_product_attention(query, key, value, mask, dropout, mask is None)
+        dropout = self.dropout if self.training else 0.0
+        is_causal = mask is None  # a cache's mask is causal already
+        mixed = F.scaled_dot_product_attention(query, key, value, mask, dropout, is_causal)
         return self.c_proj(mixed.transpose(1, 2).flatten(2))
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import singe
-from singe import Tensor, nn
+from singe import Tensor
 from singe.models.whisper._beams import BeamSearch
 from singe.models.whisper._languages import language_code
 from singe.models.whisper._options import DecodingOptions, DecodingResult
@@ -22,20 +22,6 @@ if TYPE_CHECKING:
 Prompt = str | Sequence[int] | None
 
 _CAPACITY_STEP = 128  # caches come in few sizes, since each has plans of its own
-
-
-@contextlib.contextmanager
-def inference(model: nn.Module) -> Iterator[None]:
-    """Evaluation mode without gradients. Every submodule gets its own mode back."""
-    training = [module for module in model.modules() if module.training]
-    try:
-        for module in training:
-            module.training = False
-        with singe.no_grad():
-            yield
-    finally:
-        for module in training:
-            module.training = True
 
 
 @singe.jit
@@ -59,11 +45,15 @@ def _language_softmax(model: Whisper, audio: Tensor) -> Tensor:
     return model.decoder(sot, audio)[:, 0, tokenizer.sot + 1 : tokenizer.translate].softmax(1)
 
 
+def likeliest_language(chances: dict[str, float]) -> str:
+    return max(chances, key=chances.__getitem__)
+
+
 def with_detected(model: Whisper, audio: Tensor, languages: Sequence[str | None]) -> list[str]:
     """The code of each clip's language: the one given, or else the likeliest."""
     chances = language_chances(model, audio) if None in languages else []
     return [
-        max(chances[clip], key=chances[clip].__getitem__) if given is None else language_code(given)
+        likeliest_language(chances[clip]) if given is None else language_code(given)
         for clip, given in enumerate(languages)
     ]
 
@@ -81,6 +71,7 @@ def decode(
     needed = max(map(len, starts)) + steps
     capacity = min(math.ceil(needed / _CAPACITY_STEP) * _CAPACITY_STEP, model.dims.n_text_ctx)
     suppressed = () if options.suppress_tokens is None else tuple(options.suppress_tokens)
+    # What a step does not depend on is left out, so that the last search can serve again.
     shared = replace(options, language=None, prompt=None, suppress_tokens=suppressed)
     setup = Setup(model.decoder, model.tokenizer, shared, audio._spec, capacity)
     with model._searches.lend(setup) as search:

@@ -14,6 +14,8 @@ import numpy as np
 import singe
 from singe import Tensor, nn
 from singe._engine.dtypes import Dtype
+from singe.models._hub import Source
+from singe.models._inference import inference
 from singe.models.whisper import _decoding
 from singe.models.whisper._checkpoints import WEIGHTS_KEY, open_checkpoint
 from singe.models.whisper._network import AudioEncoder, ModelDimensions, TextDecoder
@@ -23,8 +25,6 @@ from singe.models.whisper._tokenizer import Tokenizer
 from singe.models.whisper._transcription import Thresholds, Transcriber, attempts
 from singe.record import PyTorchRecorder, RecordError
 
-Path = str | os.PathLike[str]
-
 
 class Whisper(nn.Module):
     """OpenAI's speech recognizer (Radford et al., 2022), with the module tree of its checkpoints.
@@ -33,7 +33,7 @@ class Whisper(nn.Module):
     that has one; by default it is fetched from the Hub when text is first needed.
     """
 
-    def __init__(self, dims: ModelDimensions, tokenizer: Path | None = None) -> None:
+    def __init__(self, dims: ModelDimensions, tokenizer: Source | None = None) -> None:
         super().__init__()
         self.dims, self._tokenizer_source = dims, tokenizer
         self.encoder = AudioEncoder(
@@ -48,11 +48,11 @@ class Whisper(nn.Module):
     @classmethod
     def from_pretrained(
         cls,
-        source: Path,
+        source: Source,
         *,
         device: str = "cpu",
         dtype: Dtype | None = None,
-        tokenizer: Path | None = None,
+        tokenizer: Source | None = None,
     ) -> Self:
         """Load a Hub name, a size such as "base.en", a folder or OpenAI's .pt, in eval mode.
 
@@ -79,7 +79,7 @@ class Whisper(nn.Module):
 
         return build().eval()
 
-    def save(self, path: Path, precision: str | None = None) -> None:
+    def save(self, path: str | os.PathLike[str], precision: str | None = None) -> None:
         """Write a .pt that `from_pretrained` and OpenAI's `whisper.load_model` open.
 
         LoRA is merged into the saved weights, and stays apart in this model. `precision` is as for
@@ -96,6 +96,7 @@ class Whisper(nn.Module):
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
+        """Its vocabulary and special tokens."""
         return Tokenizer(self.dims.n_vocab, self._tokenizer_source)
 
     @property
@@ -125,10 +126,10 @@ class Whisper(nn.Module):
 
         For a batch of windows, they are a vector of tokens and a list of dicts.
         """
-        with _decoding.inference(self):
+        with inference(self):
             chances = _decoding.language_chances(self, _decoding.encode(self, _batched(mel)))
-        best = [self.tokenizer.to_language_token(max(c, key=c.__getitem__)) for c in chances]
-        tokens = singe.tensor(best, device=self.device)
+        codes = map(_decoding.likeliest_language, chances)
+        tokens = singe.tensor([*map(self.tokenizer.to_language_token, codes)], device=self.device)
         return (tokens[0], chances[0]) if mel.ndim == 2 else (tokens, chances)
 
     def decode(self, mel: Tensor, options: DecodingOptions | None = None, **changes: Any) -> Any:
@@ -137,7 +138,7 @@ class Whisper(nn.Module):
         Keywords set or change fields of the `options`.
         """
         options = replace(options or DecodingOptions(), **changes)
-        with _decoding.inference(self):
+        with inference(self):
             audio = _decoding.encode(self, _batched(mel))
             languages = _decoding.with_detected(self, audio, [options.language] * len(audio))
             prompts = [options.prompt] * len(audio)
@@ -172,10 +173,12 @@ class Whisper(nn.Module):
             initial_prompt: Text to suggest spellings and style, as if it came before the audio.
             batch_size: How many recordings of a list are decoded side by side.
             progress: Whether to show a bar; by default, only in a terminal.
-            options: `task`, `beam_size` and the other fields of DecodingOptions.
+            options: `task`, `beam_size` and the other fields of DecodingOptions, but not `prompt`.
         """
         if not (isinstance(batch_size, int) and batch_size >= 1):
             raise ValueError(f"batch_size must be a positive whole number, not {batch_size!r}")
+        if "prompt" in options:
+            raise TypeError("transcribe prompts each window itself; pass initial_prompt instead")
         temperatures = np.ravel(temperature).tolist()
         transcriber = Transcriber(
             self,
@@ -183,7 +186,7 @@ class Whisper(nn.Module):
             Thresholds(compression_ratio_threshold, logprob_threshold, no_speech_threshold),
             condition_on_previous_text,
         )
-        with _decoding.inference(self):
+        with inference(self):
             if isinstance(audio, list | tuple):
                 return transcriber.run(audio, batch_size, progress)
             return transcriber.run([cast(Audio, audio)], batch_size, progress)[0]

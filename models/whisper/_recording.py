@@ -13,6 +13,7 @@ from singe.models.whisper._tokenizer import SECONDS_PER_TIMESTAMP, Tokenizer
 from singe.models.whisper._transcript import Segment, Transcript
 
 Audio = str | os.PathLike[str] | IO[bytes] | np.ndarray | Tensor
+Span = tuple[int, int | None, list[int]]  # start and end in samples, and the tokens
 
 _SAMPLES_PER_TIMESTAMP = round(SECONDS_PER_TIMESTAMP * SAMPLE_RATE)
 _SYLLABLE = SAMPLE_RATE // 10
@@ -51,7 +52,7 @@ class Recording:
         """Take the window's segments, and move to where the last whole one ends."""
         length = len(self.window)
         spans = list(_spans(result.tokens, self.tokenizer.timestamp_begin))
-        resume = _resume_point(spans, length, self.offset + length == len(self.samples))
+        resume = _resume_point(spans, length, is_last=self.offset + length == len(self.samples))
         for start, end, tokens in spans:
             if start < resume and (text := self.tokenizer.decode(tokens)).strip():
                 self.segments.append(
@@ -95,9 +96,6 @@ def _is_hiss(samples: np.ndarray) -> bool:
     syllables = samples[: len(samples) // _SYLLABLE * _SYLLABLE].reshape(-1, _SYLLABLE)
     loudness = syllables.std(axis=1, dtype=np.float32)
     return len(loudness) >= 5 and loudness.max() < min(_FAINT, 1.25 * np.median(loudness))
-
-
-Span = tuple[int, int | None, list[int]]  # start and end in samples, and the tokens
 
 
 def _spans(tokens: list[int], timestamp_begin: int) -> Iterator[Span]:

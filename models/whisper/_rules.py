@@ -18,7 +18,7 @@ def banned_tokens(tokenizer: Tokenizer, options: DecodingOptions) -> np.ndarray:
     chosen = list(options.suppress_tokens or ())
     if not all(-1 <= token < tokenizer.n_vocab for token in chosen):
         raise ValueError(f"suppress_tokens must be -1, or from 0 to {tokenizer.n_vocab - 1}")
-    first, always = banned = np.zeros((2, tokenizer.n_vocab), bool)
+    first, always = np.zeros((2, tokenizer.n_vocab), bool)
     always[[token for token in chosen if token != -1]] = True
     if -1 in chosen:
         always[list(tokenizer.non_speech_tokens)] = True
@@ -32,8 +32,7 @@ def banned_tokens(tokenizer: Tokenizer, options: DecodingOptions) -> np.ndarray:
         if options.max_initial_timestamp is not None:
             latest = round(options.max_initial_timestamp / SECONDS_PER_TIMESTAMP)
             first[tokenizer.timestamp_begin + latest + 1 :] = True
-    first |= always
-    return banned
+    return np.stack([first | always, always])
 
 
 @composite

@@ -1,4 +1,4 @@
-"""Writing a text token by token: greedily, by sampling, or by beam search.
+"""Writing a text token by token: the loop of every search, and greedy choice or sampling.
 
 All state is in tensors that live as long as the search and are written in place. A step takes no
 arguments and reads no value back, so it is the same plan at every position, and the host runs
@@ -69,6 +69,7 @@ class Search:
         """The best text of at most `steps` tokens after each clip's prompt."""
         self.start(audio, prompts)
         between_looks = _GPU_STEPS_PER_LOOK if audio.is_cuda else 1
+        # Either way, each iteration takes a step, without end.
         calls = repeating(self.step) if _is_plain(self.decoder) else iter(self.step, ...)
         for done, _ in zip(range(1, steps + 1), calls):
             if done % between_looks == 0 and self.has_ended():
@@ -86,10 +87,8 @@ class Search:
 
         longest = max(map(len, prompts))
         width = next((each for each in _PROMPT_WIDTHS if longest <= each), longest)
-        padding = [tokenizer.eot] * width
-        padded = self.last.new_tensor(
-            [(p + padding)[: min(width, cache.capacity)] for p in prompts]
-        )
+        width = min(width, cache.capacity)
+        padded = self.last.new_tensor([p + [tokenizer.eot] * (width - len(p)) for p in prompts])
         cache.is_filled = False
         cache.position.copy_(self._by_row([prompt.index(tokenizer.sot) for prompt in prompts]))
         after_sot = self.decoder(padded, self.audio, kv_cache=cache)[:, 0]
@@ -105,15 +104,14 @@ class Search:
     @singe.jit
     def step(self) -> None:
         """Add one token to every row."""
+        has_times = not self.options.without_timestamps
         logits = allowed_logits(
             self.decoder(self.last, self.audio, kv_cache=self.cache)[:, 0],
             self.tokens,
             self.count,
             self.banned,
             eot=self.tokenizer.eot,
-            timestamp_begin=None
-            if self.options.without_timestamps
-            else self.tokenizer.timestamp_begin,
+            timestamp_begin=self.tokenizer.timestamp_begin if has_times else None,
         )
         self.last.copy_(self.choose(logits))
         is_here = singe.arange(self.cache.capacity, device=self.count.device) == self.count

@@ -69,8 +69,6 @@ class Transcriber:
         self, sources: Sequence[Audio], batch_size: int, progress: bool | None
     ) -> list[Transcript]:
         """Transcribe `batch_size` recordings side by side. One is read only when its turn comes."""
-        from tqdm.auto import tqdm
-
         options, tokenizer = self.attempts[0], self.model.tokenizer
         language = None if options.language is None else language_code(options.language)
         tokenizer.start(language or "en", options.task)  # refuse them before any work
@@ -78,10 +76,8 @@ class Transcriber:
         waiting = list(enumerate(sources))[::-1]
         active: dict[int, Recording] = {}
         done: dict[int, Transcript] = {}
-        shown = "{l_bar}{bar}| {n:.0f}/{total:.0f} s of audio [{elapsed}<{remaining}]"
-        hidden = None if progress is None else not progress
-        with tqdm(total=0, bar_format=shown, disable=hidden, leave=False, file=sys.stderr) as bar:
-            total = finished = 0
+        total = finished = 0  # in samples
+        with _progress_bar(progress) as bar:
             while waiting or active:
                 if waiting and len(active) < batch_size:
                     index, source = waiting.pop()
@@ -126,3 +122,12 @@ class Transcriber:
             if not rows:
                 break
         return list(results.values())
+
+
+def _progress_bar(progress: bool | None) -> Any:
+    """It counts seconds of audio. With None, it shows only in a terminal."""
+    from tqdm.auto import tqdm
+
+    layout = "{l_bar}{bar}| {n:.0f}/{total:.0f} s of audio [{elapsed}<{remaining}]"
+    hidden = None if progress is None else not progress
+    return tqdm(total=0, bar_format=layout, disable=hidden, leave=False, file=sys.stderr)

@@ -145,6 +145,7 @@ def test_the_bar_counts_seconds_of_audio(model, capsys):
         (np.zeros(1), {"temperature": 0, "best_of": 2}, "best_of needs a temperature"),
         (np.zeros(1), {"temperature": ()}, "at least one"),
         (np.zeros(1), {"batch_size": 0}, "batch_size must be"),
+        (np.zeros(1), {"prompt": "Hi"}, "pass initial_prompt"),
         (np.zeros(1), {"word_timestamps": True}, "word_timestamps"),
     ],
 )

@@ -23,7 +23,7 @@ class DatasetFolder(Dataset[tuple[Any, Any]]):
         self,
         root: str | os.PathLike[str],
         loader: Callable[[str], Any],
-        extensions: tuple[str, ...] | None = None,
+        extensions: str | tuple[str, ...] | None = None,
         transform: Callable[[Any], Any] | None = None,
         target_transform: Callable[[int], Any] | None = None,
         is_valid_file: Callable[[str], bool] | None = None,
@@ -38,15 +38,17 @@ class DatasetFolder(Dataset[tuple[Any, Any]]):
         self.target_transform = target_transform
         self.classes, self.class_to_idx = self.find_classes(self.root)
 
-        endings = tuple(extension.lower() for extension in extensions or ())
+        listed = [extensions] if isinstance(extensions, str) else extensions or ()
+        endings = tuple(extension.lower() for extension in listed)
         wanted = is_valid_file or (lambda path: path.lower().endswith(endings))
         self.samples: list[tuple[str, int]] = []
         for name, target in sorted(self.class_to_idx.items()):
-            files = list(filter(wanted, _files_under(os.path.join(self.root, name))))
+            folder = os.path.join(self.root, name)
+            files = list(filter(wanted, _files_under(folder)))
             if not files and not allow_empty:
+                sought = f" ending in {', '.join(endings)}" if endings else ""
                 raise FileNotFoundError(
-                    f"the class folder {os.path.join(self.root, name)} has no valid file"
-                    f"{' ending in ' + ', '.join(endings) if endings else ''}. "
+                    f"the class folder {folder} has no valid file{sought}. "
                     "Remove it, or pass allow_empty=True."
                 )
             self.samples += [(path, target) for path in files]

@@ -38,17 +38,19 @@ class TensorDataset(Dataset[tuple[singe.Tensor, ...]]):
 
 
 class InMemoryDataset(Dataset[Any]):
-    """A collection of samples, or a mapping of named columns whose samples are then dicts.
+    """A collection of samples, or named columns, whose samples are then dicts.
 
-    Columns are not copied, so a memory-mapped array stays on disk.
+    Columns come in a mapping or a pandas DataFrame. They are not copied, so a memory-mapped array
+    stays on disk.
     """
 
     def __init__(self, samples: Iterable[Any] | Mapping[str, Any]) -> None:
         self._columns: dict[str, Any] | None = None
         self._samples: Sequence[Any] = ()
-        if isinstance(samples, Mapping):
-            self._columns = dict(samples)
-            _check_lengths(type(self).__name__, [len(column) for column in samples.values()])
+        if isinstance(samples, Mapping) or _is_data_frame(samples):
+            columns = {name: _by_position(column) for name, column in dict(samples).items()}
+            _check_lengths(type(self).__name__, [len(column) for column in columns.values()])
+            self._columns = columns
         else:
             self._samples = list(samples)
 
@@ -69,6 +71,15 @@ class InMemoryDataset(Dataset[Any]):
             else default_collate([column[index] for index in indices.tolist()])
             for name, column in self._columns.items()
         }
+
+
+def _is_data_frame(samples: Any) -> bool:
+    return hasattr(samples, "iloc") and samples.ndim == 2
+
+
+def _by_position(column: Any) -> Any:
+    """pandas would take an index for a row's label, which it keeps through a shuffle or a sort."""
+    return column.to_numpy() if hasattr(column, "iloc") else column
 
 
 def _own_copy(value: Any) -> Any:

@@ -12,16 +12,15 @@ import numpy as np
 from .._bars import progress_bar
 from .._cache import building, cache_path, file_stamps
 
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 _LARGEST_CACHE = 4 * 2**30  # bytes of one decoded column
 _LARGEST_NUMBER_COLUMN = 2**24  # rows; these are copied into memory
 
 
 def is_number(feature: Any) -> bool:
     """Whether a feature is a single number or truth value."""
-    return isinstance(feature, datasets.Value | datasets.ClassLabel) and feature.dtype.startswith(
-        ("int", "uint", "float", "bool")
-    )
+    is_single = isinstance(feature, datasets.Value | datasets.ClassLabel)
+    return is_single and feature.dtype.startswith(("int", "uint", "float", "bool"))
 
 
 def number_column(source: Any, name: str, feature: Any) -> np.ndarray | None:
@@ -89,7 +88,7 @@ def _write_images(path: Path, images: Iterator[np.ndarray | None], count: int) -
         raise ValueError("no images, or too many to cache")
     bar = progress_bar(iterable=images, desc="Decoding images", total=count, initial=1, delay=1)
     with open(path, "wb") as file, bar:
-        header = {"descr": "|u1", "fortran_order": False, "shape": (count, *first.shape)}
+        header = {"descr": first.dtype.str, "fortran_order": False, "shape": (count, *first.shape)}
         np.lib.format.write_array_header_1_0(file, header)
         file.write(first.tobytes())
         for image in bar:

@@ -1,5 +1,6 @@
 """The rows of a `datasets` split as singe gives them, with images and audio decoded here."""
 
+import contextlib
 import io
 from collections.abc import Iterator
 from typing import IO, Any
@@ -32,12 +33,7 @@ class Rows:
         self._arrays: dict[str, Any] = {}
         if isinstance(source, datasets.Dataset):
             for name, feature in self.features.items():
-                array: Any
-                if isinstance(feature, datasets.Image) and feature.decode:
-                    array = cached_images(source, name, self._decode, feature, options)
-                else:
-                    array = number_column(source, name, feature)
-                if array is not None:
+                if (array := self._whole_column(name, feature, options)) is not None:
                     self._arrays[name] = array
         self._rest = source.remove_columns(list(self._arrays)) if self._arrays else source
         self._all_arrays = bool(self._arrays) and len(self._arrays) == len(self.features)
@@ -66,6 +62,11 @@ class Rows:
         """Finish a row as `datasets` stores it."""
         return self._decode(row, self.features or {})
 
+    def _whole_column(self, name: str, feature: Any, options: dict[str, Any]) -> Any:
+        if isinstance(feature, datasets.Image) and feature.decode:
+            return cached_images(self._source, name, self._decode, feature, options)
+        return number_column(self._source, name, feature)
+
     def _decode(self, value: Any, feature: Any) -> Any:
         if value is None:
             return None
@@ -84,10 +85,8 @@ class Rows:
         while hasattr(leaf, "feature"):
             leaf = leaf.feature
         if is_number(leaf) or hasattr(leaf, "shape"):  # the latter: Array2D and its kin
-            try:
-                return np.array(items, dtype=_array_dtype(leaf.dtype))
-            except (TypeError, ValueError):
-                pass  # ragged, or with gaps
+            with contextlib.suppress(TypeError, ValueError):  # ragged, or with gaps
+                return _as_array(items, leaf.dtype)
         return [self._decode(item, getattr(feature, "feature", None)) for item in items]
 
     def _decode_file(self, stored: dict[str, Any], feature: Any) -> Any:
@@ -135,6 +134,11 @@ def _scalar(value: np.generic) -> Any:
     return value if value.dtype == np.float32 else value.item()
 
 
-def _array_dtype(stored: str) -> str:
+def _as_array(items: list[Any], stored: str) -> np.ndarray:
     """Integers are widened, as ids and labels must be int64; bytes may be pixels, and stay."""
-    return "int64" if stored in ("int8", "int16", "int32", "uint16", "uint32") else stored
+    if stored == "bool":
+        return np.array(items, np.int8).astype(
+            bool
+        )  # which refuses None, where bool makes it False
+    is_widened = stored in ("int8", "int16", "int32", "uint16", "uint32")
+    return np.array(items, "int64" if is_widened else stored)

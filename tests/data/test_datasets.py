@@ -124,6 +124,15 @@ def test_writing_to_a_sample_leaves_the_dataset_alone():
         assert dataset[0]["x"].tolist() == [0, 0]
 
 
+def test_pandas_columns_are_read_by_position_and_not_by_label():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"x": [0, 1, 2], "y": [0, 10, 20]}).iloc[[2, 0, 1]]
+    for samples in (frame, {"x": frame["x"].to_numpy(), "y": frame["y"]}):
+        dataset = data.InMemoryDataset(samples)
+        assert list(dataset) == frame.to_dict("records")
+        assert next(iter(DataLoader(dataset, 3)))["y"].tolist() == [20, 0, 10]
+
+
 def test_combinations():
     numbers = data.InMemoryDataset(range(5))
     assert list(numbers.map(str)) == list("01234")

@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from singe.data import CSVDataset, DataLoader, ImageFolder, JSONLinesDataset, transforms
+from singe.data import (
+    CSVDataset,
+    DataLoader,
+    DatasetFolder,
+    ImageFolder,
+    JSONLinesDataset,
+    transforms,
+)
 
 ROWS = [
     {"name": "Café, Paris", "price": 1234.5, "count": 3},
@@ -129,6 +136,11 @@ def test_image_folder(pictures):
     assert (folder.class_to_idx, folder.targets) == ({"cat": 0, "dog": 1}, [0, 1, 1])
     images, labels = next(iter(DataLoader(folder, 3)))
     assert (images.shape, labels.tolist()) == ((3, 3, 2, 4), [10, 11, 11])
+
+
+def test_one_extension_may_be_a_string(pictures):
+    folder = DatasetFolder(pictures, str, extensions=".png")
+    assert [path[-5:] for path, _ in folder] == ["c.png", "b.PNG"]
 
 
 def test_pictures_are_turned_upright_and_16_bits_are_scaled(pictures):

@@ -87,6 +87,21 @@ def test_images_are_decoded_once_until_the_files_change(folder, cache, monkeypat
     np.testing.assert_array_equal(images(HuggingFaceDataset(folder)), ~PIXELS)
 
 
+@pytest.mark.parametrize(("mode", "dtype"), [("I;16", "uint16"), ("I", "int32"), ("F", "float32")])
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_wide_mode_keeps_a_depth_maps_values(tmp_path, mode, dtype, streaming):
+    depths = PIXELS.astype(np.uint16) * 200
+    digits(depths).cast_column("image", datasets.Image(mode=mode)).save_to_disk(tmp_path)
+    found = images(HuggingFaceDataset(tmp_path, streaming=streaming))
+    np.testing.assert_array_equal(found, depths.astype(dtype), strict=True)
+
+
+def test_a_gap_in_a_list_is_not_read_as_false(tmp_path):
+    (tmp_path / "train.jsonl").write_text('{"seen": [true, null]}\n{"seen": [true, false]}\n')
+    with_gap, whole = (sample["seen"] for sample in HuggingFaceDataset(tmp_path))
+    assert (list(with_gap), whole.dtype) == ([True, None], bool)
+
+
 def test_an_edited_picture_is_not_read_from_the_cache(tmp_path):
     picture = tmp_path / "a.png"
     (tmp_path / "list.jsonl").write_text(f'{{"image": "{picture}"}}')

@@ -3,10 +3,6 @@
 import sys
 from typing import Any
 
-# A kernel reports the width of its server's terminal, which would cut the line short. Nor can a
-# notebook move the cursor up, so a bar within another takes the same line.
-_IN_NOTEBOOK = {"bar_format": "{l_bar}{bar:20}{r_bar}", "ncols": 1000, "position": 0}
-
 
 def can_show_bars() -> bool:
     """False where the output goes to a log."""
@@ -14,15 +10,21 @@ def can_show_bars() -> bool:
 
 
 def progress_bar(**options: Any) -> Any:
-    """A `tqdm` with these options, which is disabled in a log.
-
-    It is text in a notebook too, since tqdm's widget needs ipywidgets and stays there, red, unless
-    its last update is the total. It goes to standard output there, which is not shown as an error.
-    """
+    """A `tqdm` with these options, which is disabled in a log."""
+    # Not tqdm.auto: its widget needs ipywidgets, and stays, red, if it ends short of the total.
     from tqdm import tqdm
 
-    place = {"file": sys.stdout, **_IN_NOTEBOOK} if _is_notebook() else {"dynamic_ncols": True}
+    place = _in_notebook(options.get("total")) if _is_notebook() else {"dynamic_ncols": True}
     return tqdm(**{"leave": False, "disable": not can_show_bars(), **place, **options})
+
+
+def _in_notebook(total: float | None) -> dict[str, Any]:
+    return {
+        "file": sys.stdout,  # standard error is shown as a fault
+        "ncols": 1000,  # or it is cut to the width of the server's terminal
+        "bar_format": "{l_bar}{bar:20}{r_bar}" if total else None,
+        "position": 0,  # the cursor can't move up, so a bar within another takes its line
+    }
 
 
 def _is_notebook() -> bool:

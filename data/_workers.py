@@ -104,12 +104,21 @@ class WorkerPool:
             with contextlib.suppress(EOFError, ConnectionError):
                 return receive(channel)
         process.join(1)
-        code = process.exitcode or 0
-        cause = f"signal {signal.Signals(-code).name}" if code < 0 else f"exit code {code}"
-        raise RuntimeError(
-            f"DataLoader worker {number} (pid {process.pid}) died with {cause}. If memory ran out, "
-            "lower num_workers or prefetch_factor; num_workers=0 shows other causes."
+        cause = _cause_of_death(process.exitcode or 0)
+        raise RuntimeError(f"DataLoader worker {number} (pid {process.pid}) died with {cause}")
+
+
+def _cause_of_death(exit_code: int) -> str:
+    if exit_code < 0:
+        return (
+            f"signal {signal.Signals(-exit_code).name}. If memory ran out, lower num_workers or "
+            "prefetch_factor; num_workers=0 shows other causes."
         )
+    return (
+        f"exit code {exit_code}; any error of its own is printed above. A worker that is not "
+        'forked must import what it runs: from a notebook, pass multiprocessing_context="fork", '
+        'and in a script, loop under `if __name__ == "__main__":`.'
+    )
 
 
 def _stop(workers: list[tuple[Any, socket.socket]]) -> None:

@@ -25,7 +25,7 @@ def no_worker_is_left():
 
 @pytest.mark.parametrize(
     ("die", "cause"),
-    [(lambda: os._exit(3), "exit code 3"), (lambda: signal.raise_signal(9), "SIGKILL")],
+    [(lambda: os._exit(3), "exit code 3.*fork"), (lambda: signal.raise_signal(9), "SIGKILL")],
 )
 def test_a_dead_worker_raises(die, cause):
     with pytest.raises(RuntimeError, match=f"worker 1 .* died with .*{cause}"):

@@ -72,26 +72,44 @@ class LabelMetric(SummedMetric):
         return prediction, target, Reading(axis, cut, self.ignore_index)
 
     def _axis(self, prediction: Tensor, target: Tensor) -> int | None:
+        """The axis of the classes; None if each element is a label, or a yes or no."""
         scores, labels = prediction.shape, target.shape
         if scores == labels:
-            is_table = len(scores) == 2 and scores[1] > 1 and prediction.is_floating_point()
-            if is_table and not self.multilabel:
-                fix = "for one class a sample, give target.argmax(1); else pass multilabel=True"
-                raise self._mismatch(prediction, target, fix)
+            self._refuse_one_hot(prediction, target)
             return None
         rank = len(scores)
-        axes = {1, rank - 1} if self.dim is None else {self.dim + rank * (self.dim < 0)}
-        fits = [
-            axis
-            for axis in axes
-            if 0 <= axis < rank
-            and labels in (scores[:axis] + kept + scores[axis + 1 :] for kept in ((), (1,)))
-        ]
+        if self.dim is None:
+            axes = {1, rank - 1}
+        else:
+            axes = {self.dim + rank if self.dim < 0 else self.dim}
+        fits = [axis for axis in axes if 0 <= axis < rank and labels in _reduced(scores, axis)]
         if len(fits) != 1:
             fix = "either axis could hold the classes" if fits else "no axis of classes fits"
             raise self._mismatch(prediction, target, f"{fix}; name it with dim=, or reshape")
         return fits[0] if scores[fits[0]] > 1 else None
 
+    def _refuse_one_hot(self, prediction: Tensor, target: Tensor) -> None:
+        """A target that has an axis of classes too would pass for many yeses and noes."""
+        axis = 1 if self.dim is None and prediction.ndim == 2 else self.dim
+        if axis is None or self.multilabel or not prediction.is_floating_point():
+            return
+        if -prediction.ndim <= axis < prediction.ndim and prediction.shape[axis] > 1:
+            fix = f"for one class a sample, give target.argmax({axis}); else pass multilabel=True"
+            raise self._mismatch(prediction, target, fix)
+
+    def _refuse_strays(self, count: float) -> None:
+        if count:
+            raise ValueError(
+                f"{type(self).__name__} met {count:.0f} targets that are none of its classes; "
+                "if they mark what doesn't count, pass ignore_index="
+            )
+
     def _columns(self, prediction: Tensor) -> int:
         """How many separate yes-or-no questions there are."""
         return prediction.shape[1] if self.multilabel and prediction.ndim > 1 else 1
+
+
+def _reduced(shape: tuple[int, ...], axis: int) -> list[tuple[int, ...]]:
+    """The shape without that axis, and with it at length 1."""
+    before, after = shape[:axis], shape[axis + 1 :]
+    return [(*before, *after), (*before, 1, *after)]

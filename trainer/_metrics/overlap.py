@@ -61,11 +61,7 @@ class OverlapMetric(LabelMetric):
 
     def _figure(self, *sums: Any) -> Any:
         *counts, strays = sums
-        if strays:
-            raise ValueError(
-                f"{type(self).__name__} met {strays:.0f} targets that are none of its classes; "
-                "if they mark what doesn't count, pass ignore_index="
-            )
+        self._refuse_strays(strays)
         first = 0 if self.include_background or len(counts[0]) == 1 else 1
         hits, predicted, members = (each[first:] for each in counts)
         above, below = self._ratio(hits, predicted, members)

@@ -15,6 +15,8 @@ from singe._engine.dtypes import wide
 from singe.trainer._metrics.labels import LabelMetric, Reading
 from singe.trainer._output import Output
 
+_STRAY = 2**31 - 1  # no class's number; it stands for a negative target that is not ignored
+
 
 class AUROC(LabelMetric):
     """How likely a member of a class is to outscore a non-member, averaged over the classes.
@@ -50,6 +52,7 @@ class AUROC(LabelMetric):
         if np.isnan(scores).any():
             return math.nan
         is_one_of_many = labels.shape != scores.shape
+        self._refuse_strays((labels >= (scores.shape[1] if is_one_of_many else 2)).sum())
         areas = []
         for column in range(scores.shape[1]):
             own = labels[:, 0 if is_one_of_many else column]
@@ -80,8 +83,9 @@ class AUROC(LabelMetric):
 def _table(
     scores: Tensor, target: Tensor, *, reading: Reading, columns: int, softmax: bool
 ) -> tuple[Tensor, Tensor]:
-    """A row of scores for each sample, and its labels, which are negative if they don't count."""
+    """A row of scores for each sample, and its labels: -1 if they don't count."""
     _, true, counted = reading.labels(scores, target)
+    true = singe.where(true < 0, _STRAY, true)
     labels, scores = singe.where(counted, true, -1), scores.to(wide(scores.dtype))
     if reading.axis is not None:
         scores = scores.log_softmax(reading.axis) if softmax else scores

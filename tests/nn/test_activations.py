@@ -1,4 +1,4 @@
-"""Activations, dropouts and the small layers."""
+"""Activations and dropout."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ import pytest
 import singe
 from singe import nn
 from singe.nn import functional as F
-from support.oracle import check, check_module, integers, normal
+from support.oracle import check, check_module, normal
 
 KINKS = np.array([0, 0.5, -0.5, 1, -1, 3, -3, 6, 20, 95, -95], np.float32)
 ACTIVATIONS = [
@@ -33,6 +33,11 @@ def test_activation_at_its_kinks_and_far_out(name):
 )  # fmt: skip
 def test_options_and_second_derivatives(name, options):
     check_module(lambda nn: getattr(nn, name)(*options), normal(2, 4, 3), order=2)
+
+
+@pytest.mark.parametrize("approximate", ["none", "tanh"])
+def test_gelu(approximate):
+    check_module(lambda nn: nn.GELU(approximate), normal(40) * 3, order=2)
 
 
 @pytest.mark.parametrize("x", [normal(), normal(0, 3), normal(9, dtype=singe.bfloat16)])
@@ -75,6 +80,15 @@ def test_gumbel_softmax_samples_the_distribution(device):
     assert logits.grad[0] > 0 > logits.grad[2]
 
 
+def test_dropout_keeps_the_mean_and_masks_the_gradient(device):
+    x = singe.ones(200, 100, device=device, requires_grad=True)
+    y = singe.nn.Dropout(0.25)(x)
+    y.sum().backward()
+    assert set(np.unique(y.numpy())) == {0, np.float32(1 / 0.75)}
+    assert y.mean().item() == pytest.approx(1, abs=0.02)
+    np.testing.assert_array_equal(x.grad.numpy(), y.numpy())
+
+
 @pytest.mark.parametrize(
     ("layer", "shape", "channel_axes"),
     [
@@ -94,37 +108,3 @@ def test_channel_dropout_drops_whole_channels(layer, shape, channel_axes, device
 def test_alpha_dropout_keeps_mean_and_variance():
     y = nn.AlphaDropout(0.3)(singe.randn(50_000))
     assert (y.mean().item(), y.var().item()) == pytest.approx((0, 1), abs=0.02)
-
-
-def test_bilinear():
-    check_module(lambda nn: nn.Bilinear(3, 4, 5), normal(2, 6, 3), normal(2, 6, 4))
-
-
-@pytest.mark.parametrize(
-    "options", [{"max_norm": 1.5}, {"max_norm": 2, "norm_type": 1}, {"scale_grad_by_freq": True}]
-)
-def test_embedding_options(options):
-    check_module(lambda nn: nn.Embedding(9, 4, 1, **options), integers(0, 7, 3, 4))
-
-
-@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
-def test_embedding_bag(mode):
-    ids, offsets = integers(0, 6, 9), np.array([0, 2, 2, 7])
-    check_module(lambda nn: nn.EmbeddingBag(6, 3, mode=mode), ids.reshape(3, 3))
-    check_module(lambda nn: nn.EmbeddingBag(6, 3, mode=mode, padding_idx=ids[0]), ids, offsets)
-
-
-def test_embedding_bag_with_weights_and_a_last_offset():
-    operands = integers(0, 6, 9), np.array([0, 4, 9]), normal(9)
-    check_module(lambda nn: nn.EmbeddingBag(6, 3, mode="sum", include_last_offset=True), *operands)
-
-
-def test_pretrained_embeddings_are_frozen():
-    table = nn.Embedding.from_pretrained(singe.arange(6.0).view(3, 2), padding_idx=0)
-    assert table(singe.tensor([0, 2])).tolist() == [[0, 1], [4, 5]]
-    assert not table.weight.requires_grad
-
-
-def test_one_hot():
-    labels = integers(0, 5, 3, 2)
-    check(lambda lib, x: [lib.nn.functional.one_hot(x, count) for count in (-1, 7)], labels)

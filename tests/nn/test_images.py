@@ -62,6 +62,24 @@ def test_transposed_convolution_to_a_given_size():
     check_module(lambda nn: nn.ConvTranspose2d(3, 2, 3, 2, 1), IMAGES[2], output_size=(14, 11))
 
 
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((2, 3, 9), {"kernel_size": 3, "stride": 2, "dilation": 2}),
+        ((2, 4, 6, 6), {"kernel_size": 2}),
+        ((2, 3, 7, 6), {"kernel_size": 3, "stride": 2, "padding": 1}),
+        ((2, 3, 7, 5), {"kernel_size": 2, "padding": 1, "ceil_mode": True}),
+        ((2, 3, 8, 7), {"kernel_size": 3, "stride": 2, "ceil_mode": True}),
+        ((2, 5, 4, 5), {"kernel_size": 2, "rank": 3}),
+    ],
+)
+def test_max_pooling_with_ties(shape, options):
+    options = dict(options)
+    name = f"MaxPool{options.pop('rank', len(shape) - 2)}d"
+    x = integers(0, 3, *shape, dtype=np.float32)
+    check_module(lambda nn: getattr(nn, name)(**options, return_indices=True), x)
+
+
 @pytest.mark.parametrize("size", [(3,), (9,), (1, 1), (4, 3), (2, 4, 3)])
 def test_adaptive_max_pooling_with_ties(size):
     x = IMAGES[len(size)].round()[0]

@@ -54,6 +54,26 @@ def test_loss(case):
     check(losses, *operands)
 
 
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("smoothing", [0.0, 0.2])
+@pytest.mark.parametrize("shape", [(5,), (7, 5), (2, 5, 3, 2)])
+def test_cross_entropy(shape, smoothing, reduction):
+    options = {"reduction": reduction, "label_smoothing": smoothing}
+
+    def loss(lib, x, classes, probabilities):
+        weight = x.new_tensor([1, 2, 0.5, 3, 1])
+        F = lib.nn.functional
+        return (
+            F.cross_entropy(x, classes, **options),
+            F.cross_entropy(x, classes, weight, ignore_index=2 * (len(shape) > 1) or -1, **options),
+            F.cross_entropy(x, probabilities, weight, **options),
+            F.nll_loss(x, classes, weight, reduction=reduction),
+        )
+
+    classes = integers(0, 5, *shape[:1], *shape[2:]) if len(shape) > 1 else np.array(3)
+    check(loss, normal(*shape), classes, abs(normal(*shape, seed=1)), order=2, tolerance=1e-4)
+
+
 def test_losses_with_fixed_targets_and_weights():
     def losses(lib, x, y):
         F, weight, signs = lib.nn.functional, x.new_tensor(P), x.new_tensor(SIGNS)

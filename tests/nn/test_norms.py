@@ -1,4 +1,4 @@
-"""Norms over one sample, and weight norm."""
+"""Norms of activations, and weight norm."""
 
 import copy
 import pickle
@@ -8,6 +8,32 @@ import pytest
 import singe
 from singe import nn
 from support.oracle import assert_close, check_module, needs_pinned_torch, normal
+
+
+@pytest.mark.parametrize("train", [True, False])
+@pytest.mark.parametrize(
+    "options", [{}, {"affine": False}, {"momentum": None}, {"track_running_stats": False}]
+)
+def test_batch_norm(options, train):
+    check_module(
+        lambda nn: nn.BatchNorm2d(3, **options),
+        normal(4, 3, 5, 2),
+        train=train,
+        order=2,
+        tolerance=2e-4,
+    )
+
+
+def test_batch_norm_far_from_zero():
+    check_module(lambda nn: nn.BatchNorm1d(3), normal(64, 3) + 1000, tolerance=1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"bias": False}, {"elementwise_affine": False}])
+@pytest.mark.parametrize("shape", [(5,), (3, 5), (2, 3, 5)])
+def test_layer_norm(shape, options):
+    check_module(
+        lambda nn: nn.LayerNorm(shape, **options), normal(2, 3, 5), order=2, tolerance=2e-4
+    )
 
 
 @pytest.mark.parametrize(

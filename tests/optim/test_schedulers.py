@@ -57,8 +57,10 @@ def follow(scheduler, epochs):
         for group in scheduler.optimizer.param_groups:
             seen += [group["lr"], group["betas"][0] if "betas" in group else group["momentum"]]
         seen += scheduler.get_last_lr()
-        needs_metric = type(scheduler).__name__ == "ReduceLROnPlateau"
-        scheduler.step(*[2 + math.sin(epoch)] * needs_metric)
+        if type(scheduler).__name__ == "ReduceLROnPlateau":
+            scheduler.step(2 + math.sin(epoch))
+        else:
+            scheduler.step()
     return seen
 
 

@@ -31,14 +31,14 @@ def are_deterministic_algorithms_enabled() -> bool:
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """ "high" or "medium" lets a GPU multiply float32 matrices in TF32; "highest" does not."""
+    """With "high" or "medium", a GPU may multiply float32 matrices in TF32; not with "highest"."""
     if precision not in ("highest", "high", "medium"):
         raise ValueError(f"the precision is 'highest', 'high' or 'medium', not {precision!r}")
     modes.configure(matmul_tf32=precision != "highest")
 
 
 def get_float32_matmul_precision() -> str:
-    """ "high" if products may use TF32, and otherwise "highest"."""
+    """It is "high" if products may use TF32, and otherwise "highest"."""
     return "high" if modes.settings.matmul_tf32 else "highest"
 
 

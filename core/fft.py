@@ -15,7 +15,8 @@ import singe
 from singe import Tensor
 from singe._engine.errors import DtypeError, ShapeError
 from singe._ops.arguments import Dims, as_axes, as_axis
-from singe._primitives.fourier import Fourier, InverseRealFourier, RealFourier, resized
+from singe._primitives.assembly import resized
+from singe._primitives.fourier import Fourier, InverseRealFourier, RealFourier
 
 __all__ = [
     "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift",

@@ -45,18 +45,10 @@ class profile:
         lines = [f"{'ms':>9} {'share':>6} {'calls':>6} {'rate':>15}  kernel"]
         for name in sorted(totals, key=totals.__getitem__, reverse=True)[:row_limit]:
             group, seconds = groups[name], totals[name] or 1e-9
-            flops, nbytes = sum(e.flops for e in group), sum(e.nbytes for e in group)
-            rate = (
-                f"{flops / seconds / 1e12:.2f} TFLOP/s"
-                if flops
-                else f"{nbytes / seconds / 1e9:.0f} GB/s"
-            )
-            lines.append(
-                f"{seconds * 1e3:9.3f} {seconds / whole:6.1%} {len(group):6} {rate:>15}  {name}"
-            )
-        return "\n".join(
-            [*lines, f"{whole * 1e3:9.3f} {'':6} {len(self.events):6} {'':15}  in all"]
-        )
+            times = f"{seconds * 1e3:9.3f} {seconds / whole:6.1%} {len(group):6}"
+            lines.append(f"{times} {_rate(group, seconds):>15}  {name}")
+        lines.append(f"{whole * 1e3:9.3f} {'':6} {len(self.events):6} {'':15}  in all")
+        return "\n".join(lines)
 
     __str__ = table
 
@@ -71,3 +63,9 @@ class profile:
             for event, start in zip(self.events, starts)
         ]  # fmt: skip
         Path(path).write_text(json.dumps({"traceEvents": trace}), encoding="utf-8")
+
+
+def _rate(events: list[Event], seconds: float) -> str:
+    if flops := sum(event.flops for event in events):
+        return f"{flops / seconds / 1e12:.2f} TFLOP/s"
+    return f"{sum(event.nbytes for event in events) / seconds / 1e9:.0f} GB/s"

@@ -32,6 +32,7 @@ from singe import mvlgamma as multigammaln
 from singe import sigmoid as expit
 from singe._ops.precision import as_floats
 from singe._ops.special import I1, ZETA, times_logarithm
+from singe._primitives.base import zeros_as_ones
 from singe._primitives.special import SpecialFunction
 
 __all__ = [
@@ -55,7 +56,7 @@ def _beta_density(a: Tensor, b: Tensor, x: Tensor) -> Tensor:
 
 
 def _i1e_slope(x: Tensor) -> Tensor:
-    return where(x == 0, 0.5, i0e(x) - i1e(x) * (x.sign() + 1 / x.masked_fill(x == 0, 1)))
+    return where(x == 0, 0.5, i0e(x) - i1e(x) * (x.sign() + 1 / zeros_as_ones(x)))
 
 
 _BETAINC = SpecialFunction("betainc", None, None, _beta_density)

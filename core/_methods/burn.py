@@ -31,9 +31,8 @@ class BurnMethods:
 
     def repeat_dim(self: Any, dim: int, times: int) -> Tensor:
         """The whole tensor, `times` times along one axis."""
-        return self.repeat(
-            replaced((1,) * self.ndim, existing_axis("repeat_dim", self, dim), times)
-        )
+        axis = existing_axis("repeat_dim", self, dim)
+        return self.repeat(replaced((1,) * self.ndim, axis, times))
 
     def slice_assign(self: Any, slices: Sequence[slice], value: Tensor) -> Tensor:
         """A copy with `value` in the region that `slices` cut from the leading axes."""

@@ -21,10 +21,12 @@ class StructuralMethods:
 
     @property
     def T(self: Any) -> Tensor:
+        """The view with its axes in reverse order."""
         return self.permute(range(self.ndim)[::-1])
 
     @property
     def mT(self: Any) -> Tensor:
+        """The view with its last two axes swapped."""
         return self.transpose(-2, -1)
 
     @numpy_keywords

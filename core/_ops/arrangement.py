@@ -97,7 +97,8 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     """Turned `k` quarters, from the first of `dims` toward the second."""
     if len(as_axes(dims, input.ndim)) != 2:
         raise ShapeError(f"dims must name two axes, not {dims}").naming("rot90", input)
-    flipped = flip(input, [(), dims[1:], dims, dims[:1]][k % 4])
+    flips_by_turns = [(), dims[1:], dims, dims[:1]]
+    flipped = flip(input, flips_by_turns[k % 4])
     return flipped.transpose(*dims) if k % 2 else flipped
 
 
@@ -120,20 +121,21 @@ def _diagonal_numbers(rows: int, columns: int, device: str | None) -> Tensor:
     return arange(columns, device=device) - arange(rows, device=device).unsqueeze(1)
 
 
-def _diagonals_of(name: str, x: Tensor) -> Tensor:
+def diagonals_of(name: str, x: Tensor) -> Tensor:
+    """Which diagonal each element of the matrices in `x` is on."""
     if x.ndim < 2:
-        raise ShapeError("it needs at least 2 axes").naming(name, x)
+        raise ShapeError("it takes a matrix, or a stack of them").naming(name, x)
     return _diagonal_numbers(x.shape[-2], x.shape[-1], x.device)
 
 
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros above a diagonal."""
-    return where(_diagonals_of("tril", input) <= diagonal, input, False)
+    return where(diagonals_of("tril", input) <= diagonal, input, False)
 
 
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros below a diagonal."""
-    return where(_diagonals_of("triu", input) >= diagonal, input, False)
+    return where(diagonals_of("triu", input) >= diagonal, input, False)
 
 
 def tril_indices(

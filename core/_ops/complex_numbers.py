@@ -16,6 +16,7 @@ from singe._engine import aliasing, dtypes
 from singe._engine.composite import composite
 from singe._engine.errors import DtypeError
 from singe._ops.precision import as_floats
+from singe._primitives.base import zeros_as_ones
 from singe._primitives.complex import Conj, ViewAsComplex, ViewAsReal
 
 if TYPE_CHECKING:
@@ -165,7 +166,7 @@ def _log(z: Tensor) -> Tensor:
 def _sqrt(z: Tensor) -> Tensor:
     x, y = real(z), imag(z)
     larger = ((_abs(z) + x.abs()) / 2).sqrt()
-    smaller = y.abs() / (2 * larger.masked_fill(larger == 0, 1))
+    smaller = y.abs() / (2 * zeros_as_ones(larger))
     real_part = singe.where(x < 0, smaller, larger)
     imaginary = singe.where(x < 0, larger, smaller)
     is_below = 1 / y < 0  # -0 counts, as it picks the side of the branch cut
@@ -193,7 +194,7 @@ def power(base: Any, exponent: Any) -> Tensor:
     """`pow`, where the base, the exponent or both are complex."""
     device = (base if isinstance(base, singe.Tensor) else exponent).device
     base, exponent = (singe.as_tensor(each, dtypes.complex64, device) for each in (base, exponent))
-    powers = _exp(exponent * _log(base.masked_fill(base == 0, 1)))
+    powers = _exp(exponent * _log(zeros_as_ones(base)))
     # A base of 0 stands for itself at an exponent of 1, to keep its gradient.
     of_zero = singe.where(exponent == 1, base, singe.where(real(exponent) > 0, 0, math.nan))
     return singe.where((base == 0) & (exponent != 0), of_zero, powers)

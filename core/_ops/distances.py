@@ -14,7 +14,7 @@ from singe._engine.errors import DtypeError, OperandError, ShapeError
 from singe._ops.norms import norm
 from singe._ops.precision import floats
 from singe._ops.reductions import root
-from singe._primitives.base import broadcast_shapes
+from singe._primitives.base import broadcast_shapes, zeros_as_ones
 
 if TYPE_CHECKING:
     from singe import Tensor
@@ -26,17 +26,14 @@ def _length(x: Tensor, dim: int) -> Tensor:
     return singe.linalg.vector_norm(x, dim=dim, keepdim=True)
 
 
-def _or_one(divisor: Tensor) -> Tensor:
-    return divisor.masked_fill(divisor == 0, 1)
-
-
 def _cosine(a: Tensor, b: Tensor, dim: int) -> Tensor:
-    return 1 - (a / _or_one(_length(a, dim)) * (b / _or_one(_length(b, dim)))).sum(dim)
+    unit_a, unit_b = (x / zeros_as_ones(_length(x, dim)) for x in (a, b))
+    return 1 - (unit_a * unit_b).sum(dim)
 
 
 def _jaccard(a: Tensor, b: Tensor, dim: int) -> Tensor:
     union = a.maximum(b).sum(dim)
-    return (union - a.minimum(b).sum(dim)) / _or_one(union)
+    return (union - a.minimum(b).sum(dim)) / zeros_as_ones(union)
 
 
 _METRICS: dict[str, Callable[[Tensor, Tensor, int], Tensor]] = {

@@ -87,14 +87,18 @@ def _sizes(terms: Sequence[Labels], tensors: Sequence[Tensor]) -> dict[str, int]
     sizes: dict[str, int] = {}
     for labels, x in zip(terms, tensors):
         for label, size in zip(labels, x.shape):
-            known = x.shape[labels.index(label)]
-            if known == size and size != 1 != sizes.get(label, 1):
-                known = sizes[label]
-            if known != size:
-                name = label if label.isalpha() else "..."
-                raise ShapeError(f"{name} has the size {known} and also {size}")
-            sizes[label] = sizes.get(label, 1) if size == 1 else size
+            first_here, so_far = x.shape[labels.index(label)], sizes.get(label, 1)
+            if size != first_here:
+                raise _two_sizes(label, first_here, size)
+            if size != so_far and 1 not in (size, so_far):
+                raise _two_sizes(label, so_far, size)
+            sizes[label] = so_far if size == 1 else size
     return sizes
+
+
+def _two_sizes(label: str, first: int, second: int) -> ShapeError:
+    name = label if label.isalpha() else "..."
+    return ShapeError(f"{name} has the size {first} and also {second}")
 
 
 def _simplified(x: Tensor, labels: Labels, sizes: dict[str, int]) -> tuple[Tensor, Labels]:

@@ -25,6 +25,7 @@ __all__ = ["detach"]
 
 
 def edge_of(tensor: Tensor) -> Edge | None:
+    """Where the tensor's gradient goes, after any write through another view."""
     tensor._current()
     return tensor._edge
 
@@ -196,13 +197,17 @@ def backward(
     inputs: Tensors | None = None,
 ) -> None:
     """Add the gradients of `tensors` to the `.grad` of the leaves, or of `inputs` alone."""
-    chosen = inputs is not None and {_tracked(x, "differentiate by"): x for x in _listed(inputs)}
-    if chosen == {}:
-        raise RuntimeError("inputs is empty; leave it out to differentiate by every leaf")
-    found = _gradients(_seeds(tensors, grad_tensors), chosen or None, retain_graph, create_graph)
+    chosen = None
+    if inputs is not None:
+        chosen = {_tracked(each, "differentiate by"): each for each in _listed(inputs)}
+        if not chosen:
+            raise RuntimeError("inputs is empty; leave it out to differentiate by every leaf")
+    found = _gradients(_seeds(tensors, grad_tensors), chosen, retain_graph, create_graph)
     for edge, grad in found.items():
         tensor = chosen[edge] if chosen else edge[0].tensor()  # type: ignore[attr-defined]
-        if tensor is None or tensor._edge is None or (chosen and retains_grad(tensor)):
+        if tensor is None or tensor._edge is None:  # dropped or frozen since it was used
+            continue
+        if chosen and retains_grad(tensor):  # its hook has added the gradient already
             continue
         autodiff.accumulate(tensor, grad)
         if hooks := getattr(tensor, "_accumulate_hooks", None):

@@ -10,7 +10,7 @@ import numpy as np
 from singe._engine import dtypes
 from singe._engine.dtypes import Dtype
 from singe._engine.handle import Handle
-from singe._engine.value import NUMBER_SPECS, Number, common_dtype
+from singe._engine.value import NUMBER_SPECS, Number, Spec, common_dtype
 
 if TYPE_CHECKING:
     from singe import Tensor
@@ -74,15 +74,13 @@ def numel(input: Tensor) -> int:
 
 def result_type(tensor1: Tensor | Number, tensor2: Tensor | Number) -> Dtype:
     """The dtype that arithmetic on two tensors or numbers gives."""
-    operands = (
-        each.item() if isinstance(each, np.generic) else each for each in (tensor1, tensor2)
-    )
-    return common_dtype(
-        tuple(
-            each._spec if isinstance(each, Handle) else NUMBER_SPECS[type(each)]
-            for each in operands
-        )
-    )
+    return common_dtype((_spec_of(tensor1), _spec_of(tensor2)))
+
+
+def _spec_of(operand: Tensor | Number) -> Spec:
+    if isinstance(operand, Handle):
+        return operand._spec
+    return NUMBER_SPECS[type(operand.item() if isinstance(operand, np.generic) else operand)]
 
 
 def can_cast(from_: Dtype, to: Dtype) -> bool:

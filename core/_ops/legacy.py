@@ -21,13 +21,15 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _is_size(argument: Any) -> bool:
+    is_integer = hasattr(argument, "__index__") and not hasattr(argument, "__len__")
+    return is_integer or isinstance(argument, Size)
+
+
 def from_sizes_or_data(arguments: tuple[Any, ...], dtype: Dtype, device: str | None) -> Tensor:
     """Integers are the sizes of a tensor of zeros; anything else is data."""
-    if all(
-        isinstance(each, Size) or (hasattr(each, "__index__") and not hasattr(each, "__len__"))
-        for each in arguments
-    ):
-        return zeros(*arguments or (0,), dtype=dtype, device=device)
+    if all(map(_is_size, arguments)):
+        return zeros(*(arguments or (0,)), dtype=dtype, device=device)
     if len(arguments) > 1:
         raise TypeError("a tensor is made from sizes, or from one list or array of values")
     data: Any = arguments[0]
@@ -47,10 +49,9 @@ class TensorType:
         return from_sizes_or_data(arguments, self.dtype, CPU)
 
     def __instancecheck__(self, other: object) -> bool:
-        return isinstance(other, Handle) and (other._spec.dtype, other._spec.device) == (
-            self.dtype,
-            CPU,
-        )
+        if not isinstance(other, Handle):
+            return False
+        return other._spec.dtype == self.dtype and other._spec.device is CPU
 
 
 BoolTensor = TensorType("BoolTensor", dtypes.bool_)

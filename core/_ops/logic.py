@@ -91,9 +91,8 @@ def isclose(
 ) -> Tensor:
     """Where |input - other| <= atol + rtol * |other|. Infinities are close only to themselves."""
     if input.dtype != other.dtype:
-        raise DtypeError("they must have one dtype; cast with .to(dtype)").naming(
-            "isclose", input, other
-        )
+        reason = "they must have one dtype; cast with .to(dtype)"
+        raise DtypeError(reason).naming("isclose", input, other)
     dtype = dtypes.wide(input.dtype) if dtypes.is_differentiable(input.dtype) else dtypes.float64
     a, b = input.detach().to(dtype), other.detach().to(dtype)
     error = (a - b).abs()

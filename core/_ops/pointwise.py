@@ -105,7 +105,7 @@ def scaled(term: Operand, factor: Number, partner: Operand) -> Any:
     """term * factor, in the dtype of its sum with `partner`, where its own might overflow."""
     if isinstance(term, Handle) and isinstance(partner, Handle):
         dtype = result_type(term, partner)
-        check_fits(factor, dtype)
+        check_fits(factor, dtypes.wide(dtype))
         term = term.to(dtypes.promote_types(term.dtype, dtype))
     return term * factor
 
@@ -152,9 +152,12 @@ def reciprocal(input: Tensor) -> Tensor:
 
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """`input` to the power `exponent`."""
+    if isinstance(exponent, np.integer):
+        exponent = int(exponent)
     if isinstance(input, Handle) and isinstance(exponent, int | float):
-        is_whole = not dtypes.is_differentiable(input.dtype) and isinstance(exponent, int)
-        if exponent == 2 and (is_whole or dtypes.is_differentiable(input.dtype)):
+        is_float = dtypes.is_differentiable(input.dtype)
+        is_whole = not is_float and isinstance(exponent, int)
+        if exponent == 2 and (is_float or is_whole):
             return square(input)
         if is_whole:
             if exponent < 0:
@@ -177,9 +180,8 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Rounded to the nearest, and halves to even."""
     if not dtypes.is_differentiable(input.dtype):
         if decimals < 0:
-            raise DtypeError("only floats round to tens; cast with .double()").naming(
-                "round", input
-            )
+            reason = "only floats round to tens; cast with .double()"
+            raise DtypeError(reason).naming("round", input)
         return input.clone()
     if decimals == 0:
         return apply(ops.RINT, input)

@@ -167,7 +167,6 @@ def randint(
         low, high = 0, low
     if low >= high:
         raise ValueError(f"randint needs low < high, not {low} and {high}")
-
     dtype = dtypes.int64 if dtype is None else dtypes.as_dtype(dtype)
     check_in_range(high - 1, dtype)
     check_in_range(low, dtype)
@@ -175,10 +174,10 @@ def randint(
     def below(limit: int) -> Tensor:
         return (rand(size, dtype=dtypes.float64, **options) * limit).long()
 
-    # A float64 holds 53 random bits, so a wide range takes two draws.
     span = high - low
     if span >= 2**63:
         raise OverflowError(f"randint's range, {low} to {high}, must span less than 2**63")
+    # A float64 holds 53 random bits, so a wide range takes two draws.
     values = below(span) if span <= 2**32 else (below(2**31) * 2**32 + below(2**32)) % span
     return (values + low).to(dtype).requires_grad_(requires_grad)
 

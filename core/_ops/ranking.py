@@ -28,8 +28,13 @@ def nth_element(x: Tensor, n: int, reverse: bool = False) -> Tensor:
         reason = f"n must be a position along the last axis, not {n}"
         raise ShapeError(reason).naming("nth_element", x)
     nth = x.detach().sort(dim=-1, descending=reverse).values.narrow(-1, n, 1)
-    is_tied = (x == nth) | (x.isnan() & nth.isnan())
-    return x.masked_fill(~is_tied, dtypes.limits(x.dtype)[0]).amax(-1)
+    return _only_ties(x, nth).amax(-1)
+
+
+def _only_ties(x: Tensor, value: Tensor) -> Tensor:
+    """`x`, at its lowest where it is not `value`: in an `amax`, the ties share the gradient."""
+    is_tied = (x == value) | (x.isnan() & value.isnan())
+    return where(is_tied, x, dtypes.limits(x.dtype)[0])
 
 
 @numpy_keywords
@@ -45,8 +50,7 @@ def _median(name: str, input: Tensor, dim: int | None, keepdim: bool, skips_nan:
         if input.numel() == 0 and input.is_floating_point():
             return input.sum() * float("nan")
         middle = _median(name, input.detach().flatten(), 0, False, skips_nan).values
-        ties = (input == middle) | (input.isnan() & middle.isnan())
-        return where(ties, input, dtypes.limits(input.dtype)[0]).amax()  # ties share the gradient
+        return _only_ties(input, middle).amax()
     axis, x = nonempty_axis(name, input, dim), atleast_1d(input)
     count = (~x.isnan()).sum(axis, keepdim=True)
     rank = (count - 1).clamp(min=0) // 2
@@ -82,9 +86,8 @@ def _quantile(
     input: Tensor, q: Any, dim: int | None, keepdim: bool, interpolation: str, skips_nan: bool
 ) -> Tensor:
     if input.dtype not in (dtypes.float32, dtypes.float64):
-        raise DtypeError("it takes float32 or float64; cast with .float()").naming(
-            "quantile", input
-        )
+        reason = "it takes float32 or float64; cast with .float()"
+        raise DtypeError(reason).naming("quantile", input)
     q = as_tensor(q, input.dtype)
     if q.ndim > 1 or not ((q >= 0) & (q <= 1)).all():
         raise ValueError(f"q is a number or a vector of numbers from 0 to 1, not {q}")

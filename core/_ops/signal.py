@@ -12,9 +12,8 @@ import singe
 from singe._engine import dtypes
 from singe._engine.dispatch import apply
 from singe._engine.errors import DtypeError, ShapeError
-from singe._primitives.assembly import OverlapAdd
+from singe._primitives.assembly import OverlapAdd, resized
 from singe._primitives.base import Array
-from singe._primitives.fourier import resized
 from singe._primitives.views import Windows
 
 if TYPE_CHECKING:
@@ -136,9 +135,9 @@ def stft(
         raise ShapeError("it takes (time,) or (batch, time)").naming("stft", input)
     windows, window = _framing(input, n_fft, hop_length, win_length, window)
     signals = input if input.ndim == 2 else input.unsqueeze(0)
-    frames = (
-        apply(windows, _centered(signals, n_fft // 2, pad_mode) if center else signals) * window
-    )
+    if center:
+        signals = _centered(signals, n_fft // 2, pad_mode)
+    frames = apply(windows, signals) * window
     onesided = not frames.is_complex() if onesided is None else onesided
     transform = singe.fft.rfft if onesided else singe.fft.fft
     spectra = transform(frames, norm="ortho" if normalized else None).mT

@@ -26,8 +26,8 @@ _FEW = 8
 @numpy_keywords
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
     """The indices that sort along `dim`. The order is always stable."""
-    axis, keys = as_axis(dim, input.ndim), _keys("sort", input)
-    keys = keys.transpose(axis, -1)
+    axis = as_axis(dim, input.ndim)
+    keys = _keys("sort", input).transpose(axis, -1)
     if descending:  # reversing both before and after keeps ties in order
         order = keys.shape[-1] - 1 - Argsort()(keys.flip(-1))[0].flip(-1)
     else:
@@ -46,6 +46,7 @@ def _keys(name: str, x: Tensor) -> Tensor:
 
 
 def picked(x: Tensor, axis: int, indices: Tensor, keepdim: bool = True) -> ValuesAndIndices:
+    """The values of `x` at `indices` along an axis, and those indices."""
     dropped = () if keepdim and x.ndim else (axis,)
     indices = atleast_1d(indices)
     values = atleast_1d(x).gather(axis, indices)
@@ -79,10 +80,10 @@ def topk(
     axis, k = as_axis(dim, input.ndim), int(k)
     check_k("topk", input, axis, k, 0)
     if 0 < k <= _FEW:
-        return picked(
-            input, axis, _first_few(_keys("topk", input), k=k, axis=axis, largest=largest)
-        )
-    return picked(input, axis, atleast_1d(argsort(input, axis, largest)).narrow(axis, 0, k))
+        indices = _first_few(_keys("topk", input), k=k, axis=axis, largest=largest)
+    else:
+        indices = atleast_1d(argsort(input, axis, largest)).narrow(axis, 0, k)
+    return picked(input, axis, indices)
 
 
 @composite

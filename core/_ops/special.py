@@ -11,6 +11,7 @@ from singe._engine import dtypes
 from singe._engine.composite import composite
 from singe._ops.pointwise import unary, where
 from singe._ops.precision import as_floats
+from singe._primitives.base import zeros_as_ones
 from singe._primitives.special import ERFC, LGAMMA, SpecialFunction
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ def _gamma_density(a: Tensor, x: Tensor) -> Tensor:
 
 
 def _i1_slope(x: Tensor) -> Tensor:
-    return where(x == 0, 0.5, I0.of(x) - I1.of(x) / x.masked_fill(x == 0, 1))
+    return where(x == 0, 0.5, I0.of(x) - I1.of(x) / zeros_as_ones(x))
 
 
 ZETA = SpecialFunction("zeta", None, lambda x, q: -x * ZETA.of(x + 1, q))

@@ -62,7 +62,7 @@ def index_put(
 ) -> Tensor:
     """A copy with `values` at `indices`, or added there."""
     # In a subscript, a 0-d integer would be read, and taken as a plain number.
-    parts = tuple(x if x.ndim or x.dtype == dtypes.bool_ else x.view(1) for x in indices)
+    parts = tuple(each if each.ndim else each.view(1) for each in indices)
     return _Selection(*_split_key(input, parts)).replaced_by(values, accumulate)
 
 

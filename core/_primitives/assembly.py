@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+import singe
 from singe._codegen.index import ZERO, Bound, Indices
 from singe._engine import dtypes
 from singe._engine.dispatch import apply
@@ -134,10 +135,17 @@ class OverlapAdd(Fusible):
                 Bound(within, windows.span),
                 Bound(within % windows.dilation, 1),
             ]
-            terms.append(
-                body.read_within(bounds, x, (*replaced(at, windows.axis, window), tap), "0")
-            )
+            source = (*replaced(at, windows.axis, window), tap)
+            terms.append(body.read_within(bounds, x, source, "0"))
         return " + ".join(terms)
 
     def gradient(self, position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
         return apply(self.windows, grad)
+
+
+def resized(x: Tensor, axis: int, length: int) -> Tensor:
+    """`x` cut short, or filled up with zeros, along an axis."""
+    missing = length - x.shape[axis]
+    if missing <= 0:
+        return x.narrow(axis, 0, length) if missing else x
+    return singe.cat([x, x.new_zeros(replaced(x.shape, axis, missing))], axis)

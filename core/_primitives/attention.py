@@ -28,9 +28,8 @@ class Attention(Pure):
     def infer(self, *inputs: Spec) -> tuple[Spec, ...]:
         query, _, value = inputs
         rows = query.shape[:-1]
-        return query.like((*rows, value.shape[-1])), query.like(
-            (*rows, 1), dtypes.wide(query.dtype)
-        )
+        mixed = query.like((*rows, value.shape[-1]))
+        return mixed, query.like((*rows, 1), dtypes.wide(query.dtype))
 
     def scores(self, query: Tensor, key: Tensor) -> Tensor:
         dtype = dtypes.wide(query.dtype)

@@ -12,6 +12,7 @@ from singe._engine.op import Op
 from singe._engine.value import Shape
 
 if TYPE_CHECKING:
+    from singe import Tensor
     from singe._codegen.body import Body
     from singe._jit.graph import Node
 
@@ -37,4 +38,10 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 
 def replaced(items: tuple[Any, ...], axis: int, item: Any) -> tuple[Any, ...]:
+    """`items`, with `item` at position `axis`."""
     return (*items[:axis], item, *items[axis + 1 :])
+
+
+def zeros_as_ones(x: Tensor) -> Tensor:
+    """`x`, made safe as a divisor or a factor."""
+    return x.masked_fill(x == 0, 1)

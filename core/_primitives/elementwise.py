@@ -140,13 +140,13 @@ class Cast(Fusible):
         return grad
 
 
-def _math(name: str, numpy: Callable[..., Any], *gradients: Any, cost: int = 8) -> Elementwise:
+def libm(name: str, numpy: Callable[..., Any], *gradients: Any, cost: int = 8) -> Elementwise:
     """A function of real numbers that has the same name in C."""
     operands = ", ".join(["{a}", "{b}"][: len(gradients)])
     return Elementwise(name, numpy, f"{name}({operands})", *gradients, floating=True, cost=cost)
 
 
-def _special(name: str) -> Callable[..., Any]:
+def from_scipy(name: str) -> Callable[..., Any]:
     """A function of scipy.special, which is slow to import."""
 
     def call(*arrays: Array) -> Any:
@@ -241,45 +241,45 @@ WHERE = Where(
     None, lambda g, a: singe.where(a, g, 0), lambda g, a: singe.where(a, 0, g), selects=True,
 )  # fmt: skip
 
-EXP = _math("exp", np.exp, lambda g, out: g * out)
-EXPM1 = _math("expm1", np.expm1, lambda g, out: g * (out + 1))
-LOG = _math("log", np.log, lambda g, a: g / a)
-LOG1P = _math("log1p", np.log1p, lambda g, a: g / (a + 1))
-SQRT = _math("sqrt", np.sqrt, lambda g, out: g / (2 * out), cost=4)
-RSQRT = _math("rsqrt", lambda a: 1 / np.sqrt(a), lambda g, out: -0.5 * g * out * out * out, cost=4)
-SIN = _math("sin", np.sin, lambda g, a: g * a.cos(), cost=16)
-COS = _math("cos", np.cos, lambda g, a: -g * a.sin(), cost=16)
-TANH = _math("tanh", np.tanh, lambda g, out: g * (1 - out * out))
-SIGMOID = _math("sigmoid", lambda a: 1 / (1 + np.exp(-a)), lambda g, out: g * out * (1 - out))
-ERF = _math("erf", _special("erf"), lambda g, a: g * (2 / math.sqrt(math.pi)) * (-a * a).exp())
-EXP2 = _math("exp2", np.exp2, lambda g, out: g * out * math.log(2))
-LOG2 = _math("log2", np.log2, lambda g, a: g / (a * math.log(2)))
-LOG10 = _math("log10", np.log10, lambda g, a: g / (a * math.log(10)))
+EXP = libm("exp", np.exp, lambda g, out: g * out)
+EXPM1 = libm("expm1", np.expm1, lambda g, out: g * (out + 1))
+LOG = libm("log", np.log, lambda g, a: g / a)
+LOG1P = libm("log1p", np.log1p, lambda g, a: g / (a + 1))
+SQRT = libm("sqrt", np.sqrt, lambda g, out: g / (2 * out), cost=4)
+RSQRT = libm("rsqrt", lambda a: 1 / np.sqrt(a), lambda g, out: -0.5 * g * out * out * out, cost=4)
+SIN = libm("sin", np.sin, lambda g, a: g * a.cos(), cost=16)
+COS = libm("cos", np.cos, lambda g, a: -g * a.sin(), cost=16)
+TANH = libm("tanh", np.tanh, lambda g, out: g * (1 - out * out))
+SIGMOID = libm("sigmoid", lambda a: 1 / (1 + np.exp(-a)), lambda g, out: g * out * (1 - out))
+ERF = libm("erf", from_scipy("erf"), lambda g, a: g * (2 / math.sqrt(math.pi)) * (-a * a).exp())
+EXP2 = libm("exp2", np.exp2, lambda g, out: g * out * math.log(2))
+LOG2 = libm("log2", np.log2, lambda g, a: g / (a * math.log(2)))
+LOG10 = libm("log10", np.log10, lambda g, a: g / (a * math.log(10)))
 LOGADDEXP = Elementwise(
     "logaddexp", np.logaddexp,
     "maximum({a}, {b}) + log1p(exp({a} == {b} ? 0 : -absolute({a} - {b})))",  # inf - inf is NaN
     lambda g, a, b: g * _odds(a, b), lambda g, a, b: g * _odds(b, a), floating=True, cost=16,
 )  # fmt: skip
-TAN = _math("tan", np.tan, lambda g, out: g * (1 + out * out), cost=16)
-ASIN = _math("asin", np.arcsin, lambda g, a: g * (1 - a * a).rsqrt(), cost=16)
-ACOS = _math("acos", np.arccos, lambda g, a: -g * (1 - a * a).rsqrt(), cost=16)
-ATAN = _math("atan", np.arctan, lambda g, a: g / (1 + a * a), cost=16)
-ATAN2 = _math(
+TAN = libm("tan", np.tan, lambda g, out: g * (1 + out * out), cost=16)
+ASIN = libm("asin", np.arcsin, lambda g, a: g * (1 - a * a).rsqrt(), cost=16)
+ACOS = libm("acos", np.arccos, lambda g, a: -g * (1 - a * a).rsqrt(), cost=16)
+ATAN = libm("atan", np.arctan, lambda g, a: g / (1 + a * a), cost=16)
+ATAN2 = libm(
     "atan2", np.arctan2,
     lambda g, a, b: _over(g * b, a * a + b * b), lambda g, a, b: _over(-g * a, a * a + b * b),
     cost=16,
 )  # fmt: skip
-SINH = _math("sinh", np.sinh, lambda g, a: g * a.cosh())
-COSH = _math("cosh", np.cosh, lambda g, a: g * a.sinh())
-ASINH = _math("asinh", np.arcsinh, lambda g, a: g * (a * a + 1).rsqrt(), cost=16)
-ACOSH = _math("acosh", np.arccosh, lambda g, a: g * (a * a - 1).rsqrt(), cost=16)
-ATANH = _math("atanh", np.arctanh, lambda g, a: g / (1 - a * a), cost=16)
-HYPOT = _math("hypot", np.hypot, lambda g, a, out: g * a / out, lambda g, b, out: g * b / out)
-COPYSIGN = _math("copysign", np.copysign, lambda g, a, out: g * a.sign() * out.sign(), None, cost=1)
-FLOOR = _math("floor", np.floor, None, cost=1)
-CEIL = _math("ceil", np.ceil, None, cost=1)
-TRUNC = _math("trunc", np.trunc, None, cost=1)
-RINT = _math("rint", np.rint, None, cost=1)
+SINH = libm("sinh", np.sinh, lambda g, a: g * a.cosh())
+COSH = libm("cosh", np.cosh, lambda g, a: g * a.sinh())
+ASINH = libm("asinh", np.arcsinh, lambda g, a: g * (a * a + 1).rsqrt(), cost=16)
+ACOSH = libm("acosh", np.arccosh, lambda g, a: g * (a * a - 1).rsqrt(), cost=16)
+ATANH = libm("atanh", np.arctanh, lambda g, a: g / (1 - a * a), cost=16)
+HYPOT = libm("hypot", np.hypot, lambda g, a, out: g * a / out, lambda g, b, out: g * b / out)
+COPYSIGN = libm("copysign", np.copysign, lambda g, a, out: g * a.sign() * out.sign(), None, cost=1)
+FLOOR = libm("floor", np.floor, None, cost=1)
+CEIL = libm("ceil", np.ceil, None, cost=1)
+TRUNC = libm("trunc", np.trunc, None, cost=1)
+RINT = libm("rint", np.rint, None, cost=1)
 
 EQ = _comparison("eq", np.equal, "==")
 NE = _comparison("ne", np.not_equal, "!=")

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import singe
 from singe._engine.op import OUTPUT
 from singe._engine.opaque import Opaque
-from singe._primitives.fourier import resized
+from singe._primitives.assembly import resized
 from singe._primitives.solvers import Solve, converging, failing_with, identity_like
 
 if TYPE_CHECKING:

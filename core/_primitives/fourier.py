@@ -8,18 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import singe
 from singe._engine.opaque import Opaque
+from singe._primitives.assembly import resized
 from singe._primitives.base import replaced
 
 if TYPE_CHECKING:
     from singe import Tensor
-
-
-def resized(x: Tensor, axis: int, length: int) -> Tensor:
-    """`x` cut short, or filled up with zeros, along an axis."""
-    missing = length - x.shape[axis]
-    if missing <= 0:
-        return x.narrow(axis, 0, length) if missing else x
-    return singe.cat([x, x.new_zeros(replaced(x.shape, axis, missing))], axis)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from singe._engine.dispatch import apply
 from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.op import OUTPUT, Call, Op
 from singe._engine.value import Shape, Spec
-from singe._primitives.base import Array, Fusible, broadcast_shapes, replaced
+from singe._primitives.base import Array, Fusible, broadcast_shapes, replaced, zeros_as_ones
 from singe._primitives.reduce import PROD, SUM, Combiner
 from singe._primitives.views import broadcast_source
 
@@ -124,16 +124,15 @@ class Scatter(Op):
             return gathered(grad) if position else merged(None, grad, singe.zeros_like(source))
         if self.combiner is SUM:
             return gathered(grad) if position else grad
-        own, reach = (source, gathered) if position else (base, singe.clone)
+        # `beside` gives, for each element of the operand, that of the result which it went into.
+        own, beside = (source, gathered) if position else (base, singe.clone)
         if self.combiner is PROD:
-            product = merged(
-                PROD, base.masked_fill(base == 0, 1), source.masked_fill(source == 0, 1)
-            )
+            product = merged(PROD, zeros_as_ones(base), zeros_as_ones(source))
             zeros = merged(SUM, (base == 0).int(), (source == 0).int())
-            others = reach(grad * product) / own.masked_fill(own == 0, 1)
-            return singe.where(reach(zeros) == (own == 0).int(), others, 0)
+            others = beside(grad * product) / zeros_as_ones(own)
+            return singe.where(beside(zeros) == (own == 0).int(), others, 0)
         ties = merged(SUM, (base == out).int(), (source == gathered(out)).int())
-        return singe.where(own == reach(out), reach(grad / ties), 0)
+        return singe.where(own == beside(out), beside(grad / ties), 0)
 
 
 def scatter(

@@ -67,9 +67,8 @@ class Uniform(Source):
         seed, draw = (body.read(number, ()) for number in node.inputs)
         position = flatten(at, row_major(self.spec.shape).strides)
         body.favoured.append(position)  # neighbours share a block, which is dear to compute
-        function, per_block = ("uniform32", 8)
-        if self.spec.dtype == dtypes.float64:
-            function, per_block = ("uniform64", 4)
+        is_double = self.spec.dtype == dtypes.float64
+        function, per_block = ("uniform64", 4) if is_double else ("uniform32", 8)
         block, word = body.integer(position // per_block), body.integer(position % per_block)
         bits = body.add("RandomBlock", f"philox({seed}, {draw}, {block})")
         return f"{function}({bits}, {word})"

@@ -17,13 +17,13 @@ from singe._engine.opaque import Opaque
 from singe._engine.value import common_dtype
 from singe._ops.creation import as_tensor
 from singe._primitives.base import broadcast_shapes
-from singe._primitives.elementwise import _math, _special
+from singe._primitives.elementwise import from_scipy, libm
 
 if TYPE_CHECKING:
     from singe import Tensor
 
-ERFC = _math("erfc", _special("erfc"), lambda g, a: g * (-2 / math.sqrt(math.pi)) * (-a * a).exp())
-LGAMMA = _math("lgamma", _special("gammaln"), lambda g, a: g * a.digamma(), cost=32)
+ERFC = libm("erfc", from_scipy("erfc"), lambda g, a: g * (-2 / math.sqrt(math.pi)) * (-a * a).exp())
+LGAMMA = libm("lgamma", from_scipy("gammaln"), lambda g, a: g * a.digamma(), cost=32)
 
 
 class SpecialFunction(Opaque):

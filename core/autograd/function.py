@@ -119,23 +119,11 @@ class _UserOp(Op):
         ctx = self.ctx
         self.arg_places, self.result_places = _tensor_places(args), _tensor_places(results)
         self.result_count = len(results)
-        inputs, outputs = (
-            [args[n] for n in self.arg_places],
-            [results[n] for n in self.result_places],
-        )
-        onward = [edges[place] for place in self.arg_places]
-        # Where each saved tensor is, among the operands and then the results. A saved result must
-        # lead back to this step for second derivatives, and holding it would make a cycle.
-        self.saved_places: list[int | None] = []
-        for tensor in ctx._saved:
-            if tensor is None:
-                self.saved_places.append(None)
-            elif (found := _index(tensor, outputs)) is not None:
-                self.saved_places.append(found - len(outputs))
-            else:
-                self.saved_places.append(len(inputs))
-                inputs.append(tensor)
-                onward.append(edge_of(tensor))
+        inputs = [args[place] for place in self.arg_places]
+        outputs = [results[place] for place in self.result_places]
+        extras = self._place_saved(len(inputs), outputs)
+        onward = [*(edges[place] for place in self.arg_places), *map(edge_of, extras)]
+        inputs += extras
         operands, values = ([each._current() for each in side] for side in (inputs, outputs))
         call = Call(self, tuple(v.spec for v in operands), tuple(v.spec for v in values))
         step = Step(call, onward, operands, values)
@@ -154,6 +142,24 @@ class _UserOp(Op):
             tracked[place] = new
         ctx._saved = ctx._constant = ctx._dirty = ()
         return tracked
+
+    def _place_saved(self, arg_count: int, outputs: Sequence[Tensor]) -> list[Tensor]:
+        """Note where each saved tensor is, and give those that must follow the arguments.
+
+        A place counts through the operands, or from the end of the results. A saved result must
+        lead back to this step for second derivatives, and holding it would make a cycle.
+        """
+        self.saved_places: list[int | None] = []
+        extras: list[Tensor] = []
+        for tensor in self.ctx._saved:
+            if tensor is None:
+                self.saved_places.append(None)
+            elif (found := _index(tensor, outputs)) is not None:
+                self.saved_places.append(found - len(outputs))
+            else:
+                self.saved_places.append(arg_count + len(extras))
+                extras.append(tensor)
+        return extras
 
     def saves(self, position: int) -> Sequence[int]:
         return [OUTPUT if place < 0 else place for place in self.saved_places if place is not None]

@@ -70,9 +70,8 @@ class Bernoulli(Distribution):
         return _log_sigmoid(self.logits) - (1 - share_of_ones) * self.logits
 
     def _divergence(self, other: Bernoulli) -> Tensor:
-        ones, zeros = (
-            _log_sigmoid(x * self.logits) - _log_sigmoid(x * other.logits) for x in (1, -1)
-        )
+        ones = _log_sigmoid(self.logits) - _log_sigmoid(other.logits)
+        zeros = _log_sigmoid(-self.logits) - _log_sigmoid(-other.logits)
         p, q = self.probs, other.probs
         return _relative_entropy(p, q, ones) + _relative_entropy(1 - p, 1 - q, zeros)
 

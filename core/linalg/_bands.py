@@ -5,7 +5,8 @@ from __future__ import annotations
 import singe
 from singe import Tensor
 from singe._engine.errors import ShapeError
-from singe._primitives.fourier import resized
+from singe._ops.arrangement import diagonals_of
+from singe._primitives.assembly import resized
 from singe.linalg._checks import check_stack
 
 __all__ = ["band_part", "diag_part", "diagonal", "set_diag"]
@@ -30,21 +31,13 @@ def set_diag(x: Tensor, diagonal: Tensor) -> Tensor:
         reason = f"the diagonal must have the shape {expected}"
         raise ShapeError(reason).naming("set_diag", x, diagonal)
     rows = resized(diagonal, x.ndim - 2, x.shape[-2]).unsqueeze(-1)
-    return singe.where(_offsets(x) == 0, rows, x)
+    return singe.where(diagonals_of("set_diag", x) == 0, rows, x)
 
 
 def band_part(x: Tensor, lower: int, upper: int) -> Tensor:
     """Zeros outside `lower` diagonals below the main one and `upper` above. Negative means all."""
-    check_stack("band_part", x)
-    rows, columns = x.shape[-2:]
-    offsets = _offsets(x)
-    inside = (offsets >= -(rows if lower < 0 else lower)) & (
-        offsets <= (columns if upper < 0 else upper)
-    )
+    diagonals = diagonals_of("band_part", x)
+    lower = x.shape[-2] if lower < 0 else lower
+    upper = x.shape[-1] if upper < 0 else upper
+    inside = (diagonals >= -lower) & (diagonals <= upper)
     return x.masked_fill(~inside, 0)
-
-
-def _offsets(x: Tensor) -> Tensor:
-    """Which diagonal each element of a matrix is on."""
-    rows, columns = (singe.arange(size, device=x.device) for size in x.shape[-2:])
-    return columns - rows.unsqueeze(1)

@@ -57,13 +57,11 @@ def matrix_norm(
     if ord not in ("nuc", 1, -1, 2, -2, math.inf, -math.inf):
         raise ValueError(f"a matrix's ord is 'fro', 'nuc', ±1, ±2 or ±inf, not {ord!r}")
     matrices = x.movedim(tuple(as_axis(each, x.ndim) for each in dim), (-2, -1))
-    if ord in ("nuc", 2, -2):
-        sizes = svdvals(matrices)
-    else:
-        sizes = matrices.abs().sum(-2 if ord in (1, -1) else -1)
     if isinstance(ord, str):
-        norms = sizes.sum(-1)
+        norms = svdvals(matrices).sum(-1)
     else:
+        summed = -2 if abs(ord) == 1 else -1
+        sizes = svdvals(matrices) if abs(ord) == 2 else matrices.abs().sum(summed)
         norms = sizes.amax(-1) if ord > 0 else sizes.amin(-1)
     kept = norms.view([1 if axis in axes else size for axis, size in enumerate(x.shape)])
     return without_axes(kept, () if keepdim else axes)

@@ -61,9 +61,7 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
 
 def matrix_power(A: Tensor, n: int) -> Tensor:
     """A multiplied by itself n times. A negative n inverts it first."""
-    check_stack("matrix_power", A)
-    if A.shape[-2] != A.shape[-1]:
-        raise ShapeError("the matrices must be square").naming("matrix_power", A)
+    check_stack("matrix_power", A, square=True)
     if n < 0:
         return matrix_power(inv(A), -n)
     if n < 2:

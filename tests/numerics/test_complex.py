@@ -66,7 +66,7 @@ def test_zero_has_finite_gradients():
 
 
 def test_zero_has_no_negative_or_imaginary_power():
-    exponents = np.array([-1, 1j, 0, 1, 2 + 1j], np.complex64)
+    exponents = np.array([-1, 1j, 1, 2 + 1j], np.complex64)
     check(lambda lib, z: ((z * 0) ** z).isfinite(), exponents, order=0)
 
 

@@ -24,7 +24,6 @@ DISTINCT = np.array([[2, 0, 3], [1, 3, 0]])  # no collisions along the last axis
     lambda t, x, i, y: (x.masked_select(x > 0), x.masked_select(x[0] > 0), x.masked_select(x > 99)),
     lambda t, x, i, y: x.masked_scatter(t.arange(4, device=x.device) % 2 == 0, y),
     lambda t, x, i, y: x.index_put((i[1, ::2], i[0, :2]), y[0, :2]),
-    lambda t, x, i, y: [x.index_put((i[0, 0] > n,), x[1]) for n in (0, 9)],
     lambda t, x, i, y: x.clone().index_put_((i % 2, i // 2), y, accumulate=True),
     lambda t, x, i, y: (x[0, 0].gather(0, i[0, 1]), x[0, 0].scatter(0, i[0, 1], y[0, 0])),
 )

@@ -26,9 +26,10 @@ def assigned(x, key, value):
 def outcome(function, lib, dtype, number, device="cpu"):
     """The result, or None if the number is refused."""
     x = lib.tensor([1, 2], dtype=getattr(lib, dtype), device=device)
+    refusals = OverflowError if lib is singe else (OverflowError, RuntimeError, ValueError)
     try:
         return function(lib, x, number)
-    except OverflowError if lib is singe else (OverflowError, RuntimeError, ValueError):
+    except refusals:
         assert x.tolist() == [1, 2]
         return None
 

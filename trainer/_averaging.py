@@ -8,7 +8,6 @@ from typing import Any
 
 import singe
 from singe import Tensor, nn
-from singe._engine.aliasing import overwrite
 from singe._engine.composite import composite
 from singe._engine.dtypes import wide
 
@@ -31,10 +30,11 @@ class WeightAveraging:
         return f"WeightAveraging(decay={self.decay}, start={self.start})"
 
     def _follow(self, model: nn.Module) -> None:
+        """Start from the model's weights. A tied one is averaged once, under its last name."""
         state = model.state_dict(keep_vars=True)
-        names = {tensor: name for name, tensor in state.items() if tensor.is_floating_point()}
-        self._tensors = {name: tensor for tensor, name in names.items()}  # tied ones once
-        self._names = {name: names[tensor] for name, tensor in state.items() if tensor in names}
+        last = {tensor: name for name, tensor in state.items() if tensor.is_floating_point()}
+        self._tensors = {name: tensor for tensor, name in last.items()}
+        self._kept_as = {name: last[tensor] for name, tensor in state.items() if tensor in last}
         self._averages = {
             name: singe.tensor(tensor.numpy(), wide(tensor.dtype), tensor.device)
             for name, tensor in self._tensors.items()
@@ -44,9 +44,7 @@ class WeightAveraging:
         count = max(step - self.start, 1)  # until it starts, the average is the weights
         rate = 1 / count if self.decay is None or count == 1 else 1 - self.decay
         averages = list(self._averages.values())
-        moved: Any = _moved_toward(rate, *averages, *self._tensors.values())
-        for average, new in zip(averages, moved if len(averages) > 1 else [moved]):
-            overwrite(average, new)
+        _moved_toward.into(averages, rate, *averages, *self._tensors.values())
 
     @contextlib.contextmanager
     def _applied(self) -> Iterator[None]:
@@ -60,7 +58,7 @@ class WeightAveraging:
 
     def state_dict(self) -> dict[str, Tensor]:
         """The averages, by the model's names."""
-        return {name: self._averages[own] for name, own in self._names.items()}
+        return {name: self._averages[key] for name, key in self._kept_as.items()}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         """Take the averages of a `state_dict`."""

@@ -73,6 +73,8 @@ def _checksum(text: str, arrays: Mapping[str, np.ndarray]) -> str:
 
 
 def _encoded(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
+    """`value` for JSON. Its tensors and arrays are added to `arrays`, by their dotted names."""
+
     def child(key: Any, item: Any) -> Any:
         return _encoded(item, f"{name}.{key}" if name else str(key), arrays)
 
@@ -81,8 +83,9 @@ def _encoded(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
         return {tag: [[child("key", key), child(key, item)] for key, item in value.items()]}
     if isinstance(value, list | tuple | set):
         items = [child(position, item) for position, item in enumerate(value)]
-        tags = [tag for tag, kind in _SEQUENCES.items() if isinstance(value, kind)]
-        return {tags[0]: items} if tags else items
+        if isinstance(value, list):
+            return items
+        return {"tuple" if isinstance(value, tuple) else "set": items}
     if not can_hold(value):
         raise TypeError(
             f"a checkpoint can't hold the {type(value).__name__} at {name!r}; a state_dict() may "

@@ -27,7 +27,7 @@ class Interrupts:
     def __exit__(self, kind: Any, *exception: object) -> None:
         self._restore()
         if kind is None and (number := self.relayed or self.pending):
-            if callable(handler := self._handlers[number]):
+            if callable(handler := self._handlers.get(number)):
                 handler(number, None)
             raise _exception(number)
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import copy
-import numbers
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import singe
 from singe import nn, optim
 from singe._ranks import world
+from singe.data._checks import whole_number
 from singe.optim.lr_scheduler import ReduceLROnPlateau
 from singe.trainer import _checkpoint, _passes, _state
 from singe.trainer._averaging import WeightAveraging
@@ -29,6 +29,19 @@ from singe.trainer._reports import tensorboard_writer
 from singe.trainer._run import Run
 from singe.trainer._settings import Settings
 from singe.trainer._step import PRECISIONS, EvaluationStep, TrainingStep, parameters_of
+
+
+class _Parts(NamedTuple):
+    """The classes that differ when ranks share each batch."""
+
+    feed: type[Feed]
+    training: type[TrainingStep]
+    evaluation: type[EvaluationStep]
+    metrics: type[MetricSet]
+
+
+_ALONE = _Parts(Feed, TrainingStep, EvaluationStep, MetricSet)
+_SHARED = _Parts(SharedFeed, SharedTrainingStep, SharedEvaluationStep, SharedMetrics)
 
 
 class Learner:
@@ -104,7 +117,7 @@ class Learner:
         self._is_stopping = False
         self._settings_left: Settings | None = None  # by the last call of fit
         self._display = Display(progress)
-        self.device = self._chosen(device)
+        self.device = self._chosen_device(device)
         if len(set(world().gather("choosing a device", self.device.type))) > 1:
             raise ValueError("only some ranks have a GPU; run `singe info` on each machine")
         self.scaler = singe.amp.GradScaler(self.device.type) if precision == "fp16" else None
@@ -112,16 +125,11 @@ class Learner:
         model.to(self.device)
 
         metrics = list(metrics or ())
-        valid_metrics = metrics if valid_metrics is None else valid_metrics
-        shared = set(map(id, metrics))  # one object for both would mix their figures
-        apart = [_twin(each, model) if id(each) in shared else each for each in valid_metrics]
-        self._feed, training, evaluation, gathered = (
-            (SharedFeed, SharedTrainingStep, SharedEvaluationStep, SharedMetrics)
-            if world().is_parallel
-            else (Feed, TrainingStep, EvaluationStep, MetricSet)
-        )
-        self._training = training(self, step, gathered(metrics))
-        self._evaluation = evaluation(self, valid_step or step, gathered(apart))
+        valid_metrics = _apart(metrics if valid_metrics is None else valid_metrics, metrics, model)
+        parts = _SHARED if world().is_parallel else _ALONE
+        self._feed = parts.feed
+        self._training = parts.training(self, step, parts.metrics(metrics))
+        self._evaluation = parts.evaluation(self, valid_step or step, parts.metrics(valid_metrics))
 
     def fit(
         self,
@@ -137,7 +145,7 @@ class Learner:
         `resume` continues the directory's run, if it has one. Otherwise a run there is refused,
         unless `overwrite` is true. On Ctrl-C or SIGTERM, it finishes the step, saves, and raises.
         """
-        _check_count("epochs", epochs, least=0)
+        whole_number("epochs", epochs, 0)
         if resume and overwrite:
             raise ValueError("resume continues a run and overwrite replaces it; pass only one")
         if resume and self.directory is None and self.step:
@@ -159,7 +167,8 @@ class Learner:
 
         If the run averaged its weights, these are the average.
         """
-        self.model.load_state_dict(world().from_first("loading", lambda: self._saved(checkpoint)))
+        weights = world().from_first("loading", lambda: self._saved_weights(checkpoint))
+        self.model.load_state_dict(weights)
 
     def running_metrics(self) -> dict[str, float]:
         """The training figures of this epoch so far. It waits for the device, and for all ranks."""
@@ -169,22 +178,18 @@ class Learner:
         """Make `fit` save and return after this step. It is meant for callbacks."""
         self._is_stopping = True
 
-    def _saved(self, checkpoint: str | os.PathLike[str]) -> Any:
+    def _saved_weights(self, checkpoint: str | os.PathLike[str]) -> Any:
         if checkpoint not in ("best", "last"):
             state = _checkpoint.read(Path(checkpoint), self.device)
         elif self._directory is None:
             raise ValueError(f"this Learner has no directory, so no {checkpoint!r} checkpoint")
+        elif checkpoint == "best":
+            state = self._directory.best()
         else:
-            path, state = self._directory.newest()
-            if checkpoint == "best" and state["best"] != path.name:
-                if state["best"] is None:
-                    raise FileNotFoundError(
-                        f"no epoch in {self.directory} is best yet; load 'last'"
-                    )
-                state = self._directory.read(path.with_name(state["best"]))
+            _, state = self._directory.newest()
         return state["model"] | state.get("averaging", {})
 
-    def _chosen(self, device: str) -> singe.device:
+    def _chosen_device(self, device: str) -> singe.device:
         if device != "auto":
             return singe.device(device)
         if singe.cuda.is_available():
@@ -199,13 +204,13 @@ class Learner:
     def _check_options(self) -> None:
         if self.precision not in PRECISIONS:
             raise ValueError(f"precision is one of {[*PRECISIONS]}, not {self.precision!r}")
-        _check_count("accumulate", self.accumulate)
+        whole_number("accumulate", self.accumulate, 1)
         if self.clip_norm is not None and not self.clip_norm > 0:
             raise ValueError(f"clip_norm must be above 0, or None, not {self.clip_norm}")
         if self.checkpoint_every is not None:
-            _check_count("checkpoint_every", self.checkpoint_every)
+            whole_number("checkpoint_every", self.checkpoint_every, 1)
         if self.tensorboard:
-            tensorboard_writer()
+            tensorboard_writer()  # raises now if it is not installed
         for option in ("checkpoint_every", "tensorboard"):
             if getattr(self, option) and self.directory is None:
                 raise ValueError(f"{option} needs a directory to write to")
@@ -234,6 +239,12 @@ class Learner:
             )
 
 
+def _apart(valid_metrics: Iterable[Any], metrics: list[Any], model: nn.Module) -> list[Any]:
+    """With a copy of each that training has too, or their figures would mix."""
+    in_training = set(map(id, metrics))
+    return [_twin(each, model) if id(each) in in_training else each for each in valid_metrics]
+
+
 def _twin(metric: Any, model: nn.Module) -> Any:
     """A copy with state of its own. Whatever it holds of the model is still the model's."""
     parts = (*model.modules(), *model.parameters(), *model.buffers())
@@ -241,8 +252,3 @@ def _twin(metric: Any, model: nn.Module) -> Any:
         return copy.deepcopy(metric, {id(part): part for part in parts})
     except TypeError as error:
         raise TypeError(f"{metric!r} can't be copied for validation; pass valid_metrics") from error
-
-
-def _check_count(name: str, value: Any, least: int = 1) -> None:
-    if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}")

@@ -22,7 +22,7 @@ class Watch:
 
     def __init__(self, learner: Learner, title: str, feed: Feed, metrics: MetricSet) -> None:
         self._learner, self._title, self._feed, self._metrics = learner, title, feed, metrics
-        self._sound = feed.done()  # the steps known to have had a finite loss
+        self._checked = feed.done()  # the steps known to have had a finite loss
         self._is_reading_free = learner.device.type == "cpu"
 
     @contextlib.contextmanager
@@ -47,7 +47,7 @@ class Watch:
         """Wait for the device, and raise if any step so far went wrong."""
         if not self._is_reading_free:
             singe.cuda.synchronize(self._learner.device)
-        first, last = self._sound + 1, self._feed.done()
+        first, last = self._checked + 1, self._feed.done()
         if not self._metrics.loss._is_finite():
             where = f"step {last}" if first >= last else f"one of the steps {first} to {last}"
             raise FloatingPointError(
@@ -55,7 +55,7 @@ class Watch:
                 f"{where}; nothing since the last checkpoint is saved. Look for NaN in the data, "
                 "lower the learning rate, or set clip_norm"
             )
-        self._sound = last
+        self._checked = last
 
 
 def evaluate(

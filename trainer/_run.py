@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import time
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import singe
 from singe._ranks import world
 from singe.trainer import _state
-from singe.trainer._directory import RunDirectory, checkpoint_name
+from singe.trainer._directory import checkpoint_name
 from singe.trainer._early_stopping import best_epoch
 from singe.trainer._feed import Feed
 from singe.trainer._interrupts import Interrupts
@@ -40,19 +40,19 @@ class Run:
         self.interrupts = Interrupts()
         self.best: str | None = None  # the name of its checkpoint
 
-        steps = {"train": learner._training} | (
-            {"valid": learner._evaluation} if self.valid else {}
-        )
+        measured = {"train": learner._training.metrics}
+        if self.valid:
+            measured["valid"] = learner._evaluation.metrics
         self.higher_is_better = {
             f"{split}/{name}": bool(metric.higher_is_better)
-            for split, step in steps.items()
-            for name, metric in step.metrics.by_name.items()
+            for split, metrics in measured.items()
+            for name, metric in metrics.by_name.items()
         }
-        stopping = learner.early_stopping
-        self.monitor = stopping.monitor if stopping else f"{[*steps][-1]}/loss"
-        self.follows_plateau = learner._follows_plateau()
-        self._require("EarlyStopping", self.monitor)
-        if self.follows_plateau:
+        self.monitor = "valid/loss" if self.valid else "train/loss"  # decides which epoch is best
+        if learner.early_stopping:
+            self.monitor = learner.early_stopping.monitor
+            self._require("EarlyStopping", self.monitor)
+        if learner._follows_plateau():
             self._require("ReduceLROnPlateau", "valid/loss")
         self.first_settings = self.settings()
 
@@ -102,33 +102,14 @@ class Run:
             share_random_state()
         if learner.averaging is not None:
             learner.averaging._follow(learner.model)
-        if directory and (
-            saved := self.ranks.from_first(
-                "opening the run", lambda: self._open(directory, stack, resume, overwrite)
-            )
-        ):
-            path, state = saved
-            self._resume(state)
-            self.ranks.from_first("resuming", lambda: directory.go_on_from(path, self.best))
-        else:
-            learner.epoch, learner.step, learner.history = 0, 0, {}
-
-    @staticmethod
-    def _open(
-        directory: RunDirectory, stack: contextlib.ExitStack, resume: bool, overwrite: bool
-    ) -> tuple[Path, dict[str, Any]] | None:
-        """Lock the directory, and give the checkpoint to resume from, or else clear it."""
-        stack.enter_context(directory.locked())
-        if directory.holds_run():
-            if resume:
-                return directory.newest()
-            if not overwrite:
-                raise FileExistsError(
-                    f"{directory.path} already holds a run: pass resume=True to continue it, "
-                    "overwrite=True to replace it, or choose another directory"
-                )
-        directory.clear()
-        return None
+        if directory:
+            open_run = functools.partial(directory.open, stack, resume, overwrite)
+            if saved := self.ranks.from_first("opening the run", open_run):
+                path, state = saved
+                self._resume(state)
+                self.ranks.from_first("resuming", lambda: directory.go_on_from(path, self.best))
+                return
+        learner.epoch, learner.step, learner.history = 0, 0, {}
 
     def _resume(self, state: dict[str, Any]) -> None:
         """A schedule or a callback moves settings, so those that the run itself made are fine."""
@@ -157,7 +138,7 @@ class Run:
         title = f"epoch {learner.epoch + 1}/{epochs}"
         if not self._train(title):
             return False
-        figures = {f"train/{k}": v for k, v in learner.running_metrics().items()}
+        figures = {f"train/{name}": value for name, value in learner.running_metrics().items()}
         if self.valid:
             if (validated := self._validate(self.valid, f"validation of {title}")) is None:
                 return False
@@ -167,8 +148,10 @@ class Run:
         self.train.rewind()
         for name, value in figures.items():
             learner.history.setdefault(name, []).append(value)
-        if learner.scheduler_interval == "epoch":
-            learner.scheduler.step(*[figures["valid/loss"]] if self.follows_plateau else [])
+        if learner._follows_plateau():
+            learner.scheduler.step(figures["valid/loss"])
+        elif learner.scheduler_interval == "epoch":
+            learner.scheduler.step()
         if self._best_epoch(self.monitor) == learner.epoch:
             self.best = checkpoint_name(learner.step, learner.epoch)
         for hook in self._hooks("on_epoch_end"):
@@ -178,6 +161,7 @@ class Run:
         return True
 
     def _train(self, title: str) -> bool:
+        """The rest of the epoch's steps. Gives False if it has to pause."""
         learner, step = self.learner, self.learner._training
         if not self.train.batches:
             step.metrics.reset()
@@ -202,10 +186,11 @@ class Run:
         return not self._must_pause()
 
     def _validate(self, feed: Feed, title: str) -> dict[str, float] | None:
+        """Gives None if it had to pause; the resumed run then validates from the start."""
         learner, start = self.learner, feed.state_dict()
-        averaged = learner.averaging._applied() if learner.averaging else contextlib.nullcontext()
-        with averaged:
+        with contextlib.ExitStack() as stack:
             if learner.averaging:
+                stack.enter_context(learner.averaging._applied())
                 share_trained(learner.model)
             figures = evaluate(learner, title, feed, learner.epoch, self._must_pause)
         if figures is None:
@@ -237,9 +222,9 @@ class Run:
             return interrupts.pending is not None or learner._is_stopping
         # A signal reaches each rank at a moment of its own, so they ask each other.
         own = (interrupts.pending, learner._is_stopping)
-        signals, wishes = zip(*self.ranks.gather(f"at step {learner.step}", own))
+        signals, stops = zip(*self.ranks.gather(f"at step {learner.step}", own))
         interrupts.relayed = next(filter(None, signals), None)
-        return any(signals) or any(wishes)
+        return any(signals) or any(stops)
 
     def _pause(self) -> None:
         self._save()
@@ -247,13 +232,9 @@ class Run:
         self.learner._display.say(f"Stopped {self._moment()}{saved}")
 
     def _moment(self) -> str:
-        learner = self.learner
-        place = (
-            f"in epoch {learner.epoch + 1}"
-            if self.train.batches
-            else f"after epoch {learner.epoch}"
-        )
-        return f"{place}, at step {learner.step}"
+        epoch, step = self.learner.epoch, self.learner.step
+        place = f"in epoch {epoch + 1}" if self.train.batches else f"after epoch {epoch}"
+        return f"{place}, at step {step}"
 
     def _save(self) -> None:
         if directory := self.directory:

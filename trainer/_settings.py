@@ -44,12 +44,12 @@ def differences(now: Settings, saved: Settings, *also_fine: Settings) -> str:
 
     Only the model's parts must be on both sides, as a later release may add an option anywhere.
     """
-    lines = [
-        f"  {name}: was {saved.get(name, 'absent'):.200}, is now {now.get(name, 'absent'):.200}"
-        for name in {**saved, **now}
-        if (name.startswith("model") or (name in now and name in saved))
-        and all(now.get(name) != each.get(name) for each in (saved, *also_fine))
-    ]
+    lines = []
+    for name in saved | now:
+        is_compared = name.startswith("model") or (name in now and name in saved)
+        if is_compared and all(now.get(name) != each.get(name) for each in (saved, *also_fine)):
+            old, new = saved.get(name, "absent"), now.get(name, "absent")
+            lines.append(f"  {name}: was {old:.200}, is now {new:.200}")
     if len(lines) > _MOST_SHOWN:
         lines[_MOST_SHOWN:] = [f"  and {len(lines) - _MOST_SHOWN} more"]
     return "\n".join(lines)
@@ -58,7 +58,8 @@ def differences(now: Settings, saved: Settings, *also_fine: Settings) -> str:
 def _model_settings(model: nn.Module) -> Iterator[tuple[str, Any]]:
     for name, tensor in model.state_dict(keep_vars=True).items():
         is_frozen = isinstance(tensor, nn.Parameter) and not tensor.requires_grad
-        yield f"model {name}", f"{tensor.dtype} {tuple(tensor.shape)}{' frozen' * is_frozen}"
+        spec = f"{tensor.dtype} {tuple(tensor.shape)}"
+        yield f"model {name}", f"{spec} frozen" if is_frozen else spec
     for name, module in model.named_modules():
         # The attributes of a user's own module may be anything, such as a count of its calls.
         if type(module).__module__.startswith("singe.nn"):

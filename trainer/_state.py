@@ -41,10 +41,11 @@ def capture(learner: Learner) -> dict[str, Any]:
 
 
 def restore(learner: Learner, state: Mapping[str, Any]) -> None:
+    """Put back what `capture` gave."""
     for name, part in _parts(learner):
         if name in state:  # a callback may be new
             part.load_state_dict(state[name])
-    learner._training.metrics.leave_to_first()
+    learner._training.metrics.reset_other_ranks()
     with singe.no_grad():
         for parameter, saved in zip(_outside_parameters(learner), state["outside"], strict=True):
             parameter.copy_(saved)
@@ -96,10 +97,8 @@ class _Attributes:
 
     def state_dict(self) -> dict[str, Any]:
         state = {}
-        for name in (
-            *getattr(self._metric, "__dict__", ()),
-            *getattr(self._metric, "__slots__", ()),
-        ):
+        names = (*getattr(self._metric, "__dict__", ()), *getattr(self._metric, "__slots__", ()))
+        for name in names:
             if can_hold(value := getattr(self._metric, name, None)):
                 state[name] = value
             elif not callable(value):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import singe
@@ -20,6 +20,8 @@ PRECISIONS = {"fp32": None, "bf16": singe.bfloat16, "fp16": singe.float16}
 class Step:
     """The user's function at the Learner's precision, and the metrics that it feeds."""
 
+    _on_batch: Callable[..., None]  # all that is jitted
+
     def __init__(self, learner: Learner, function: StepFunction, metrics: MetricSet) -> None:
         self._learner = learner
         self._function = function
@@ -27,9 +29,6 @@ class Step:
         if dtype := PRECISIONS[learner.precision]:
             self._function = singe.autocast(learner.device.type, dtype)(function)
         self._run = singe.jit(self._on_batch) if learner.jit else self._on_batch
-
-    def _on_batch(self, batch: Any, *options: Any) -> None:
-        raise NotImplementedError
 
     def _forward(self, batch: Any) -> Output:
         return completed(self._function(self._learner.model, batch), batch)
@@ -39,7 +38,7 @@ class EvaluationStep(Step):
     def __call__(self, batch: Any) -> None:
         self._run(on_device(batch, self._learner.device))
 
-    def _on_batch(self, batch: Any, *options: Any) -> None:
+    def _on_batch(self, batch: Any) -> None:
         with singe.no_grad():
             self.metrics.update(self._forward(batch))
 
@@ -55,30 +54,31 @@ class TrainingStep(Step):
         for number, batch in enumerate(group, 1):
             self._run(on_device(batch, self._learner.device), number == 1, number == len(group))
 
-    def _on_batch(self, batch: Any, *options: Any) -> None:
-        is_first, is_last = options
+    def _on_batch(self, batch: Any, is_first: bool, is_last: bool) -> None:
         output = self._forward(batch)
         loss, scaler = output.loss, self._learner.scaler
-        is_accumulating = not (is_first and is_last)
-        if is_accumulating:
-            loss = loss * self._share(output.weight, is_first)
+        is_accumulated = not (is_first and is_last)
+        if is_accumulated:
+            loss = loss * self._relative_weight(output.weight, is_first)
         (loss if scaler is None else scaler.scale(loss)).backward()
         with singe.no_grad():
             # Metrics come first, as the update changes a prediction that is a view of a parameter.
             self.metrics.update(output)
             if is_last:
-                self._average(output.weight, is_accumulating)
+                self._average(output.weight, is_accumulated)
                 self._update()
 
-    def _share(self, weight: Any, is_first: bool) -> Any:
+    def _relative_weight(self, weight: Any, is_first: bool) -> Any:
         if is_first:
             self._unit, self._total = _nonzero(weight), 0.0
         self._total = self._total + weight
         return weight / self._unit
 
     def _take_weights(self) -> tuple[Any, Any]:
-        """They are dropped, since a plan stores every tensor that is still held."""
-        return vars(self).pop("_unit"), vars(self).pop("_total")
+        """The unit and the total, which are dropped: a plan stores every tensor still held."""
+        unit, total = self._unit, self._total
+        self._unit = self._total = None
+        return unit, total
 
     def _average(self, weight: Any, is_accumulated: bool) -> None:
         """Make the gradients those of the group's mean loss. `weight` is its last batch's."""
@@ -117,6 +117,7 @@ def parameters_of(optimizer: optim.Optimizer) -> list[Tensor]:
 
 
 def _nonzero(weight: Any) -> Any:
+    """1 in place of 0, for a number or a tensor."""
     return weight + (weight == 0)
 
 

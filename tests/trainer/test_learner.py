@@ -257,7 +257,7 @@ def test_weights_that_are_not_finite_are_never_saved(tmp_path):
     ("options", "message"),
     [
         ({"precision": "half"}, "precision is one of"),
-        ({"accumulate": 0}, "accumulate must be a whole number"),
+        ({"accumulate": 0}, "accumulate must be an integer of at least 1"),
         ({"clip_norm": 0}, "clip_norm must be above 0"),
         ({"checkpoint_every": 5}, "needs a directory"),
         ({"scheduler_interval": None}, "'step' or 'epoch'"),

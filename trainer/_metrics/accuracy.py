@@ -48,7 +48,7 @@ def _within_top(scores: Tensor, target: Tensor, reading: Any, k: int) -> tuple[T
     target = target.reshape(*scores.shape[:axis], 1, *scores.shape[axis + 1 :]).long()
     classes = singe.arange(size, device=scores.device).reshape(-1, *[1] * (scores.ndim - axis - 1))
     own = scores.gather(axis, target.clamp(0, size - 1))
-    ahead = ~((scores < own) | ((scores == own) & (classes >= target)))  # NaN is never a hit
+    ahead = ~((scores < own) | ((scores == own) & (classes >= target)))  # any NaN is ahead
     counted = reading.counted(target)
     is_hit = (ahead.sum(axis, keepdim=True) < k) & (target >= 0) & (target < size) & ~own.isnan()
     return (is_hit & counted).sum(), counted.sum()

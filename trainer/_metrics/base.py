@@ -81,16 +81,13 @@ class SummedMetric(Metric):
         shapes: Sequence[tuple[int, ...]] = ((), ()),
         **options: Any,
     ) -> None:
-        """Add the two or more results of the pure function `terms(*operands, **options)`."""
+        """Add to the sums the results of the pure function `terms(*operands, **options)`."""
         if not self._sums:
             # Copied from the host, off the tape, so that the first step needs no plan of its own.
             device = operands[0].device
             self._sums = [singe.tensor(np.zeros(each), singe.float64, device) for each in shapes]
-        sums = _added(
-            *self._sums, *operands, count=len(shapes), terms=terms, options=(*options.items(),)
-        )
-        for old, new in zip(self._sums, sums):
-            overwrite(old, new)
+        sums, hashable = self._sums, tuple(options.items())
+        _added.into(sums, *sums, *operands, count=len(sums), terms=terms, options=hashable)
 
     def _pair(self, output: Output) -> tuple[Tensor, Tensor]:
         if not (isinstance(output.prediction, Tensor) and isinstance(output.target, Tensor)):
@@ -110,6 +107,7 @@ class SummedMetric(Metric):
 
 @composite
 def _added(*operands: Any, count: int, terms: Any, options: Any) -> tuple[Tensor, ...]:
+    """The first `count` operands are the sums, and the rest are those of `terms`."""
     found = terms(*operands[count:], **dict(options))
     return tuple(total + term for total, term in zip(operands[:count], found, strict=True))
 

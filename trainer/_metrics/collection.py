@@ -43,7 +43,7 @@ class MetricSet:
     def collect(self) -> None:
         """Bring what all ranks have seen to rank 0. A process on its own has it already."""
 
-    def leave_to_first(self) -> None:
+    def reset_other_ranks(self) -> None:
         """Make the other ranks forget what rank 0 holds too."""
 
     def figures(self) -> dict[str, float]:

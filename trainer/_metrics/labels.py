@@ -35,16 +35,7 @@ class Reading(NamedTuple):
 
 
 class LabelMetric(SummedMetric):
-    """A metric of classes. The prediction has one more axis than the target, or the same shape.
-
-    Args:
-        dim: The axis of the classes. By default the second or the last, whichever fits the target.
-        ignore_index: The target that doesn't count.
-        threshold: The probability above which a score with no axis of classes means yes.
-        from_logits: Whether such scores are logits, and not yet probabilities.
-        multilabel: Whether prediction and target are (samples, labels, ...), each a yes or no.
-        name: The metric's name in the history.
-    """
+    """A metric of classes. The prediction has one more axis than the target, or the same shape."""
 
     higher_is_better = True
 
@@ -58,6 +49,16 @@ class LabelMetric(SummedMetric):
         multilabel: bool = False,
         name: str | None = None,
     ) -> None:
+        """Say how to read a prediction.
+
+        Args:
+            dim: The axis of the classes. By default the second or the last, whichever fits.
+            ignore_index: The target that doesn't count.
+            threshold: The probability above which a score with no axis of classes means yes.
+            from_logits: Whether such scores are logits, and not yet probabilities.
+            multilabel: Whether prediction and target are (samples, labels, ...), each a yes or no.
+            name: The metric's name in the history.
+        """
         if not 0 < threshold < 1:
             raise ValueError(f"threshold is a probability between 0 and 1, not {threshold}")
         self.dim, self.ignore_index, self.multilabel = dim, ignore_index, multilabel

@@ -15,15 +15,7 @@ _AVERAGES = ("macro", "micro", "weighted")
 
 
 class OverlapMetric(LabelMetric):
-    """A ratio of counts over the whole epoch. For a yes or no, it is that of the yeses.
-
-    Args:
-        average: "macro" is the mean over the classes that occur or are predicted, "weighted" weighs
-            them by their members, and "micro" pools their counts.
-        include_background: Whether class 0 counts.
-        num_classes: Needed only when the prediction holds labels, and not scores.
-        options: Those of `Accuracy`.
-    """
+    """A ratio of counts over the whole epoch. For a yes or no, it is that of the yeses."""
 
     def __init__(
         self,
@@ -33,6 +25,15 @@ class OverlapMetric(LabelMetric):
         num_classes: int | None = None,
         **options: Any,
     ) -> None:
+        """Say which classes count, and how much.
+
+        Args:
+            average: "macro" is the mean over the classes that occur or are predicted, "weighted"
+                weighs them by their members, and "micro" pools their counts.
+            include_background: Whether class 0 counts.
+            num_classes: Needed only when the prediction holds labels, and not scores.
+            options: Those of `Accuracy`.
+        """
         if average not in _AVERAGES:
             raise ValueError(f"average is one of {_AVERAGES}, not {average!r}")
         super().__init__(**options)
@@ -64,14 +65,15 @@ class OverlapMetric(LabelMetric):
         self._refuse_strays(strays)
         first = 0 if self.include_background or len(counts[0]) == 1 else 1
         hits, predicted, members = (each[first:] for each in counts)
-        above, below = self._ratio(hits, predicted, members)
+        numerator, denominator = self._ratio(hits, predicted, members)
         occurs = predicted + members > 0
         if not occurs.any():
             return np.nan
         if self.average == "micro":
-            return np.nan_to_num(above.sum() / below.sum())
+            return np.nan_to_num(numerator.sum() / denominator.sum())
         weights = members if self.average == "weighted" else occurs
-        return np.nan_to_num((np.nan_to_num(above / below) * weights).sum() / weights.sum())
+        by_class = np.nan_to_num(numerator / denominator)
+        return np.nan_to_num((by_class * weights).sum() / weights.sum())
 
     def _ratio(self, hits: Any, predicted: Any, members: Any) -> tuple[Any, Any]:
         raise NotImplementedError
@@ -80,11 +82,11 @@ class OverlapMetric(LabelMetric):
 def _counts(
     prediction: Tensor, target: Tensor, reading: Reading, classes: int | None, columns: int
 ) -> tuple[Tensor, ...]:
+    """Each column's hits, predictions and members; and how many targets are of no class."""
     predicted, true, counted = reading.labels(prediction, target)
     strays = (counted & ((true < 0) | (true >= (classes or 2)))).sum()
-    wanted: Any = 1
-    if classes is not None:
-        wanted = singe.arange(classes, device=true.device).reshape(-1, 1)
+    # A column is a class, or else a question whose yes is 1. Either way it is the middle axis.
+    wanted = 1 if classes is None else singe.arange(classes, device=true.device).reshape(-1, 1)
     shape = (true.shape[0], columns, -1) if classes is None and columns > 1 else (1, 1, -1)
     counted = counted.reshape(shape)
     said, member = ((each.reshape(shape) == wanted) & counted for each in (predicted, true))

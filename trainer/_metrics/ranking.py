@@ -74,9 +74,10 @@ class AUROC(LabelMetric):
         self._batches += state["batches"]
 
     def _on_host(self) -> list[np.ndarray]:
-        columns = zip(*self._batches)
-        self._batches = [[np.concatenate([np.asarray(part) for part in each]) for each in columns]]
-        return self._batches[0]
+        """All scores and all labels, which are then kept as one batch."""
+        joined = [np.concatenate([*map(np.asarray, parts)]) for parts in zip(*self._batches)]
+        self._batches = [joined]
+        return joined
 
 
 @composite
@@ -96,8 +97,7 @@ def _table(
 
 
 def _rows(tensor: Tensor, axis: int) -> Tensor:
-    others = (each for each in range(tensor.ndim) if each != axis)
-    return tensor.permute(*others, axis).reshape(-1, tensor.shape[axis])
+    return tensor.movedim(axis, -1).reshape(-1, tensor.shape[axis])
 
 
 def _area(members: np.ndarray, others: np.ndarray) -> float:

@@ -16,15 +16,7 @@ from singe.trainer._output import Output
 class _ErrorRate(Metric):
     """The edits that turn all predictions into their targets, over the targets' length.
 
-    The prediction and the target are each a list of strings, or (samples, tokens) ids. A prediction
-    may also be (samples, tokens, vocabulary) scores; it is then read wherever the target counts.
     Ids stay on the device until the figure is wanted.
-
-    Args:
-        decode: Turns a list of ids into a string.
-        normalize: Applied to each string first, as `str.lower` might be.
-        ignore_index: The id that pads.
-        name: The metric's name in the history.
     """
 
     higher_is_better = False
@@ -37,6 +29,17 @@ class _ErrorRate(Metric):
         ignore_index: int = -100,
         name: str | None = None,
     ) -> None:
+        """The prediction and the target are each a list of strings, or (samples, tokens) ids.
+
+        A prediction may also be (samples, tokens, vocabulary) scores; it is then read wherever the
+        target counts.
+
+        Args:
+            decode: Turns a list of ids into a string.
+            normalize: Applied to each string first, as `str.lower` might be.
+            ignore_index: The id that pads.
+            name: The metric's name in the history.
+        """
         self.decode, self.normalize, self.ignore_index = decode, normalize, ignore_index
         self.name = name or self.name
         self.reset()
@@ -92,8 +95,7 @@ class _ErrorRate(Metric):
 
     def _texts(self, batch: Any) -> list[str]:
         if self.decode and isinstance(batch, Tensor):
-            rows = batch.tolist()
-            batch = [self.decode([id for id in row if id != self.ignore_index]) for row in rows]
+            batch = [self.decode(row[row != self.ignore_index].tolist()) for row in batch.numpy()]
         return list(map(self.normalize, batch)) if self.normalize else batch
 
     def _count(self) -> None:

@@ -21,14 +21,14 @@ def average_gradients(parameters: Sequence[Tensor], unit: Any, weight: Any, devi
 
     `parameters` come in the order in which backward is likely to finish with them.
     """
-    own = bytes([parameter._grad is not None for parameter in parameters])
+    has_grad = bytes([parameter._grad is not None for parameter in parameters])
     generator = singe.default_generator
-    masks, draws = zip(*world().gather("exchanging gradients", (own, generator._draws)))
+    masks, draws = zip(*world().gather("exchanging gradients", (has_grad, generator._draws)))
     # Ranks may have taken other branches of the model. They still must sum the same gradients, and
     # go on from the generator that a checkpoint would hold.
     generator._draws = max(draws)
-    is_used = map(any, zip(*set(masks)))
-    if used := [each for each, is_wanted in zip(parameters, is_used) if is_wanted and each.numel()]:
+    anywhere = map(any, zip(*set(masks)))
+    if used := [each for each, is_used in zip(parameters, anywhere) if is_used and each.numel()]:
         grads = (singe.zeros_like(each) if each._grad is None else each._grad for each in used)
         means: Any = _mean_over_ranks(
             unit, weight, *(grad.to(device) for grad in grads), bucket_bytes=BUCKET_BYTES

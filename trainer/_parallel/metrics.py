@@ -48,9 +48,9 @@ class SharedMetrics(MetricSet):
             for theirs in gathered:
                 for metric, state in zip(self._merging, theirs):
                     metric.merge(state)
-        self.leave_to_first()
+        self.reset_other_ranks()
 
-    def leave_to_first(self) -> None:
+    def reset_other_ranks(self) -> None:
         if world().rank:
             for metric in self._merging:
                 metric.reset()

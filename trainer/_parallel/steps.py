@@ -17,13 +17,14 @@ from singe.trainer._step import EvaluationStep, Step, TrainingStep, parameters_o
 class _SharedStep(Step):
     metrics: SharedMetrics
 
-    def _run_share(self, share: Share, *options: Any) -> None:
+    def _run_share(self, share: Share, *place_in_group: bool) -> None:
         """Each rank has a seed of its own meanwhile, or all would draw the same masks and noise."""
         generator = singe.default_generator
-        seed, self.metrics.is_counting = generator._seed, not share.is_spare
+        seed = generator._seed
+        self.metrics.is_counting = not share.is_spare
         generator._seed ^= world().rank << 40
         try:
-            self._run(on_device(share.batch, self._learner.device), *options)
+            self._run(on_device(share.batch, self._learner.device), *place_in_group)
         finally:
             generator._seed = seed
 
@@ -53,14 +54,13 @@ class SharedTrainingStep(_SharedStep, TrainingStep):
 
     def _average(self, weight: Any, is_accumulated: bool) -> None:
         unit, total = self._take_weights() if is_accumulated else (weight, weight)
-        average_gradients(self._latest_first, unit, total, self._learner.device)
+        average_gradients(self._last_layer_first(), unit, total, self._learner.device)
 
     def prepare(self) -> None:
         super().prepare()
         self._places = {each: n for n, each in enumerate(self._learner.model.parameters())}
 
-    @property
-    def _latest_first(self) -> list[singe.Tensor]:
+    def _last_layer_first(self) -> list[singe.Tensor]:
         """Against the model's order, which an optimizer's groups don't keep."""
         parameters, places = parameters_of(self._learner.optimizer), self._places
         return sorted(parameters, key=lambda each: places.get(each, len(places)), reverse=True)

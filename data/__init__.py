@@ -1,8 +1,8 @@
 """Datasets, samplers and the DataLoader, with the names of `torch.utils.data`."""
 
-from . import audio, datasets, transforms, utils
-from ._collate import default_collate, default_convert, pad_collate
-from ._dataset import (
+from singe.data import audio, datasets, transforms, utils
+from singe.data._collate import default_collate, default_convert, pad_collate
+from singe.data._dataset import (
     ConcatDataset,
     Dataset,
     MappedDataset,
@@ -11,12 +11,12 @@ from ._dataset import (
     WindowDataset,
     random_split,
 )
-from ._files import CSVDataset, JSONLinesDataset
-from ._huggingface import HuggingFaceDataset
-from ._image_folder import DatasetFolder, ImageFolder
-from ._loader import DataLoader
-from ._memory import InMemoryDataset, TensorDataset
-from ._samplers import (
+from singe.data._files import CSVDataset, JSONLinesDataset
+from singe.data._huggingface import HuggingFaceDataset
+from singe.data._image_folder import DatasetFolder, ImageFolder
+from singe.data._loader import DataLoader
+from singe.data._memory import InMemoryDataset, TensorDataset
+from singe.data._samplers import (
     BatchSampler,
     RandomSampler,
     Sampler,
@@ -24,8 +24,8 @@ from ._samplers import (
     SubsetRandomSampler,
     WeightedRandomSampler,
 )
-from ._streams import ChainDataset, IterableDataset
-from ._workers import get_worker_info
+from singe.data._streams import ChainDataset, IterableDataset
+from singe.data._workers import get_worker_info
 
 __all__ = [
     "BatchSampler",

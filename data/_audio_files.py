@@ -7,8 +7,7 @@ from typing import IO, Any
 import numpy as np
 
 from singe._extras import needs
-
-from ._checks import whole_number
+from singe.data._checks import whole_number
 
 
 def decode_audio(

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._checks import failure
-from ._collate import default_collate
-from ._dataset import Subset, take
-from ._samplers import BatchSampler, RandomSampler, SequentialSampler
-from ._seeding import seeded, start_epoch
-from ._shares import Part, Share
-from ._streams import MappedStream
+from singe.data._checks import failure
+from singe.data._collate import default_collate
+from singe.data._dataset import Subset, take
+from singe.data._samplers import BatchSampler, RandomSampler, SequentialSampler
+from singe.data._seeding import seeded, start_epoch
+from singe.data._shares import Part, Share
+from singe.data._streams import MappedStream
 
 
 @dataclass
@@ -31,7 +31,11 @@ class Position:
 
 
 class Task(NamedTuple):
-    """One batch to load. `content` holds its indices or its unfinished samples."""
+    """One batch to load.
+
+    `content` holds its indices or its unfinished samples. For `StreamBatches`, whose samples are
+    not read yet, it is whether the task is the first of a pass.
+    """
 
     seed: int
     epoch: int
@@ -51,10 +55,8 @@ def list_tasks(groups: Iterable[Any], start: Position) -> Iterator[Task]:
         start_epoch(groups, epoch)
         iterator = iter(groups)
     # Our own samplers draw everything for the first batch. Anything else may draw at any time.
-    draws_once = type(groups) is BatchSampler and type(groups.sampler) in (
-        RandomSampler,
-        SequentialSampler,
-    )
+    sampler = groups.sampler if type(groups) is BatchSampler else None
+    draws_once = type(sampler) in (RandomSampler, SequentialSampler)
     for number in itertools.count():
         try:
             if draws_once and number:
@@ -184,7 +186,7 @@ class StreamBatches(Batches):
         return (Task(seed, epoch, number, number == first) for number in itertools.count(first))
 
     def load(self, task: Task) -> Any:
-        if task.content:  # the first task of a pass
+        if task.content:  # a pass begins
             self._reader = list_tasks(self.groups, Position(task.seed, task.epoch, task.number))
         group = next(self._reader, None)
         if group is None:

@@ -1,6 +1,7 @@
 """Joining samples into a batch of tensors."""
 
 import copy
+import math
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from numbers import Number
 from typing import Any
@@ -9,10 +10,11 @@ import numpy as np
 
 import singe
 from singe._ops.creation import adopt
+from singe.data._checks import whole_number
 
 _WIDER_SIGNED = {np.dtype(np.uint16): np.int32, np.dtype(np.uint32): np.int64}
 
-Path = tuple[Any, ...]
+Path = tuple[Any, ...]  # the keys and positions that lead to a field of a sample
 Join = Callable[[Sequence[Any], Path], Any]
 
 
@@ -53,8 +55,7 @@ def pad_collate(
     dict's key or a tuple's position to its value, 0 where it has none. The length is rounded
     up to `multiple_of`, which leaves `jit` fewer shapes to plan for.
     """
-    if multiple_of < 1:
-        raise ValueError(f"multiple_of must be at least 1, but got {multiple_of}")
+    whole_number("multiple_of", multiple_of, 1)
     unused = set(padding_value) if isinstance(padding_value, Mapping) else set()
 
     def pad_and_stack(values: Sequence[Any], path: Path) -> Any:
@@ -76,7 +77,7 @@ def _is_number_list(value: Any) -> bool:
 
 
 def _padded(sequences: Sequence[Any], fill: float, multiple_of: int) -> list[Any]:
-    length = -(-max(map(len, sequences)) // multiple_of) * multiple_of
+    length = math.ceil(max(map(len, sequences)) / multiple_of) * multiple_of
     if isinstance(sequences[0], singe.Tensor):
         return [
             singe.cat([tensor, tensor.new_full((length - len(tensor), *tensor.shape[1:]), fill)])
@@ -84,7 +85,8 @@ def _padded(sequences: Sequence[Any], fill: float, multiple_of: int) -> list[Any
         ]
     arrays = [np.asarray(sequence) for sequence in sequences]
     # An empty list has no dtype of its own: NumPy's float64 for it must not spread.
-    dtype = np.result_type(*{array.dtype for array in arrays if array.size} or {np.dtype(int)})
+    dtypes = {array.dtype for array in arrays if array.size}
+    dtype = np.result_type(*dtypes) if dtypes else np.dtype(int)
     padded = [np.full((length, *array.shape[1:]), dtype.type(fill), dtype) for array in arrays]
     for target, array in zip(padded, arrays):
         target[: len(array)] = array

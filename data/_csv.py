@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ._csv_cells import ColumnSurvey, choose_readers, is_number
+from singe.data._csv_cells import ColumnSurvey, choose_readers, is_number
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 200
@@ -56,6 +56,7 @@ class CsvFile:
             yield {name: read(cells[name]) for name, read in self._readers.items()}
 
     def _survey(self, decimal: str | None, types: Mapping[str, type]) -> None:
+        """Read the whole file once, to choose each column's type."""
         names = [name for name in self._names if name]
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise ValueError(f"more than one column is named {repeated[0]!r}")
@@ -112,7 +113,8 @@ class CsvFile:
                 width, count = Counter(table).most_common(1)[0]
                 if width > 1:
                     agreeing[delimiter] = count
-        best = [name for name, count in agreeing.items() if count == max(agreeing.values())]
+        most = max(agreeing.values(), default=0)
+        best = [delimiter for delimiter, count in agreeing.items() if count == most]
         if len(best) > 1:
             raise ValueError(f"the delimiter could be any of {best}: give it as delimiter=")
         return best[0] if best else ","
@@ -125,9 +127,9 @@ class CsvFile:
         filled = [{place for place, cell in enumerate(cells) if cell.strip()} for _, cells in rows]
         uses = Counter(itertools.chain.from_iterable(filled))
         width = sum(count > 1 for count in uses.values())  # one long row doesn't widen the table
-        line, cells = next(
-            (row for row, used in zip(rows, filled) if len(used | {0}) > width / 2), rows[0]
-        )
+        # The first cell counts as filled, since a header may leave it empty above the rows' labels.
+        wide_rows = (row for row, used in zip(rows, filled) if len(used | {0}) > width / 2)
+        line, cells = next(wide_rows, rows[0])
         names = [cell.strip() for cell in cells]
         counting = names == [str(place) for place in range(len(names))]  # as pandas names columns
         if all(is_number(name) for name in names if name) and not counting:
@@ -147,6 +149,7 @@ class CsvFile:
             yield lines, dict(zip(self._names, zip(*table)))
 
     def _body(self) -> Iterator[Row]:
+        """The rows below the header, checked against it."""
         named = [place for place, name in enumerate(self._names) if name]
         unnamed = [place for place in range(named[-1]) if not self._names[place]]
         width = named[-1] + 1

@@ -52,22 +52,23 @@ class ColumnSurvey:
         if self.wanted is str:
             return
         for cell in dict.fromkeys(cells):
-            for finding in self._findings(cell.strip()):
+            for finding in self._findings(cell.strip().lower()):
                 self.counts[finding] += 1
                 if finding not in self.examples:
                     where = f"line {lines[cells.index(cell)]}, column {self.name!r}"
                     self.examples[finding] = f"{where}, has {cell[:50]!r}"
 
     def _findings(self, text: str) -> list[str]:
-        if text.lower() in _MISSING:
+        """A number "needs" the only decimal mark that reads it, or is "unsure" of one it holds."""
+        if text in _MISSING:
             return ["missing"]
-        if text.lower() in _TRUTH:
+        if text in _TRUTH:
             return ["truth"]
         if self.wanted is None and _CODE.fullmatch(text):
             return ["code"]
         marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text)]
         for mark in marks:
-            self.fractional[mark] |= mark in text or not text[-1].isdigit() or "e" in text.lower()
+            self.fractional[mark] |= mark in text or "e" in text or "inf" in text
         if len(marks) == 1:
             return ["number", f"needs {marks[0]}"]
         if marks:

@@ -11,9 +11,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 import singe
-
-from ._checks import position_in, whole_number
-from ._seeding import draw_seed
+from singe.data._checks import position_in, whole_number
+from singe.data._seeding import draw_seed
 
 Sample = TypeVar("Sample", covariant=True)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ._csv import CsvFile
-from ._memory import InMemoryDataset
+from singe.data._csv import CsvFile
+from singe.data._memory import InMemoryDataset
 
 
 class CSVDataset(InMemoryDataset):

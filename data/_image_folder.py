@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ._checks import failure
-from ._dataset import Dataset
-from ._images import open_image
+from singe.data._checks import failure
+from singe.data._dataset import Dataset
+from singe.data._images import open_image
 
 _IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 

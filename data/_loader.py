@@ -7,8 +7,7 @@ from typing import Any, Generic
 
 import singe
 from singe._ranks import World
-
-from ._batches import (
+from singe.data._batches import (
     Batches,
     EndOfStream,
     IndexedBatches,
@@ -17,14 +16,14 @@ from ._batches import (
     Position,
     StreamBatches,
 )
-from ._checks import whole_number
-from ._collate import default_collate, default_convert
-from ._dataset import Sample, is_stream
-from ._samplers import BatchSampler, RandomSampler, SequentialSampler
-from ._seeding import derive_seed, draw_seed
-from ._shares import Part, Share
-from ._streams import MappedStream
-from ._workers import WorkerPool
+from singe.data._checks import whole_number
+from singe.data._collate import default_collate, default_convert
+from singe.data._dataset import Sample, is_stream
+from singe.data._samplers import BatchSampler, RandomSampler, SequentialSampler
+from singe.data._seeding import derive_seed, draw_seed
+from singe.data._shares import Part, Share
+from singe.data._streams import MappedStream
+from singe.data._workers import WorkerPool
 
 _STATE_VERSION = 1
 _FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "seed")

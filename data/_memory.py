@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 import singe
-
-from ._collate import default_collate, to_tensor
-from ._dataset import Dataset
+from singe.data._collate import default_collate, to_tensor
+from singe.data._dataset import Dataset
 
 
 def _check_lengths(owner: str, lengths: list[int]) -> None:

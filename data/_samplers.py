@@ -7,9 +7,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 import singe
-
-from ._checks import whole_number
-from ._seeding import draw_seed, start_epoch
+from singe.data._checks import whole_number
+from singe.data._seeding import draw_seed, start_epoch
 
 Index = TypeVar("Index", covariant=True)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ._checks import whole_number
-from ._dataset import Dataset, Sample
-from ._seeding import draw_seed, start_epoch
+from singe.data._checks import whole_number
+from singe.data._dataset import Dataset, Sample
+from singe.data._seeding import draw_seed, start_epoch
 
 
 class IterableDataset(Dataset[Sample]):

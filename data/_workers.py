@@ -17,9 +17,9 @@ from dataclasses import dataclass
 from multiprocessing.connection import wait
 from typing import Any
 
-from ._batches import Batches, Task
-from ._messages import receive, send
-from ._seeding import seed_everything
+from singe.data._batches import Batches, Task
+from singe.data._messages import receive, send
+from singe.data._seeding import seed_everything
 
 
 @dataclass(frozen=True)

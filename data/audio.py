@@ -8,9 +8,8 @@ import numpy as np
 
 import singe
 from singe import Tensor
-
-from ._audio_files import decode_audio
-from ._checks import whole_number
+from singe.data._audio_files import decode_audio
+from singe.data._checks import whole_number
 
 __all__ = [
     "HOP_LENGTH", "N_FFT", "N_FRAMES", "N_SAMPLES", "SAMPLE_RATE", "load_audio",

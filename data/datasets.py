@@ -13,11 +13,10 @@ import numpy as np
 from PIL import Image
 
 import singe
-
-from ._cache import building
-from ._dataset import Dataset
-from ._huggingface import HuggingFaceDataset
-from ._image_folder import DatasetFolder, ImageFolder
+from singe.data._cache import building
+from singe.data._dataset import Dataset
+from singe.data._huggingface import HuggingFaceDataset
+from singe.data._image_folder import DatasetFolder, ImageFolder
 
 __all__ = ["MNIST", "DatasetFolder", "FashionMNIST", "ImageFolder"]
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
@@ -71,9 +70,10 @@ class MNIST(Dataset[tuple[Any, Any]]):
         )
 
     def _files(self, train: bool) -> list[Path]:
+        """The file of a split's images, and that of its labels."""
         folder, split = Path(self.root, self._FOLDER, "raw"), "train" if train else "t10k"
-        plain = (folder / f"{split}-{kind}-ubyte" for kind in ("images-idx3", "labels-idx1"))
-        return [next(filter(Path.exists, (each, each.with_suffix(".gz"))), each) for each in plain]
+        names = (f"{split}-images-idx3-ubyte", f"{split}-labels-idx1-ubyte")
+        return [_plain_or_gzipped(folder / name) for name in names]
 
     def _download(self, train: bool) -> None:
         files = dict(zip(("image", "label"), self._files(train)))
@@ -92,6 +92,11 @@ class FashionMNIST(MNIST):
         "T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag",
         "Ankle boot",
     ]  # fmt: skip
+
+
+def _plain_or_gzipped(plain: Path) -> Path:
+    gzipped = plain.with_suffix(".gz")
+    return gzipped if gzipped.exists() and not plain.exists() else plain
 
 
 def _read_idx(path: Path, ndim: int) -> np.ndarray:

@@ -6,9 +6,8 @@ from typing import IO, Any
 
 import singe
 from singe import Tensor
+from singe.data.transforms.functional import to_pil_image
 from singe.nn import functional as F
-
-from .transforms.functional import to_pil_image
 
 __all__ = ["make_grid", "save_image"]
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
@@ -43,11 +42,10 @@ def make_grid(
     if len(images) == 1:
         return images[0].clone()
     columns = min(nrow, len(images))
-    cells = F.pad(
-        images, (padding, 0, padding, 0, 0, 0, 0, -len(images) % columns), value=pad_value
-    )
-    rows = cells.unflatten(0, (-1, columns)).permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)
-    return F.pad(rows, (0, padding, 0, padding), value=pad_value)
+    blanks = -len(images) % columns
+    cells = F.pad(images, (padding, 0, padding, 0, 0, 0, 0, blanks), value=pad_value)
+    table = cells.unflatten(0, (-1, columns)).permute(2, 0, 3, 1, 4)  # (C, row, H, column, W)
+    return F.pad(table.flatten(3).flatten(1, 2), (0, padding, 0, padding), value=pad_value)
 
 
 def save_image(

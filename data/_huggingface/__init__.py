@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import position_in, whole_number
-from .._dataset import Dataset
-from .._streams import MappedStream
+from singe.data._checks import position_in, whole_number
+from singe.data._dataset import Dataset
+from singe.data._streams import MappedStream
 
 
 class HuggingFaceDataset(Dataset[Any]):
@@ -41,8 +41,8 @@ class HuggingFaceDataset(Dataset[Any]):
         script_requirements: list[str] | None = None,
         **load_dataset_options: Any,
     ) -> None:
-        from ._rows import Rows
-        from ._source import load_split
+        from singe.data._huggingface._rows import Rows
+        from singe.data._huggingface._source import load_split
 
         if sampling_rate is not None:
             whole_number("sampling_rate", sampling_rate, 1)

@@ -9,8 +9,8 @@ from typing import Any
 import datasets
 import numpy as np
 
-from .._bars import progress_bar
-from .._cache import building, cache_path, file_stamps
+from singe.data._bars import progress_bar
+from singe.data._cache import building, cache_path, file_stamps
 
 _CACHE_VERSION = 2
 _LARGEST_CACHE = 4 * 2**30  # bytes of one decoded column

@@ -9,12 +9,12 @@ import datasets
 import numpy as np
 from datasets.utils.file_utils import xopen
 
-from .._audio_files import decode_audio
-from .._checks import failure
-from .._collate import to_tensor
-from .._images import open_image
-from ._columns import cached_images, is_number, number_column
-from ._source import audio_without_torch
+from singe.data._audio_files import decode_audio
+from singe.data._checks import failure
+from singe.data._collate import to_tensor
+from singe.data._huggingface._columns import cached_images, is_number, number_column
+from singe.data._huggingface._source import audio_without_torch
+from singe.data._images import open_image
 
 
 class Rows:

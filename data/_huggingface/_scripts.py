@@ -18,7 +18,7 @@ import huggingface_hub
 from datasets import DownloadMode
 from datasets.data_files import DataFilesDict, sanitize_patterns
 
-from .._cache import cache_path, file_stamps, publish, scratch_beside
+from singe.data._cache import cache_path, file_stamps, publish, scratch_beside
 
 _CACHE_VERSION = 1
 _REQUIREMENTS = ["datasets==3.6.0", "pillow", "soundfile"]

@@ -9,7 +9,7 @@ from typing import Any
 
 import datasets
 
-from . import _scripts, _tables
+from singe.data._huggingface import _scripts, _tables
 
 _BUILDERS = {
     ".arrow": "arrow",

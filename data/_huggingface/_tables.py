@@ -1,5 +1,6 @@
 """Local CSV files go through singe's reader: `datasets` reads a spreadsheet's as one column."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,13 +10,16 @@ import datasets
 import pyarrow
 import pyarrow.parquet
 
-from .._cache import building, cache_path, file_stamps
-from .._csv import CsvFile
+from singe.data._cache import building, cache_path, file_stamps
+from singe.data._csv import CsvFile
 
 _CACHE_VERSION = 1
 _ARROW_TYPES = {int: "int64", float: "float64", bool: "bool", str: "string"}
-_OUR_OPTIONS = {"sep": "delimiter", "delimiter": "delimiter"} | {
-    name: name for name in ("decimal", "encoding")
+_OUR_OPTIONS = {  # from the names that `datasets` has to CsvFile's
+    "sep": "delimiter",
+    "delimiter": "delimiter",
+    "decimal": "decimal",
+    "encoding": "encoding",
 }
 _UNRELATED_OPTIONS = {"cache_dir", "data_dir", "data_files", "download_mode", "token"}
 
@@ -29,7 +33,7 @@ def with_our_csv_reader(builder: Any, options: dict[str, Any]) -> Any:
     if builder.name != "csv" or options.keys() - _UNRELATED_OPTIONS - _OUR_OPTIONS.keys():
         return builder
     splits = builder.config.data_files
-    if builder.info.features or not all(_is_plain(f) for files in splits.values() for f in files):
+    if builder.info.features or not all(map(_is_local_csv, itertools.chain(*splits.values()))):
         return builder
     reading = {_OUR_OPTIONS[key]: value for key, value in options.items() if key in _OUR_OPTIONS}
     cache_dir = options.get("cache_dir")
@@ -38,7 +42,7 @@ def with_our_csv_reader(builder: Any, options: dict[str, Any]) -> Any:
     )
 
 
-def _is_plain(file: str) -> bool:
+def _is_local_csv(file: str) -> bool:
     return os.path.isfile(file) and file.lower().endswith((".csv", ".tsv"))
 
 
@@ -57,11 +61,7 @@ def _as_parquet(
             for number, file in enumerate(files):
                 if file.types != types:
                     file = CsvFile(file.path, types=types, **reading)
-                with pyarrow.parquet.ParquetWriter(
-                    draft / f"{number}.parquet", _schema(file)
-                ) as writer:
-                    for table in _tables(file):
-                        writer.write_table(table)
+                _write_parquet(file, draft / f"{number}.parquet")
     return {
         str(split): [str(folder / f"{paths.index(path)}.parquet") for path in files]
         for split, files in splits.items()
@@ -75,11 +75,19 @@ def _common_types(files: list[CsvFile]) -> dict[str, type]:
                 f"{file.path} has the columns {list(file.types)}, but {files[0].path} has "
                 f"{list(files[0].types)}: load them apart, with data_files="
             )
-    found = {name: {file.types[name] for file in files} for name in files[0].types}
-    return {
-        name: float if kinds == {int, float} else kinds.pop() if len(kinds) == 1 else str
-        for name, kinds in found.items()
-    }
+    return {name: _widest({file.types[name] for file in files}) for name in files[0].types}
+
+
+def _widest(kinds: set[type]) -> type:
+    if len(kinds) == 1:
+        return kinds.pop()
+    return float if kinds == {int, float} else str
+
+
+def _write_parquet(file: CsvFile, path: Path) -> None:
+    with pyarrow.parquet.ParquetWriter(path, _schema(file)) as writer:
+        for table in _tables(file):
+            writer.write_table(table)
 
 
 def _schema(file: CsvFile) -> Any:
@@ -97,6 +105,6 @@ class _MetadataReader:
         self._original = original
 
     def __call__(self, path: str, metadata_ext: str = "") -> Iterator[Any]:
-        if _is_plain(path):
+        if _is_local_csv(path):
             return _tables(CsvFile(path))
         return self._original(path, metadata_ext=metadata_ext)

@@ -4,11 +4,23 @@ Each takes a Pillow image, an array (HW or HWC, as HuggingFaceDataset gives) or 
 W), and gives back the same kind. Random ones draw from singe's global generator.
 """
 
-from . import functional
-from ._colour import ColorJitter, GaussianBlur, Grayscale, RandomErasing, RandomGrayscale
-from ._compose import Compose, Lambda, RandomApply, RandomChoice, RandomOrder
-from ._convert import ConvertImageDtype, Normalize, PILToTensor, ToPILImage, ToTensor
-from ._crop import (
+from singe.data.transforms import functional
+from singe.data.transforms._colour import (
+    ColorJitter,
+    GaussianBlur,
+    Grayscale,
+    RandomErasing,
+    RandomGrayscale,
+)
+from singe.data.transforms._compose import Compose, Lambda, RandomApply, RandomChoice, RandomOrder
+from singe.data.transforms._convert import (
+    ConvertImageDtype,
+    Normalize,
+    PILToTensor,
+    ToPILImage,
+    ToTensor,
+)
+from singe.data.transforms._crop import (
     CenterCrop,
     Pad,
     RandomCrop,
@@ -16,7 +28,7 @@ from ._crop import (
     RandomResizedCrop,
     RandomVerticalFlip,
 )
-from ._resample import InterpolationMode, RandomAffine, RandomRotation, Resize
+from singe.data.transforms._resample import InterpolationMode, RandomAffine, RandomRotation, Resize
 
 __all__ = [
     "CenterCrop",

@@ -9,10 +9,16 @@ import numpy as np
 from PIL import Image
 
 import singe
-
-from ._compose import Sometimes, shuffled, uniform
-from ._crop import random_box
-from ._image import from_planes, full_scale, ordered_range, pair, rounded_to, to_planes
+from singe.data.transforms._crop import random_box
+from singe.data.transforms._image import (
+    from_planes,
+    full_scale,
+    ordered_range,
+    pair,
+    rounded_to,
+    to_planes,
+)
+from singe.data.transforms._random import Sometimes, shuffled, uniform
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32).reshape(3, 1, 1)
 
@@ -202,7 +208,8 @@ class RandomErasing(Sometimes):
             raise ValueError(f'value must be numbers or "random", but got {self.value!r}')
 
     def _apply(self, img: Any) -> Any:
-        box = random_box(img, self.scale, [1 / bound for bound in self.ratio])
+        widths_over_heights = [1 / bound for bound in self.ratio]
+        box = random_box(img, self.scale, widths_over_heights)
         if box is None:
             return img
         if isinstance(self.value, str):

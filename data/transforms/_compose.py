@@ -1,4 +1,4 @@
-"""Random draws, and the transforms that combine others."""
+"""Transforms that combine others."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,40 +6,9 @@ from typing import Any
 
 import numpy as np
 
-import singe
+from singe.data.transforms._random import Sometimes, shuffled, uniform
 
 Transform = Callable[[Any], Any]
-
-
-def uniform(low: float, high: float) -> float:
-    """A number from [low, high), by singe's global generator."""
-    return low + (high - low) * float(singe.rand(()).item())
-
-
-def random_below(count: int) -> int:
-    """An integer from [0, count)."""
-    return int(singe.randint(0, count, ()).item())
-
-
-def shuffled(items: Sequence[Any]) -> list[Any]:
-    """`items` in random order."""
-    return sorted(items, key=lambda _: uniform(0, 1))
-
-
-class Sometimes:
-    """A transform that acts with probability `p`."""
-
-    p: float
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.p <= 1:
-            raise ValueError(f"p must be between 0 and 1, but got {self.p}")
-
-    def __call__(self, img: Any) -> Any:
-        return self._apply(img) if uniform(0, 1) < self.p else img
-
-    def _apply(self, img: Any) -> Any:
-        raise NotImplementedError
 
 
 @dataclass
@@ -90,7 +59,8 @@ class RandomChoice:
 
     def __call__(self, img: Any) -> Any:
         bounds = np.cumsum([1] * len(self.transforms) if self.p is None else self.p)
-        return self.transforms[int(bounds.searchsorted(uniform(0, bounds[-1]), "right"))](img)
+        chosen = int(bounds.searchsorted(uniform(0, bounds[-1]), "right"))
+        return self.transforms[chosen](img)
 
 
 @dataclass

@@ -8,9 +8,8 @@ import numpy as np
 from PIL import Image
 
 import singe
-
-from .. import _collate
-from ._image import full_scale, to_planes
+from singe.data import _collate
+from singe.data.transforms._image import full_scale, to_planes
 
 
 def pil_to_tensor(pic: Any) -> singe.Tensor:

@@ -9,15 +9,14 @@ import numpy as np
 from PIL import Image
 
 import singe
-
-from ._compose import Sometimes, random_below, uniform
-from ._image import from_planes, ordered_range, pair, size_of, to_planes
-from ._resample import InterpolationMode, resize
+from singe.data.transforms._image import from_planes, ordered_range, pair, size_of, to_planes
+from singe.data.transforms._random import Sometimes, random_below, uniform
+from singe.data.transforms._resample import InterpolationMode, resize
 
 
 def _mirrored(img: Any, axis: int) -> Any:
     if isinstance(img, singe.Tensor):
-        return img.index_select(axis, singe.arange(img.shape[axis] - 1, -1, -1, device=img.device))
+        return img.flip(axis)
     return from_planes(np.flip(to_planes(img), axis), img)
 
 

@@ -30,7 +30,7 @@ def size_of(image: Any) -> tuple[int, int]:
 
 def to_planes(image: Any) -> np.ndarray:
     """The pixels as (..., C, H, W). They may be the image's own memory, so don't write to them."""
-    size_of(image)
+    size_of(image)  # refuses what is no image
     if isinstance(image, singe.Tensor):
         if image.requires_grad and singe.is_grad_enabled():
             raise RuntimeError("this transform has no gradient: detach() the image first")

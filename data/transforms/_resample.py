@@ -10,8 +10,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ._compose import uniform
-from ._image import from_planes, ordered_range, pair, rounded_to, size_of, to_planes
+from singe.data.transforms._image import (
+    from_planes,
+    ordered_range,
+    pair,
+    rounded_to,
+    size_of,
+    to_planes,
+)
+from singe.data.transforms._random import uniform
 
 
 class InterpolationMode(enum.Enum):
@@ -41,7 +48,8 @@ def _with_pillow(
         colour = fills.astype(float if image.mode == "F" else int).tolist()
         return operation(image, colour[0] if len(colour) == 1 else tuple(colour))
     planes = to_planes(image)
-    if isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] in ((), (3,)):
+    is_grey_or_rgb = isinstance(image, np.ndarray) and image.shape[2:] in ((), (3,))
+    if is_grey_or_rgb and image.dtype == np.uint8:
         return np.array(_with_pillow(Image.fromarray(image), operation, fill))
     fills = np.broadcast_to(fill or 0, planes.shape[:-2]).ravel().tolist()
     flat = planes.reshape(-1, *planes.shape[-2:]).astype(np.float32)

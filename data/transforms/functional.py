@@ -1,6 +1,6 @@
 """The transforms as functions with no randomness, to treat an image and its mask alike."""
 
-from ._colour import (
+from singe.data.transforms._colour import (
     adjust_brightness,
     adjust_contrast,
     adjust_hue,
@@ -9,9 +9,15 @@ from ._colour import (
     gaussian_blur,
     rgb_to_grayscale,
 )
-from ._convert import convert_image_dtype, normalize, pil_to_tensor, to_pil_image, to_tensor
-from ._crop import center_crop, crop, hflip, pad, resized_crop, vflip
-from ._resample import InterpolationMode, affine, resize, rotate
+from singe.data.transforms._convert import (
+    convert_image_dtype,
+    normalize,
+    pil_to_tensor,
+    to_pil_image,
+    to_tensor,
+)
+from singe.data.transforms._crop import center_crop, crop, hflip, pad, resized_crop, vflip
+from singe.data.transforms._resample import InterpolationMode, affine, resize, rotate
 
 __all__ = [
     "InterpolationMode",

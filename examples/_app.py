@@ -12,6 +12,8 @@ import singe
 from singe.record import RecordError
 from singe.trainer import get_rank, get_world_size
 
+ONE_LINE_ERRORS = (FloatingPointError, ImportError, OSError, RecordError, RuntimeError, ValueError)
+
 
 class App(argparse.ArgumentParser):
     """The command line of the example `name`, which always has --device and --out.
@@ -47,7 +49,7 @@ class App(argparse.ArgumentParser):
                 print(f"Using {singe.zeros(1, device=options.device).device}")
                 singe.manual_seed(0)
                 job(options)
-        except (FloatingPointError, OSError, RecordError, RuntimeError, ValueError) as error:
+        except ONE_LINE_ERRORS as error:
             self.exit(1, f"error: {error}\n")
         except KeyboardInterrupt:
             self.exit(130)

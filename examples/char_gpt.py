@@ -68,13 +68,15 @@ def train(options: argparse.Namespace) -> None:
 
     cut = len(text) - round(len(text) * HELD_OUT)
     windows = TensorDataset(encode(text[:cut]).unfold(0, context + 1, 1))
-    some = RandomSampler(windows, replacement=True, num_samples=options.steps * options.batch_size)
-    train_loader: DataLoader = DataLoader(windows, options.batch_size, sampler=some, seed=0)
+    per_epoch = options.steps * options.batch_size
+    sampler = RandomSampler(windows, replacement=True, num_samples=per_epoch)
+    train_loader: DataLoader = DataLoader(windows, options.batch_size, sampler=sampler, seed=0)
     held_out = TensorDataset(encode(text[cut:]).unfold(0, context + 1, context))
     valid_loader: DataLoader = DataLoader(held_out, batch_size=64)
 
     config = GPT2Config(
-        len(alphabet), context, options.width, options.layers, HEADS,
+        vocab_size=len(alphabet), n_positions=context,
+        n_embd=options.width, n_layer=options.layers, n_head=HEADS,
         embd_pdrop=options.dropout, attn_pdrop=0, resid_pdrop=options.dropout,
     )  # fmt: skip
     model = GPT2(config)

@@ -63,10 +63,10 @@ def finetune(options: argparse.Namespace) -> None:
         f"{len(classes)} classes; {len(train_set)} pictures to train on, {len(valid_set)} held out"
     )
     batch_size = min(options.batch_size, len(train_set))
-    workers = {"num_workers": options.workers, "seed": 0}
+    loading = {"num_workers": options.workers, "seed": 0}
     # A last batch of one picture would give batch normalization nothing to average.
-    train: DataLoader = DataLoader(train_set, batch_size, shuffle=True, drop_last=True, **workers)
-    valid: DataLoader = DataLoader(valid_set, batch_size, **workers)
+    train: DataLoader = DataLoader(train_set, batch_size, shuffle=True, drop_last=True, **loading)
+    valid: DataLoader = DataLoader(valid_set, batch_size, **loading)
 
     model = resnet18(weights=options.weights)
     if not options.all_layers:  # the early layers find edges and textures, which any pictures have

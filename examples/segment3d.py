@@ -112,7 +112,8 @@ def train(options: argparse.Namespace) -> None:
     cut = round(length * (1 - HELD_OUT))
     seen = image.narrow(axis, 0, cut)
     image = (image - seen.mean()) / seen.std()
-    (seen, held), (seen_label, held_label) = (x.tensor_split([cut], axis) for x in (image, label))
+    seen, held = image.tensor_split([cut], axis)
+    seen_label, held_label = label.tensor_split([cut], axis)
     if not (seen_label.any() and held_label.any()):
         raise ValueError(f"all labels lie on one side of slice {cut}; try another --axis")
     print(f"Training on slices 0-{cut - 1} of axis {axis}, holding out {cut}-{length - 1}")

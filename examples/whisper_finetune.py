@@ -17,10 +17,10 @@ import singe
 from singe import Tensor, nn, optim
 from singe.data import DataLoader, HuggingFaceDataset, pad_collate
 from singe.data.audio import N_SAMPLES, SAMPLE_RATE, log_mel_spectrogram, pad_or_trim
+from singe.examples._app import ONE_LINE_ERRORS
 from singe.models import Whisper
 from singe.nn import functional as F
 from singe.optim.lr_scheduler import LinearLR
-from singe.record import RecordError
 from singe.trainer import Learner, Output, WordErrorRate, get_rank
 
 IGNORED = -100  # a target that adds no loss
@@ -47,6 +47,7 @@ def prepare(whisper: Whisper, language: str, sample: dict[str, Any]) -> dict[str
 
 
 def features(whisper: Whisper, batch: dict[str, Any]) -> Tensor:
+    """The encoder's input."""
     return log_mel_spectrogram(batch["audio"], whisper.dims.n_mels)
 
 
@@ -81,7 +82,9 @@ def finetune(args: argparse.Namespace) -> None:
 
     def batches(split: str, shuffle: bool) -> DataLoader:
         transform = partial(prepare, whisper, args.language)
-        clips = HuggingFaceDataset(args.data, None, split, False, transform, SAMPLE_RATE)
+        clips = HuggingFaceDataset(
+            args.data, split=split, transform=transform, sampling_rate=SAMPLE_RATE
+        )
         collate = partial(pad_collate, padding_value={"targets": IGNORED}, multiple_of=32)
         return DataLoader(clips, args.batch_size, shuffle, collate_fn=collate, seed=0)
 
@@ -131,8 +134,10 @@ def main(arguments: list[str] | None = None) -> None:
         parser.error("--epochs must be 1 or more")
     try:
         finetune(args)
-    except (ImportError, OSError, RecordError, RuntimeError, ValueError) as error:
+    except ONE_LINE_ERRORS as error:
         parser.exit(1, f"error: {error}\n")
+    except KeyboardInterrupt:
+        parser.exit(130)
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ class WeightAveraging:
         if start < 0:
             raise ValueError(f"start must not be negative, but got {start}")
         self.decay, self.start = decay, start
+        self._follow(nn.Module())  # nothing, until `fit`
 
     def __repr__(self) -> str:
         return f"WeightAveraging(decay={self.decay}, start={self.start})"

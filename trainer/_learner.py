@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, cast
 import singe
 from singe import nn, optim
 from singe._ranks import world
+from singe.data import DataLoader
 from singe.data._checks import whole_number
 from singe.optim.lr_scheduler import ReduceLROnPlateau
 from singe.trainer import _checkpoint, _passes, _state
@@ -160,7 +161,10 @@ class Learner:
         with world().together():
             if world().is_parallel:
                 share_tensors(_state.weights(self))
-            return cast(dict[str, float], _passes.evaluate(self, "evaluation", self._feed(loader)))
+            # Naming the epoch starts it again, where a loaded position would leave only its rest.
+            epoch = loader.state_dict()["epoch"] if isinstance(loader, DataLoader) else None
+            figures = _passes.evaluate(self, "evaluation", self._feed(loader), epoch)
+            return cast(dict[str, float], figures)
 
     def load(self, checkpoint: str | os.PathLike[str] = "best") -> None:
         """Put the weights of the "best" or the "last" checkpoint, or of a file, into the model.
@@ -215,6 +219,8 @@ class Learner:
             if getattr(self, option) and self.directory is None:
                 raise ValueError(f"{option} needs a directory to write to")
         for callback in self.callbacks:
+            if isinstance(callback, type):
+                raise TypeError(f"a callback is an instance: write {callback.__name__}()")
             if not (hasattr(callback, "on_step_end") or hasattr(callback, "on_epoch_end")):
                 raise TypeError(f"{callback!r} has neither on_step_end nor on_epoch_end")
         trainable = {each for each in self.model.parameters() if each.requires_grad}

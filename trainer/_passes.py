@@ -62,7 +62,7 @@ def evaluate(
     learner: Learner,
     title: str,
     feed: Feed,
-    epoch: int | None = None,
+    epoch: int | None,
     is_cut_short: Callable[[], bool] = lambda: False,
 ) -> dict[str, float] | None:
     """The figures of one pass, or None if it was cut short. Training is left as it was."""

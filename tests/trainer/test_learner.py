@@ -266,6 +266,7 @@ def test_weights_that_are_not_finite_are_never_saved(tmp_path):
         ({"metrics": [Accuracy(), Accuracy()]}, "two metrics are named"),
         ({"metrics": [len]}, "lacks name"),
         ({"callbacks": [print]}, "neither on_step_end nor"),
+        ({"callbacks": [At]}, r"write At\(\)"),
         ({"early_stopping": EarlyStopping()}, "pass fit a validation loader"),
         ({"early_stopping": EarlyStopping("accuracy")}, "only .*'train/accuracy'"),
         ({"step": lambda model, batch: None}, "its loss is a NoneType"),

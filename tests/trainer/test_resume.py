@@ -149,6 +149,14 @@ def test_stop_and_more_epochs_on_the_same_learner(tmp_path):
     assert counter.steps == 12
 
 
+def test_evaluate_reads_all_of_a_loader_that_a_resume_left_in_mid_epoch(tmp_path):
+    stopped, (train, valid) = learner(tmp_path, callbacks=[At(6, Learner.stop)]), loaders()
+    stopped.fit(train, valid, 2)
+    resumed = learner(tmp_path)
+    resumed.fit(train, valid, 1, resume=True)
+    assert resumed.evaluate(train) == pytest.approx(stopped.evaluate(loaders()[0]))
+
+
 def test_what_a_callback_froze_stays_frozen(tmp_path):
     freeze = At(2, lambda learner: learner.model[1].freeze())
     assert_resumes_exactly(tmp_path, At(7, crash), Crash, callbacks=[freeze])

@@ -79,6 +79,7 @@ def _is_number_list(value: Any) -> bool:
 def _padded(sequences: Sequence[Any], fill: float, multiple_of: int) -> list[Any]:
     length = math.ceil(max(map(len, sequences)) / multiple_of) * multiple_of
     if isinstance(sequences[0], singe.Tensor):
+        _check_fill(fill, sequences[0].dtype)
         return [
             singe.cat([tensor, tensor.new_full((length - len(tensor), *tensor.shape[1:]), fill)])
             for tensor in sequences
@@ -87,10 +88,20 @@ def _padded(sequences: Sequence[Any], fill: float, multiple_of: int) -> list[Any
     # An empty list has no dtype of its own: NumPy's float64 for it must not spread.
     dtypes = {array.dtype for array in arrays if array.size}
     dtype = np.result_type(*dtypes) if dtypes else np.dtype(int)
-    padded = [np.full((length, *array.shape[1:]), dtype.type(fill), dtype) for array in arrays]
+    _check_fill(fill, dtype)
+    padded = [np.full((length, *array.shape[1:]), fill, dtype) for array in arrays]
     for target, array in zip(padded, arrays):
         target[: len(array)] = array
     return padded
+
+
+def _check_fill(fill: float, dtype: np.dtype) -> None:
+    with np.errstate(invalid="ignore"):
+        if dtype.kind in "biu" and np.array(fill).astype(dtype).item() != fill:
+            raise ValueError(
+                f"{dtype} can't hold the padding_value {fill}; widen that field, or give each "
+                "field its own, as in padding_value={'labels': -100}"
+            )
 
 
 def _collate(batch: Sequence[Any], path: Path, join: Join, is_leaf: Callable[[Any], bool]) -> Any:

@@ -80,8 +80,13 @@ def test_padding_edge_cases():
     assert labels.tolist() == [0, 1]
     with pytest.raises(ValueError, match="lables"):
         pad_collate([{"labels": [1]}], padding_value={"lables": -100})
-    with pytest.raises(OverflowError):
-        pad_collate([np.ones(1, np.uint8), np.ones(2, np.uint8)], padding_value=-100)
+
+
+@pytest.mark.parametrize("kind", [np.array, singe.tensor])
+@pytest.mark.parametrize(("dtype", "fill"), [("uint8", -100), ("bool", -100), ("int64", 0.5)])
+def test_padding_that_the_dtype_would_change_is_refused(kind, dtype, fill):
+    with pytest.raises(ValueError, match=f"{dtype} can't hold the padding_value {fill}"):
+        pad_collate([kind(np.ones(length, dtype)) for length in (1, 2)], fill)
 
 
 @pytest.mark.parametrize(

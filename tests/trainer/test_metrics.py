@@ -151,6 +151,8 @@ def test_error_rates_of_tokens(device):
         (trainer.AUROC(), SCORES[:, 0, 0], YESES[:, 0, 0] + 1, "none of its classes"),
         (trainer.AUROC(), SCORES[:, 0, 0], YESES[:, 0, 0] * 2 - 1, "none of its classes"),
         (trainer.AUROC(), SCORES, np.full_like(LABELS, 255), "150 targets .* ignore_index"),
+        (trainer.Accuracy(), SCORES[:, 0, 0], YESES[:, 0, 0] * 2 - 1, "neither 0 nor 1"),
+        (trainer.Accuracy(), LABELS[:, 0].astype(np.float32), LABELS[:, 0], "neither 0 nor 1"),
         (trainer.IoU(), LABELS, LABELS, "num_classes"),
         (trainer.AUROC(), LABELS, LABELS, "needs scores"),
         (trainer.MAE(), SCORES[:, 0], SCORES[:, 0, 0], "give them one shape"),

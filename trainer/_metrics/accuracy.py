@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import singe
@@ -19,10 +20,24 @@ class Accuracy(LabelMetric):
         prediction, target, reading = self._read(output)
         self._add(_matches, prediction, target, reading=reading)
 
+    def _figure(self, *sums: Any) -> Any:
+        hits, count = sums
+        if math.isnan(hits):
+            raise ValueError(
+                "Accuracy read each score as a yes or no, but met targets that are neither 0 nor "
+                "1; give a score for each class or integer labels, or pass ignore_index="
+            )
+        return hits / count
+
 
 def _matches(prediction: Tensor, target: Tensor, reading: Reading) -> tuple[Tensor, Tensor]:
+    """The hits, and the labels that count. The hits are NaN if a yes or no has another target."""
     predicted, true, counted = reading.labels(prediction, target)
-    return ((predicted == true) & counted).sum(), counted.sum()
+    hits = ((predicted == true) & counted).sum()
+    if reading.cut is not None:
+        is_stray = counted & (true != 0) & (true != 1)
+        hits = singe.where(is_stray.any(), math.nan, hits.double())
+    return hits, counted.sum()
 
 
 class TopKAccuracy(LabelMetric):

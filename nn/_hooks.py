@@ -74,11 +74,12 @@ class Hooked:
         return _added(self._backward_hooks, Hook(hook), prepend)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        own = self.__dict__  # attributes are slow to read where there is a __getattr__
         if (
-            self._forward_pre_hooks
-            or self._forward_hooks
-            or self._backward_pre_hooks
-            or self._backward_hooks
+            own.get("_forward_pre_hooks")
+            or own.get("_forward_hooks")
+            or own.get("_backward_pre_hooks")
+            or own.get("_backward_hooks")
         ):
             return self._call_with_hooks(args, kwargs)
         return self.forward(*args, **kwargs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -41,31 +42,31 @@ class RuleOptimizer(Optimizer):
         loss = singe.enable_grad(closure)() if closure else None
         with switched(grad=False):
             for group in self.param_groups:
-                initial = self._initial_state(group)
-                alike: dict[tuple[Any, int], list[Tensor]] = {}
-                for param in group["params"]:
-                    if param._grad is not None:
-                        step = self._advance(param, initial)
-                        alike.setdefault((param._value.spec.device, step), []).append(param)
-                maximize = group.get("maximize", False)
-                for (_, step), params in alike.items():
-                    self._apply(self._update(group, step), params, list(initial), maximize)
+                self._step_group(group)
         return loss
 
-    def _advance(self, param: Tensor, initial: dict[str, float]) -> int:
-        """Make the parameter's state ready for its next step, and give that step's number."""
-        state = self.state[param]
-        step = 2  # without a count, this stands for every step but the first
-        for name, value in initial.items():
-            held = state.get(name)
-            if held is None:
-                state[name], step = _filled(param, value), 1
-            elif held._value.spec is not param._value.spec:  # the model was moved or cast
-                _check_shapes(param, state)
-                state[name] = held.to(param)
-        if self._counts_steps:
-            step = state["step"] = state.get("step", 0) + 1
-        return step
+    def _step_group(self, group: Group) -> None:
+        initial = self._initial_state(group)
+        alike: defaultdict[tuple[Any, int], list[Tensor]] = defaultdict(list)
+        for param in group["params"]:
+            if param._grad is None:
+                continue
+            state, spec, step = self.state[param], param._value.spec, 2
+            tensors = [param, param._grad]
+            for name in initial:
+                held = state.get(name)
+                if held is None:
+                    held, step = _filled(param, initial[name]), 1
+                    state[name] = held
+                elif held._value.spec is not spec:  # the model was moved or cast
+                    _check_shapes(param, state)
+                    held = state[name] = held.to(param)
+                tensors.append(held)
+            if self._counts_steps:
+                step = state["step"] = state.get("step", 0) + 1
+            alike[spec.device, step] += tensors
+        for (_, step), tensors in alike.items():
+            _apply(self._update(group, step), tensors, len(initial), group.get("maximize", False))
 
     def _restored(self, param: Tensor, saved: Mapping[str, Any]) -> dict[str, Any]:
         state = super()._restored(param, saved)
@@ -74,19 +75,15 @@ class RuleOptimizer(Optimizer):
         _check_shapes(param, state)
         return state
 
-    def _apply(
-        self, update: Update, params: list[Tensor], names: list[str], maximize: bool
-    ) -> None:
-        operands, targets = [], []
-        for param in params:
-            state = self.state[param]
-            tensors = [state[name] for name in names]
-            operands += [param, param._grad, *tensors]
-            targets += [param, *tensors]
-        _update_all.into(
-            targets, *update.numbers, *operands, rule=update.rule, maximize=maximize,
-            counts=(len(update.numbers), len(names)), flags=tuple(update.flags.items()),
-        )  # fmt: skip
+
+def _apply(update: Update, tensors: list[Tensor], state_count: int, maximize: bool) -> None:
+    """`tensors` has each parameter, followed by its gradient and its state."""
+    targets = tensors.copy()
+    del targets[1 :: state_count + 2]  # the gradients
+    _update_all.into(
+        targets, [*update.numbers, *tensors], rule=update.rule, maximize=maximize,
+        counts=(len(update.numbers), state_count), flags=tuple(update.flags.items()),
+    )  # fmt: skip
 
 
 @composite

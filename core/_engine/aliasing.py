@@ -30,6 +30,12 @@ class Storage:
         self.value = value
         self.version = 0
 
+    def replace(self, value: Value) -> Value:
+        """Take a new value, which leaves every view stale. Returns the old one."""
+        old, self.value = self.value, value
+        self.version += 1
+        return old
+
 
 class Root:
     """The tensor, `depth` cuts from the storage, whose history its views share.
@@ -66,9 +72,9 @@ class Alias:
         storage, depth = self.storage, self.root.depth
         root = _put_back(self._root_tensor(), self.cuts[depth:], new)
         whole = _put_back(wrap(storage.value), self.cuts[:depth], wrap(root._current()))
-        old, storage.value, storage.version = storage.value, whole._value, storage.version + 1
+        old = storage.replace(whole._value)
         if whole._value.tape is not None:
-            whole._value.tape.note_write(old, whole._value)
+            whole._value.tape.note_writes([old], [whole._value])
         return root._edge
 
     def _root_tensor(self) -> Tensor:
@@ -135,23 +141,23 @@ def overwrite(target: Tensor, new: Tensor) -> None:
 
 
 def overwrite_all(targets: Sequence[Tensor], values: Sequence[Value]) -> None:
+    """The values are the results of one call."""
+    olds, news = [], []
     for target, value in zip(targets, values):
         alias = target._alias
         if alias is None:
-            old, target._value = target._value, value
-        elif alias.cuts:
+            olds.append(target._value)
+        elif not alias.cuts:
+            olds.append(alias.storage.replace(value))
+            alias.version, target._edge = alias.storage.version, alias.root.edge
+        else:  # the target is cut again on its next read, if one comes
             with switched(grad=False):
-                alias.write_back(
-                    wrap(value)
-                )  # `target` is cut again on its next read, if one comes
+                alias.write_back(wrap(value))
             continue
-        else:
-            storage = alias.storage
-            old, storage.value, target._value = storage.value, value, value
-            alias.version = storage.version = storage.version + 1
-            target._edge = alias.root.edge
-        if value.tape is not None:
-            value.tape.note_write(old, value)
+        target._value = value
+        news.append(value)
+    if tape := values[0].tape:
+        tape.note_writes(olds, news)
 
 
 def _alias_of(tensor: Tensor) -> Alias:

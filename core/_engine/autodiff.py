@@ -155,83 +155,83 @@ def _fitted(grad: Tensor, spec: Spec) -> Tensor:
     return grad.sum_to_size(spec.shape).to(spec.dtype)
 
 
-Link = tuple[int, int] | None  # an edge by position: the origin's number, and which of its results
+# An edge by position: the slot of a result on the tape, or ~n for leaf n.
+Link = int | None
 
 
 def _as_one_entry(
     seeds: Seeds, targets: Collection[Edge] | None, retain_graph: bool
 ) -> dict[Edge, Tensor] | None:
     """Record backward as one entry if it is a pure function of the open tape; otherwise None."""
-    tape = modes.tapes.get(seeds[0][1].device) if modes.tapes and seeds else None
+    tape = modes.tapes.get(seeds[0][1]._spec.device) if modes.tapes and seeds else None
     if tape is None or tape.is_flushed:
         return None
-    root = Origin()
-    root.edges, root.hooks = [edge for edge, _ in seeds], None
-    origins, leaves = [root], []
-    numbers: dict[Origin, int] = {}
-    outline: list[tuple[Any, ...]] = []
-    for origin in origins:
-        if origin.hooks:
-            return None
-        if type(origin) is Leaf:
-            leaves.append((origin, 0))
-            outline.append(())
-            continue
-        if type(origin) is Step and (origin.tape is not tape or origin.inputs is None):
-            return None
-        links: list[Any] = [origin.entry]
-        for edge in origin.edges:
+    steps: list[Step] = []
+    ends: list[Edge] = []
+    links: dict[Origin, int] = {}  # to the first result of each
+    fans: list[Sequence[Edge | None]] = [[edge for edge, _ in seeds]]
+    outline = []
+    for edges in fans:
+        row: list[Link] = []
+        for edge in edges:
             if edge is None:
-                links.append(None)
+                row.append(None)
                 continue
-            links.append((number := numbers.setdefault(edge[0], len(origins)), edge[1]))
-            if number == len(origins):
-                origins.append(edge[0])
-        outline.append(tuple(links))
-    found: list[Edge] = leaves  # type: ignore[assignment]
+            origin, position = edge
+            if origin not in links:
+                if origin.hooks:
+                    return None
+                if not isinstance(origin, Step):
+                    links[origin] = ~len(ends)
+                    ends.append(edge)
+                elif origin.tape is tape and origin.inputs is not None:
+                    links[origin] = origin.slot
+                    steps.append(origin)
+                    fans.append(origin.edges)
+                else:
+                    return None
+            row.append(links[origin] + position)
+        outline.append(tuple(row))
+    slots = tuple([step.slot for step in steps])
     if targets is not None:
-        reached = {edge for origin in origins for edge in origin.edges}
-        found = [edge for edge in dict.fromkeys(targets) if edge in reached]
-        origins = [*_leading_to(found, sorted(origins[1:], key=_latest_first))[1]]
-    if not found:
+        reached = {edge for edges in fans for edge in edges}
+        ends = [edge for edge in dict.fromkeys(targets) if edge in reached]
+        steps = _leading_to(ends, sorted(steps, key=_latest_first))[1]
+    if not ends:
         return None
-    ends = tuple([(numbers[origin], position, origin.spec(position)) for origin, position in found])
-    results = apply_all(Backward(tuple(outline), ends), [seed for _, seed in seeds])
+    specs = {links[origin] + position: origin.spec(position) for origin, position in ends}
+    op = Backward(slots, tuple(outline), tuple(specs), tuple(specs.values()))
+    results = apply_all(op, [seed for _, seed in seeds])
     if not retain_graph:
-        for origin in origins:
-            origin.release()
-    return dict(zip(found, results))
+        for step in steps:
+            step.release()
+    return dict(zip(ends, results))
 
 
 @dataclass(frozen=True)
 class Backward(Op):
-    """A whole backward pass as one entry on the tape, which is expanded when a plan is built.
+    """A whole backward pass as one entry on the tape, which is expanded when a plan is built."""
 
-    `outline` has, for each origin, its entry on the tape and then its links, or nothing for a leaf.
-    The links of origin 0 lead to where the seeds go.
-    """
-
-    outline: tuple[tuple[Any, ...], ...]
-    ends: tuple[tuple[int, int, Spec], ...]  # the link to each target, and its spec
+    slots: tuple[int, ...]  # of the steps
+    outline: tuple[tuple[Link, ...], ...]  # where the seeds go, and then each step's gradients
+    targets: tuple[int, ...]
+    specs: tuple[Spec, ...]  # of the targets
     is_composite = True
 
     def infer(self, *seeds: Spec) -> tuple[Spec, ...]:
-        return tuple(spec for *_, spec in self.ends)
+        return self.specs
 
     def decompose(self, *seeds: Tensor) -> list[Tensor]:
         assert modes.graph is not None
         modes.graph.start_backward()
-        blanks = [wrap(Value(spec, None)) for spec in self.infer()]
-        edges: dict[Link, Edge] = {
-            end[:2]: (Leaf(blank), 0) for end, blank in zip(self.ends, blanks)
-        }
-        steps = sorted((row, number) for number, row in enumerate(self.outline) if row)
-        for (entry, *links), number in steps[1:]:
-            call, inputs, outputs = modes.graph.entries[entry]
+        blanks = [wrap(Value(spec, None)) for spec in self.specs]
+        edges: dict[Link, Edge] = {n: (Leaf(blank), 0) for n, blank in zip(self.targets, blanks)}
+        for slot, links in sorted(zip(self.slots, self.outline[1:])):
+            call, inputs, outputs = modes.graph.entries[slot]
             step = Step(call, [edges.get(link) for link in links], inputs, outputs)
-            edges.update({(number, position): (step, position) for position in range(len(outputs))})
-        sources = [(edges[n], seed) for n, seed in zip(self.outline[0][1:], seeds) if n in edges]
-        targets = [edges[end[:2]] for end in self.ends]
+            edges.update({slot + position: (step, position) for position in range(len(outputs))})
+        sources = [(edges[n], seed) for n, seed in zip(self.outline[0], seeds) if n in edges]
+        targets = [edges[link] for link in self.targets]
         found = gradients(sources, targets)
         return [
             found[edge] if edge in found else singe.zeros_like(blank)

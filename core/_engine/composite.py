@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from types import NoneType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 import singe
@@ -13,7 +12,7 @@ from singe._engine import autodiff
 from singe._engine.aliasing import overwrite_all
 from singe._engine.autocast import cast_all
 from singe._engine.device import CPU
-from singe._engine.dispatch import apply_all, evaluate, wrap
+from singe._engine.dispatch import apply_all, evaluate, with_history, wrap
 from singe._engine.dtypes import Dtype
 from singe._engine.handle import Handle
 from singe._engine.history import Leaf
@@ -55,18 +54,16 @@ class composite(Generic[Arguments, Result]):
         return function
 
     def __call__(self, *operands: Arguments.args, **statics: Arguments.kwargs) -> Result:
-        results = self._op(operands, statics).call([x for x in operands if x is not None])
+        present = [operand for operand in operands if operand is not None]
+        absent = () if len(present) == len(operands) else [x is None for x in operands]
+        autocast = self.narrows and modes.autocast
+        narrow = autocast.get(operands[0].device.type) if autocast else None
+        results = _interned(self, narrow, *absent, **statics).call(present)
         return results[0] if len(results) == 1 else tuple(results)  # type: ignore[return-value]
 
-    def into(self, targets: Sequence[Tensor], *operands: Any, **statics: Any) -> None:
+    def into(self, targets: Sequence[Tensor], operands: Sequence[Any], **statics: Any) -> None:
         """Overwrite `targets` with the results, unseen by autodiff. No operand may be None."""
-        overwrite_all(targets, evaluate(self._op(operands, statics), operands)[3])
-
-    def _op(self, operands: Sequence[Any], statics: dict[str, Any]) -> Composite:
-        narrow = None
-        if self.narrows and modes.autocast:
-            narrow = modes.autocast.get(operands[0].device.type)
-        return _interned(self, narrow, *map(type, operands), **statics)
+        overwrite_all(targets, evaluate(_interned(self, None, **statics), operands)[3])
 
 
 class product(composite[Arguments, Result]):
@@ -77,9 +74,9 @@ class product(composite[Arguments, Result]):
 
 @functools.lru_cache(maxsize=4096, typed=True)
 def _interned(
-    function: composite[..., Any], narrow: Dtype | None, /, *types: type, **statics: Any
+    function: composite[..., Any], narrow: Dtype | None, /, *absent: bool, **statics: Any
 ) -> Composite:
-    return Composite(function, statics, [each is NoneType for each in types], narrow)
+    return Composite(function, statics, [n for n, is_none in enumerate(absent) if is_none], narrow)
 
 
 class _SpecsOnly:
@@ -99,7 +96,7 @@ class Pure(Op):
         if modes.tapes is None and modes.graph is None and self._gains_nothing(operands):
             with switched(autocast=None):
                 return self.decompose(*operands)
-        return apply_all(self, operands)
+        return with_history(*evaluate(self, operands))
 
     def _gains_nothing(self, operands: Sequence[Any]) -> bool:
         """Eager NumPy fuses nothing, and plain autodiff spares it a second forward pass."""
@@ -152,7 +149,7 @@ class Composite(Pure):
 
     function: composite[..., Any]
     statics: dict[str, Any]
-    absent: list[bool]  # which arguments are None
+    absent: list[int]  # the positions of the arguments that are None
     narrow: Dtype | None  # what autocast casts the operands to
 
     @property
@@ -174,11 +171,13 @@ class Composite(Pure):
         arguments = self._arguments(inputs)
         found = self.function.custom_gradient(grads[0], *arguments, **self.statics)
         padded = [*found, *[None] * (len(arguments) - len(found))]
-        return [grad for grad, absent in zip(padded, self.absent) if not absent]
+        return [grad for position, grad in enumerate(padded) if position not in self.absent]
 
     def _arguments(self, operands: Sequence[Any]) -> list[Any]:
-        present = iter(operands if self.narrow is None else cast_all(operands, self.narrow))
-        return [None if absent else next(present) for absent in self.absent]
+        arguments = list(operands if self.narrow is None else cast_all(operands, self.narrow))
+        for position in self.absent:
+            arguments.insert(position, None)
+        return arguments
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def wrap(value: Value, edge: Edge | None = None) -> Tensor:
 
 def apply(op: Op, *operands: Any) -> Tensor:
     """The result of `op` on tensors and Python numbers."""
-    return apply_all(op, operands)[0]
+    return with_history(*evaluate(op, operands))[0]
 
 
 def apply_all(op: Op, operands: Sequence[Any]) -> list[Tensor]:
@@ -67,27 +67,24 @@ def evaluate(
         call = checked(op, *map(_spec_of, values))
     except DeviceError:
         return evaluate(op, _with_scalars_moved(operands))
-    tape = modes.tapes and modes.tapes.get(call.device)
-    if not tape or tape.is_flushed:
-        return call, edges, values, _run(call, values)
-    return call, edges, values, tape.record(call, values)
+    tape = (tapes := modes.tapes) and tapes.get(call.device)
+    return call, edges, values, tape.record(call, values) if tape else _run(call, values)
 
 
 def with_history(
     call: Call, edges: Sequence[Edge | None], inputs: Sequence[Value], outputs: Sequence[Value]
 ) -> list[Tensor]:
     """Handles to the results of a call, from which gradients flow back along `edges`."""
-    if not (any(edges) and modes.grad and call.differentiable):
-        return list(map(wrap, outputs))
-    step = Step(call, edges, inputs, outputs)
-    results = list(map(wrap, outputs))
-    for position in call.differentiable:
-        results[position]._edge = (step, position)
+    results = [wrap(value) for value in outputs]
+    if any(edges) and modes.grad and call.differentiable:
+        step = Step(call, edges, inputs, outputs)
+        for position in call.differentiable:
+            results[position]._edge = (step, position)
     return results
 
 
 def _run(call: Call, values: list[Value]) -> Sequence[Value]:
-    """Where no tape is open for the call's device."""
+    """Where there is no tape for the call's device."""
     if modes.graph is not None:
         return modes.graph.record(call, values)
     if call.output.is_number:

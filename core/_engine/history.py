@@ -24,13 +24,9 @@ class Origin:
     edges: Sequence[Edge | None]
     hooks: dict[int, dict[int, Hook]] | None
     time: int  # later origins come first in backward
-    entry: int = -1  # on the tape that recorded it, if one did
 
     def spec(self, position: int) -> Spec:
         raise NotImplementedError
-
-    def release(self) -> None:
-        """Drop whatever was saved for backward."""
 
 
 Edge = tuple[Origin, int]  # an origin, and which of its results
@@ -55,7 +51,7 @@ class Leaf(Origin):
 class Step(Origin):
     """One call of an op, with only the values that its gradient reads."""
 
-    __slots__ = ("call", "entry", "inputs", "outputs", "tape")
+    __slots__ = ("call", "inputs", "outputs", "slot", "tape")
 
     def __init__(
         self,
@@ -68,10 +64,11 @@ class Step(Origin):
         self.edges = edges
         self.hooks = None
         self.time = next(_clock)
-        self.inputs: list[Value] | None = list(itertools.compress(inputs, call.saves_inputs))
+        self.inputs: Sequence[Value] | None = (
+            inputs if call.op.saves_all else [*itertools.compress(inputs, call.saves_inputs)]
+        )
         self.outputs = outputs if call.saves_outputs else None
-        self.tape = tape = outputs[0].tape
-        self.entry = -1 if tape is None else len(tape.entries) - 1
+        self.tape, self.slot = outputs[0].tape, outputs[0].slot
 
     def spec(self, position: int) -> Spec:
         return self.call.outputs[position]

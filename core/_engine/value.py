@@ -92,11 +92,11 @@ class Value:
 
     __slots__ = ("__weakref__", "data", "slot", "spec", "tape")
 
-    def __init__(self, spec: Spec, data: Any, tape: Tape | None = None, slot: int = -1) -> None:
+    def __init__(self, spec: Spec, data: Any) -> None:
         self.spec = spec
         self.data = data
-        self.tape = tape
-        self.slot = slot
+        self.tape: Tape | None = None
+        self.slot = -1
 
     def realize(self) -> Any:
         """The data, computed now if it was pending."""

@@ -50,7 +50,8 @@ class Graph:
         self._is_recomputing = False
         self._checks: list[Node] = []
         self.collectives: list[Node] = []
-        self.entries: list[tuple[Call, Sequence[Value], Sequence[Value]]] = []
+        # Each call with its operands and results, by the slot of its first result.
+        self.entries: dict[int, tuple[Call, Sequence[Value], Sequence[Value]]] = {}
         self.numbers: list[Node] = []
         self._inputs: dict[int, Node] = {}
         results = self._expand()
@@ -74,7 +75,7 @@ class Graph:
                     for slot, spec in zip(slots, call.inputs)
                 ]
                 outputs = self.record(call, operands)
-                self.entries.append((call, operands, outputs))
+                self.entries[len(results)] = call, operands, outputs
                 results += outputs
         return results
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import operator
+import sys
 import threading
-import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from singe._engine import modes
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 Entry = tuple[Any, ...]
 
 _slot_of = operator.attrgetter("slot")
+_new = object.__new__
+_is_held = (2).__lt__  # given a result's reference count, two of which are the tape's and the count's
 
 # Any thread may read a pending value, and so flush a tape that another is adding to. With a lock
 # for each tape, two threads that read each other's values could wait for ever.
@@ -53,38 +56,39 @@ class Tape:
         self.inputs: list[Any] = []
         self.numbers: list[Any] = []
         self._slots: dict[int, int] = {}  # of the inputs, by id
-        self._results: list[weakref.ref[Value]] = []  # weak, to learn which are still held
+        self._results: list[Value] = []
         self._replaces: dict[int, int | None] = {}
 
     def record(self, call: Call, values: Sequence[Value]) -> list[Value]:
         with tapes_lock:
-            if self.is_flushed:  # just now, by another thread that read one of its results
+            if self.is_flushed:  # by a read of one of its results, on any thread
                 assert modes.modes.tapes is not None
                 tape = modes.modes.tapes[self.device] = Tape(self.device, self.recompute)
                 return tape.record(call, values)
             try:
                 entry: list[Any] = [call]
-                numbers: list[Any] = []
                 for value in values:
                     if value.tape is self:
                         entry.append(value.slot)
                     elif value.spec.device is None:
                         entry.append(None)
-                        numbers.append(value.data)
+                        self.numbers.append(value.data)
                     else:
                         data = value.realize() if value.data is None else value.data
-                        slot = self._slots.get(id(data))
+                        slot = self._slots.get(key := id(data))
                         if slot is None:
-                            slot = self._slots[id(data)] = ~len(self.inputs)
+                            slot = self._slots[key] = ~len(self.inputs)
                             self.inputs.append(data)
                         entry.append(slot)
-                outputs, results = [], self._results
+                results = self._results
+                first = slot = len(results)
                 for spec in call.outputs:
-                    outputs.append(value := Value(spec, None, self, len(results)))
-                    results.append(weakref.ref(value))
-                self.numbers += numbers
+                    results.append(value := _new(Value))  # a call of __init__ would double the time
+                    value.spec, value.data, value.tape = spec, None, self
+                    value.slot = slot
+                    slot += 1
                 self.entries.append(tuple(entry))
-                return outputs
+                return results[first:]
             except BaseException:
                 self._drop_unfinished_entry()
                 raise
@@ -97,17 +101,18 @@ class Tape:
         del self._results[sum(len(call.outputs) for call, *_ in self.entries) :]
         self._slots = {id(data): ~position for position, data in enumerate(self.inputs)}
 
-    def note_write(self, old: Value, new: Value) -> None:
-        """A handle moved from `old` to `new`, so `new` may take over the memory of an input."""
-        is_pending = old.tape is self
-        replaced = (
-            self._replaces.pop(old.slot, None) if is_pending else self._slots.get(id(old.data))
-        )
-        self._replaces[new.slot] = replaced
+    def note_writes(self, olds: Iterable[Value], news: Iterable[Value]) -> None:
+        """Handles moved from `olds` to `news`, which may thus take over the memory of inputs."""
+        replaces, slots = self._replaces, self._slots
+        for old, new in zip(olds, news):
+            replaces[new.slot] = (
+                replaces.pop(old.slot, None) if old.tape is self else slots.get(id(old.data))
+            )
 
     def close(self) -> tuple[Program, list[Value]]:
         """End the recording. Returns its program, and the results that are still held."""
-        held = list(filter(None, map(operator.call, self._results)))
+        counts = list(map(sys.getrefcount, self._results))
+        held = list(compress(self._results, map(_is_held, counts)))
         slots = tuple(map(_slot_of, held))
         layouts, writes = self.device._backend.layouts(self.inputs), map(self._replaces.get, slots)
         program = Program(

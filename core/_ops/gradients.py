@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from singe._engine import aliasing, autodiff, dtypes
-from singe._engine.dispatch import wrap
+from singe._engine.dispatch import apply, wrap
 from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.handle import Handle
 from singe._engine.history import Edge, Hook, Leaf
 from singe._engine.modes import switched
-from singe._ops.creation import ones_like
+from singe._primitives.sources import Full
 
 if TYPE_CHECKING:
     from singe import Tensor
@@ -150,7 +150,7 @@ def _gradients(
     seeds: autodiff.Seeds, targets: Any, retain_graph: bool | None, create_graph: bool
 ) -> dict[Edge, Tensor]:
     # A retained gradient is that of the tensor's latest write, and comes after all its hooks.
-    for reference in list(_retainers.values()):
+    for reference in list(_retainers.values()) if _retainers else ():
         if (tensor := reference()) is not None and tensor.requires_grad:
             retain_grad(tensor)
     retains = create_graph if retain_graph is None else retain_graph
@@ -185,7 +185,7 @@ def _seeds(outputs: Tensors, grads: Grads) -> autodiff.Seeds:
         if grad is not None and (grad.shape, grad.device) != (output.shape, output.device):
             reason = "the gradient must have the tensor's shape and device"
             raise ShapeError(reason).naming("backward", output, grad)
-        seeds.append((edge, ones_like(output) if grad is None else grad))
+        seeds.append((edge, apply(Full(output._spec), 1) if grad is None else grad))
     return seeds
 
 

@@ -250,7 +250,7 @@ class Tensor(
 
     def cuda(self, device: Any = None, non_blocking: builtins.bool = False) -> Tensor:
         """This tensor on a GPU, by default the first."""
-        return self.to("cuda" if device is None else device)
+        return self.to("cuda" if device is None else device, non_blocking=non_blocking)
 
     def pin_memory(self) -> Tensor:
         """A speed hint that changes nothing."""

@@ -33,7 +33,7 @@ StepFunction = Callable[[Any, Any], Output | Tensor]
 def on_device(batch: Any, device: str) -> Any:
     """The same nesting, with its tensors and its arrays of numbers as tensors on `device`."""
     if isinstance(batch, Tensor):
-        return batch.to(device)
+        return batch.to(device, non_blocking=True)
     if isinstance(batch, Mapping):
         return {key: on_device(item, device) for key, item in batch.items()}
     if isinstance(batch, list | tuple):

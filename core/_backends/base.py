@@ -56,8 +56,11 @@ class Backend:
     def layouts(self, arrays: Sequence[Any]) -> tuple[Layout, ...]:
         raise NotImplementedError
 
-    def from_host(self, array: Array) -> Any:
-        """The device's copy of an array that nobody will write; the CPU keeps the array itself."""
+    def from_host(self, array: Array, overlaps: bool = False) -> Any:
+        """The device's copy of an array that nobody will write; the CPU keeps the array itself.
+
+        With `overlaps`, it is worth spending memory to copy while the device does earlier work.
+        """
         raise NotImplementedError
 
     def to_host(self, value: Value) -> Array:

@@ -141,7 +141,7 @@ def overwrite(target: Tensor, new: Tensor) -> None:
 
 
 def overwrite_all(targets: Sequence[Tensor], values: Sequence[Value]) -> None:
-    """The values are the results of one call."""
+    """The values come from one call, so they are all on one tape or on none."""
     olds, news = [], []
     for target, value in zip(targets, values):
         alias = target._alias

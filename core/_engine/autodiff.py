@@ -28,7 +28,7 @@ def gradients(
     retain_graph: bool = False,
     create_graph: bool = False,
 ) -> dict[Edge, Tensor]:
-    """The gradients that flow from `seeds` to each target that they reach (None: to every leaf)."""
+    """New handles to the gradients that flow from `seeds` to each target (None: to every leaf)."""
     with switched(grad=create_graph, autocast=None):
         if modes.tapes and not create_graph:
             with tapes_lock:  # the entry names others, so it must land on their tape
@@ -48,15 +48,20 @@ def gradients(
 
 
 def accumulate(tensor: Tensor, grad: Tensor) -> None:
-    """Add to `tensor.grad`."""
+    """Add to `tensor.grad`, which may become the very handle `grad`."""
     held = tensor._grad
     if held is None:
-        tensor._grad = wrap(grad._current(), grad._edge)
+        tensor._grad = grad
     elif grad._edge is not None:
         tensor._grad = held + grad
     else:
         with switched(grad=False):
             overwrite(held, held + grad)
+
+
+def fresh_handle(tensor: Tensor) -> Tensor:
+    """The same value and history, but none of the tensor's later writes."""
+    return wrap(tensor._current(), tensor._edge)
 
 
 def _upstream(edges: Iterable[Edge]) -> list[Origin]:
@@ -114,7 +119,7 @@ def _propagate(
                 replaced = hook(grads[position])
                 grads[position] = grads[position] if replaced is None else replaced
             if (origin, position) in wanted:
-                found[origin, position] = grads[position]
+                found[origin, position] = fresh_handle(grads[position])
         if grads and isinstance(origin, Step) and origin in running:
             needed = [edge is not None and edge[0] in passed for edge in origin.edges]
             results = _step_gradients(origin, needed, grads)
@@ -135,10 +140,9 @@ def _step_gradients(
         for spec, edge, is_saved in zip(call.inputs, step.edges, call.saves_inputs)
     ]
     values = step.outputs or [Value(spec, None) for spec in call.outputs]
-    outputs = [
-        wrap(value, (step, position) if position in call.differentiable else None)
-        for position, value in enumerate(values)
-    ]
+    outputs = [wrap(value) for value in values]
+    for position in call.differentiable:
+        outputs[position]._edge = (step, position)
     filled = [
         grads[position] if position in grads else singe.zeros_like(output)
         for position, output in enumerate(outputs)

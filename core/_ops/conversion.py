@@ -74,13 +74,16 @@ def to(
     copy: bool = False,
     memory_format: MemoryFormat | None = None,
 ) -> Tensor:
-    """On a device, in a dtype, or like another tensor. It is `self` if nothing changes."""
+    """On a device, in a dtype, or like another tensor. It is `self` if nothing changes.
+
+    With `non_blocking`, a large copy to a GPU runs while that GPU is busy with earlier work.
+    """
     place, dtype = destination(targets, device, dtype)
     result, spec = input, input._value.spec
     if dtype is not None and dtype != spec.dtype:
         result = _cast(result, dtype)
     if place is not None and place is not spec.device:
-        result = _moved(result, place)
+        result = _moved(result, place, non_blocking)
     return clone(input) if copy and result is input else result
 
 
@@ -96,10 +99,10 @@ def _cast(input: Tensor, dtype: Dtype) -> Tensor:
     return with_history(call, [input._edge], [value], [result])[0]
 
 
-def _moved(input: Tensor, device: Device) -> Tensor:
+def _moved(input: Tensor, device: Device, overlaps: bool) -> Tensor:
     value = input._current()
     call = checked(Transfer(device), value.spec)
-    data = device._backend.from_host(value.spec.device._backend.to_host(value))
+    data = device._backend.from_host(value.spec.device._backend.to_host(value), overlaps)
     return with_history(call, [input._edge], [value], [Value(call.output, data)])[0]
 
 

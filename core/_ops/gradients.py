@@ -133,7 +133,7 @@ def retain_grad(self: Tensor) -> None:
 
     def keep(grad: Tensor) -> None:
         if (tensor := reference()) is not None:
-            autodiff.accumulate(tensor, grad)
+            autodiff.accumulate(tensor, autodiff.fresh_handle(grad))
 
     if retains_grad(self):
         vars(self)["_retainer"].remove()
@@ -233,7 +233,7 @@ def grad(
     results: list[Tensor | None] = []
     for position, (edge, source) in enumerate(zip(edges, sources)):
         if edge in found:
-            results.append(wrap(found[edge]._current(), found[edge]._edge))
+            results.append(autodiff.fresh_handle(found[edge]))
         elif materialize_grads or allow_unused:
             results.append(source.new_zeros(source.shape) if materialize_grads else None)
         else:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from singe import Tensor
-from singe._engine.aliasing import overwrite
+from singe._engine.aliasing import overwrite_all
 from singe._engine.autocast import widened
 from singe._engine.composite import composite
 from singe._engine.dtypes import wide
@@ -52,8 +52,7 @@ def batch_norm(
     result, mean, var = _batch_norm(
         input, weight, bias, running_mean, running_var, momentum, eps=eps
     )
-    overwrite(running_mean, mean)
-    overwrite(running_var, var)
+    overwrite_all((running_mean, running_var), (mean._value, var._value))
     return result
 
 

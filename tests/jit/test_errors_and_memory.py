@@ -156,5 +156,5 @@ def test_batches_sent_while_the_gpu_is_busy_arrive_whole():
     sizes = [300_000, 5_000_003, 300_000, 7, 1_200_000] * 6
     batches = [singe.full((size,), count, dtype=singe.int32) for count, size in enumerate(sizes)]
     for _ in range(2):
-        totals = [step(batch.cuda()) for batch in batches]
+        totals = [step(batch.cuda(non_blocking=True)) for batch in batches]
         assert singe.stack(totals).tolist() == [count * size for count, size in enumerate(sizes)]

@@ -121,7 +121,7 @@ class Emulator(Blueprints):
     def copy(self, target, source, nbytes, stream=None):
         self.submit(stream, lambda: ctypes.memmove(target, source, nbytes))
 
-    def upload(self, target, data):
+    def upload(self, target, data, overlaps=False):
         ctypes.memmove(target, data.ctypes.data, data.size)
 
     def download(self, source, nbytes):

@@ -75,7 +75,7 @@ class CpuBackend(Backend):
     def layouts(self, arrays: Sequence[Array]) -> tuple[Layout, ...]:
         return tuple([layout_of(array.shape, array.strides, array.itemsize) for array in arrays])
 
-    def from_host(self, array: Array) -> Array:
+    def from_host(self, array: Array, overlaps: bool = False) -> Array:
         return np.require(array, requirements=("C", "A", "E"))  # row-major, aligned, plain
 
     def to_host(self, value: Value) -> Array:

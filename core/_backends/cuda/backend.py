@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from singe._engine.opaque import Opaque
 
 _MODULE_CHARACTERS = 24_000  # of source: modules cost time to start, but compile side by side
+_OVERLAPPED_BYTES = range(1 << 20, 1 << 30)  # less is over at once, and more is too much to pin
 
 
 class CudaBackend(Backend):
@@ -130,10 +131,11 @@ class CudaBackend(Backend):
     def layouts(self, arrays: Sequence[DeviceArray]) -> tuple[Layout, ...]:
         return tuple(map(operator.attrgetter("layout"), arrays))
 
-    def from_host(self, array: Array) -> DeviceArray:
+    def from_host(self, array: Array, overlaps: bool = False) -> DeviceArray:
+        overlaps = overlaps and array.nbytes in _OVERLAPPED_BYTES
         with self._lock, self._current():
             block = Block(self.heap, array.nbytes)
-            self.driver.upload(block.address, array.ravel().view(np.uint8))
+            self.driver.upload(block.address, array.ravel().view(np.uint8), overlaps)
         return DeviceArray(block, row_major(array.shape))
 
     def to_host(self, value: Value) -> Array:

@@ -14,6 +14,7 @@ import numpy as np
 from cupy.cuda import runtime
 
 from singe._backends.cuda.nvrtc import compile_cubin
+from singe._backends.cuda.uploads import Docks, Ring, pinned
 from singe._engine.dtypes import Dtype
 from singe._engine.value import Shape
 from singe._primitives.base import Array
@@ -21,7 +22,6 @@ from singe._primitives.base import Array
 if TYPE_CHECKING:
     from singe._backends.cuda.libraries import Libraries
 
-_SEGMENTS, _SEGMENT_BYTES = 4, 4 << 20  # of the ring of pinned memory that uploads pass through
 _LAPS_AT_ONCE = 64
 
 
@@ -40,10 +40,8 @@ class Driver:
         with self.current():
             self._capturing = cupy.cuda.Stream(non_blocking=True)
             self._side = cupy.cuda.Stream(non_blocking=True, priority=-1)  # lower goes first
-            self._ring = _pinned(_SEGMENTS * _SEGMENT_BYTES)
-            self._ring_address, self._cursor = self._ring.ctypes.data, 0
-            self._drained = [cupy.cuda.Event(disable_timing=True) for _ in range(_SEGMENTS)]
-            self.fault = _pinned(24).view(np.int64)  # kernels write it, and reading it is free
+            self._ring, self._docks = Ring(self.stream), Docks(self.stream)
+            self.fault = pinned(24).view(np.int64)  # kernels write it, and reading it is free
             self.fault[:] = 0
 
     make_current = staticmethod(runtime.setDevice)
@@ -71,6 +69,7 @@ class Driver:
             return int(self._pool.total_bytes())
 
     def trim(self) -> None:
+        self._docks.release()
         self._pool.free_all_blocks()
 
     def copy(self, target: int, source: int, nbytes: int, stream: Any = None) -> None:
@@ -78,25 +77,9 @@ class Driver:
             target, source, nbytes, runtime.memcpyDeviceToDevice, stream.ptr if stream else 0
         )
 
-    def upload(self, target: int, data: Array) -> None:
-        """Copy bytes to the GPU. It waits only if the GPU is a whole ring behind."""
-        for start in range(0, data.size, _SEGMENT_BYTES):
-            part = data[start : start + _SEGMENT_BYTES]
-            offset = self._reserve(part.size)
-            self._ring[offset : offset + part.size] = part
-            source = self._ring_address + offset
-            runtime.memcpyAsync(target + start, source, part.size, runtime.memcpyHostToDevice, 0)
-
-    def _reserve(self, nbytes: int) -> int:
-        segment = max(self._cursor - 1, 0) // _SEGMENT_BYTES
-        if self._cursor + nbytes > (segment + 1) * _SEGMENT_BYTES:
-            self._drained[segment].record(self.stream)
-            segment = (segment + 1) % _SEGMENTS
-            self._drained[segment].synchronize()
-            self._cursor = segment * _SEGMENT_BYTES
-        offset = self._cursor
-        self._cursor += -(-nbytes // 64) * 64
-        return offset
+    def upload(self, target: int, data: Array, overlaps: bool = False) -> None:
+        """Copy bytes to the GPU: after its earlier work or, if it `overlaps`, during that work."""
+        (self._docks if overlaps else self._ring).send(target, data)
 
     def download(self, source: int, nbytes: int) -> Array:
         data = np.empty(nbytes, np.uint8)
@@ -170,7 +153,3 @@ class Driver:
         events[-1].synchronize()
         laps = map(cupy.cuda.get_elapsed_time, events, events[1:])
         return float(statistics.median(laps)) / repeats / 1e3
-
-
-def _pinned(nbytes: int) -> Array:
-    return np.frombuffer(cupy.cuda.alloc_pinned_memory(nbytes), np.uint8, nbytes)

@@ -45,7 +45,7 @@ class WeightAveraging:
         count = max(step - self.start, 1)  # until it starts, the average is the weights
         rate = 1 / count if self.decay is None or count == 1 else 1 - self.decay
         averages = list(self._averages.values())
-        _moved_toward.into(averages, rate, *averages, *self._tensors.values())
+        _moved_toward.into(averages, [rate, *averages, *self._tensors.values()])
 
     @contextlib.contextmanager
     def _applied(self) -> Iterator[None]:

@@ -11,18 +11,20 @@ from singe._engine.dtypes import Dtype
 from singe._engine.op import Call
 from singe._engine.strides import Layout
 from singe._engine.value import Number, Shape, Value
-from singe._jit.cache import PlanCache
+from singe._jit.cache import Family, PlanCache
 from singe._jit.tape import Program
 from singe._primitives.base import Array
 
 if TYPE_CHECKING:
     from singe._engine.opaque import Opaque
+    from singe._jit.resizing import Resizer
 
 
 class Plan:
     """A program, made ready to run on any inputs of the same specs and layouts."""
 
     last_used = 0
+    family: Family | None = None
 
     def run(self, inputs: list[Any], numbers: Sequence[Number]) -> Sequence[Any]:
         """The data of the held results. `inputs` must stay valid if this raises."""
@@ -32,8 +34,8 @@ class Plan:
 class Backend:
     def __init__(self, device: Device) -> None:
         self.device = device
-        self.plans = PlanCache(self.build, capacity=256, is_eager=False)
-        self.eager_plans = PlanCache(self.build, capacity=8192, is_eager=True)
+        self.plans = PlanCache(self, capacity=256, is_eager=False)
+        self.eager_plans = PlanCache(self, capacity=8192, is_eager=True)
         self._lock = threading.RLock()  # plans share scratch memory
 
     def run(
@@ -45,6 +47,10 @@ class Backend:
     def build(self, program: Program, specialize: bool) -> Plan:
         """With `specialize`, it pays to compile for these very shapes, and to tune."""
         raise NotImplementedError
+
+    def resizer(self, earlier: Sequence[Program]) -> Resizer | None:
+        """What plans the `earlier` programs' ops for other sizes, faster than `build` does."""
+        return None
 
     def run_now(self, call: Call, values: Sequence[Value]) -> Sequence[Value]:
         """Run one op outside jit."""

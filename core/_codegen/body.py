@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from singe._codegen.index import Bound, Index, Indices, Variable, flatten
 from singe._engine import dtypes
 from singe._engine.dtypes import Dtype
 from singe._engine.strides import extent
+from singe._engine.symbols import always, roughly
 from singe._engine.value import Number
 from singe._primitives.views import broadcast_source
 
@@ -119,7 +121,7 @@ class Body:
         """The element if all `bounds` hold, and `otherwise` if not; then nothing is loaded."""
         if any(index.high < 0 or index.low >= size or size == 0 for index, size in bounds):
             return otherwise
-        open_bounds = [bound for bound in bounds if bound[0].low < 0 or bound[0].high >= bound[1]]
+        open_bounds = [bound for bound in bounds if not _is_sure(bound)]
         conditions, outer = tuple(map(self._condition, open_bounds)), self._guards
         self._guards = (*outer, *conditions)
         inside, self._guards = self.read(node, at), outer
@@ -147,7 +149,9 @@ class Body:
     def load(self, place: Place, at: Indices) -> str:
         name, address = next(self.names), flatten(at, *place.layout)
         span = extent(place.spec.shape, place.layout)
-        is_harmless = len(span) <= _CACHED and address.low in span and address.high in span
+        is_harmless = roughly(span.size) <= _CACHED and _is_sure(
+            Bound(address - span.start, span.size)
+        )
         self.lines.append(Access(name, place, address, () if is_harmless else self._guards))
         return name
 
@@ -166,6 +170,11 @@ class Body:
 
     def other_indices(self) -> list[Index]:
         return [i for line in self.lines if isinstance(line, Statement) for i in line.indices]
+
+
+def _is_sure(bound: Bound) -> bool:
+    index, size = bound
+    return always(operator.ge, index.low, 0) and always(operator.lt, index.high, size)
 
 
 def c_literal(number: Number) -> str:

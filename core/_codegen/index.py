@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from singe._engine.symbols import always, is_multiple
 
 
 @dataclass(frozen=True)
@@ -96,14 +99,18 @@ class Index:
 
     def __mod__(self, divisor: int) -> Index:
         _, rest = self._split(divisor)
-        return rest if rest.high < divisor else Index.of(Division(rest, divisor, is_remainder=True))
+        return (
+            rest
+            if always(operator.lt, rest.high, divisor)
+            else Index.of(Division(rest, divisor, is_remainder=True))
+        )
 
     def _split(self, divisor: int) -> tuple[Index, Index]:
         """(whole, rest) such that self = whole * divisor + rest, and rest is never negative."""
-        rest = Index(((a, f) for a, f in self.terms.items() if f % divisor), self.constant)
+        even = {atom: f // divisor for atom, f in self.terms.items() if is_multiple(f, divisor)}
+        rest = Index((term for term in self.terms.items() if term[0] not in even), self.constant)
         carry = rest.low // divisor
-        whole = Index(((a, f // divisor) for a, f in self.terms.items() if not f % divisor), carry)
-        return whole, rest - carry * divisor
+        return Index(even.items(), carry), rest - carry * divisor
 
     def atoms(self) -> Iterator[Atom]:
         """Every atom, nested ones included."""
@@ -125,7 +132,7 @@ class Index:
         return Index(((atom, factor) for atom, factor in terms if atom), self.constant)
 
     def is_multiple_of(self, number: int) -> bool:
-        return math.gcd(self.constant, *self.terms.values()) % number == 0
+        return all(is_multiple(each, number) for each in (self.constant, *self.terms.values()))
 
 
 Indices = tuple[Index, ...]  # one for each axis

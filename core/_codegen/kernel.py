@@ -8,6 +8,7 @@ adds their partial totals in a fixed order. The CPU is the case of one thread an
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from singe._codegen.lowering import Nest, Phase, Total, numbered
 from singe._codegen.signature import Argument, Signature
 from singe._engine import dtypes
 from singe._engine.strides import row_major
+from singe._engine.symbols import Symbol, always
 from singe._engine.value import Spec
 from singe._jit.schedule import Buffer, Place
 
@@ -175,10 +177,13 @@ class _Template:
             return ["{", *inside, "}"]
         tiling, size = self.tiling, self.signature.size
         start, stop = "rank", size(self.reduced_count)
-        rounds = -(-self.reduced_count // tiling.reduced_threads)
-        if tiling.has_vectors and tiling.splits == 1 and rounds * tiling.lanes <= _ON_CHIP:
+        rounds = _ON_CHIP // tiling.lanes
+        is_short = always(operator.le, self.reduced_count, rounds * tiling.reduced_threads)
+        if tiling.has_vectors and tiling.splits == 1 and is_short:
             # Unrolled, so that every load starts at once, and later phases find it in a register.
-            is_exact = self.reduced_count % tiling.reduced_threads == 0
+            if type(self.reduced_count) is not Symbol:
+                rounds = -(-self.reduced_count // tiling.reduced_threads)
+            is_exact = always(operator.eq, self.reduced_count, rounds * tiling.reduced_threads)
             step = f"const counter step = rank + round * {tiling.reduced_threads};"
             body = ["{" if is_exact else f"if (step < {stop}) {{", *inside, "}"]
             return [

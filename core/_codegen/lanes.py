@@ -9,6 +9,7 @@ from singe._codegen.body import Access, Body, Statement, c_type
 from singe._codegen.index import Index, Variable
 from singe._codegen.signature import Signature
 from singe._engine.dtypes import wide
+from singe._engine.symbols import is_multiple
 
 
 def is_aligned_run(index: Index, inner: Variable, width: int) -> bool:
@@ -72,7 +73,7 @@ class Lanes:
         ]
 
     def _loop(self, inner: Variable) -> str:
-        if inner.size % self._width == 0:
+        if is_multiple(inner.size, self._width):
             return f"LANES({self._width}) {{"
         return f"SOME_LANES({self._width}, {self._signature.size(inner.size)} - first) {{"
 
@@ -86,7 +87,7 @@ class Lanes:
         if not isinstance(line, Statement) or not line.is_bound:
             return False
         is_aligned = is_aligned_run(line.indices[0], self._inner, self._width)
-        return is_aligned and line.constants[0] % self._width == 0
+        return is_aligned and is_multiple(line.constants[0], self._width)
 
     def _line(self, line: Statement | Access) -> str:
         signature = self._signature

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from singe._codegen.body import Access, Body, Statement
 from singe._codegen.index import Division, Index, Indices, Variable, flatten, unflatten
 from singe._engine.dtypes import Dtype
 from singe._engine.strides import row_major
+from singe._engine.symbols import always, is_multiple, roughly
 from singe._jit.fusion import Group, Pattern, pattern_of
 from singe._jit.graph import Node
 from singe._jit.schedule import Schedule
@@ -189,18 +191,18 @@ def _cuts(indices: Iterable[Index], loops: Sequence[Variable]) -> dict[Variable,
     cuts: dict[Variable, set[int]] = {}
     for atom in {atom for index in indices for atom in index.atoms() if isinstance(atom, Division)}:
         for variable, factor in atom.dividend.terms.items():
-            inner = atom.divisor // abs(factor)
-            if variable in loops and atom.divisor % factor == 0 and inner > 1:
+            if variable in loops and is_multiple(atom.divisor, factor):
                 assert isinstance(variable, Variable)
-                if inner < variable.size and variable.size % inner == 0:
+                inner = atom.divisor // abs(factor)
+                if is_multiple(variable.size, inner) and 1 < inner < variable.size:
                     cuts.setdefault(variable, set()).add(inner)
     return cuts
 
 
 def _split(variable: Variable, cuts: Iterable[int]) -> list[int]:
     sizes, inner = [], 1
-    for cut in sorted(cuts):
-        if cut % inner == 0:
+    for cut in sorted(cuts, key=roughly):
+        if is_multiple(cut, inner):
             sizes.append(cut // inner)
             inner = cut
     return [variable.size // inner, *reversed(sizes)]
@@ -214,9 +216,9 @@ def _distances(nest: Nest) -> dict[Variable, float]:
     streams += [(index, _FAVOURED_BYTES) for body in nest.bodies for index in body.favoured]
     for index, nbytes in streams:
         moving = [variable for variable in loops if variable in index.terms]
-        weight = nbytes * math.prod(each.size for each in moving)
+        weight = nbytes * math.prod(roughly(each.size) for each in moving)
         for variable in moving:
-            sums[variable][0] += weight * math.log2(abs(index.terms[variable]))
+            sums[variable][0] += weight * math.log2(abs(roughly(index.terms[variable])))
             sums[variable][1] += weight
     return {each: total / weight if weight else math.inf for each, (total, weight) in sums.items()}
 
@@ -226,7 +228,10 @@ def _merged(loops: list[Variable], nest: Nest) -> list[Variable]:
     for position in reversed(range(len(loops) - 1)):
         outer, inner = loops[position : position + 2]
         strides = [(index.stride(outer), index.stride(inner)) for index in nest.indices]
-        if all(small is not None and large == small * inner.size for large, small in strides):
+        if all(
+            None not in (large, small) and always(operator.eq, large, small * inner.size)
+            for large, small in strides
+        ):
             joined = Variable(inner.name, outer.size * inner.size)
             loops[position : position + 2] = [joined]
             for body in nest.bodies:

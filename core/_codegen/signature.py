@@ -36,11 +36,11 @@ class Signature:
         )
         self.writes = {access.place.buffer for body in nest.bodies for access in body.stores}
         self.writes |= {line.place.buffer for line in effects if line.place}
-        reaches = [max(index.high, -index.low) for index in nest.indices]
+        reaches = [end for index in nest.indices for end in (index.high, -index.low)]
         atoms = (atom for index in nest.indices for atom in index.atoms())
         reaches += [atom.dividend.high for atom in atoms if isinstance(atom, Division)]
         iterations = math.prod(loop.size for loop in (*nest.kept, *nest.reduced))
-        self._is_small = max([iterations, *reaches]) < 2**30
+        self._is_small = all(reach < 2**30 for reach in (iterations, *reaches))
 
     def _add(self, type: str, name: str, argument: Argument) -> str:
         self.types.append(type)
@@ -55,7 +55,7 @@ class Signature:
         return self._pointers[place.buffer]
 
     def constant(self, number: Number) -> str:
-        if self._specialize or number in (0, 1):
+        if self._specialize or number in {0, 1}:
             return c_literal(number)
         type = "double" if isinstance(number, float) else "int64"
         return self._add(type, f"n{len(self._names)}", number)

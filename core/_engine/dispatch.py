@@ -56,10 +56,10 @@ def evaluate(
                 alias.cut_again(operand)
             values.append(operand._value)
             edges.append(operand._edge)
-        elif type(operand) in NUMBER_SPECS:
-            if type(operand) is int and not -(2**63) <= operand < 2**63:
+        elif (kind := operand.__class__) in NUMBER_SPECS:
+            if kind is int and not -(2**63) <= operand < 2**63:
                 return evaluate(op, _within_int64(op, operands))
-            values.append(Value(NUMBER_SPECS[type(operand)], operand))
+            values.append(Value(NUMBER_SPECS[kind], operand))
             edges.append(None)
         else:
             return evaluate(op, [_converted(op, each, operands) for each in operands])

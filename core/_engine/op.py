@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 OUTPUT = -1  # in `saves`, the op's own results
 
 
+@functools.cache
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
 class Op:
     """An operation with its static arguments. Subclasses are frozen dataclasses, so ops hash."""
 
@@ -27,7 +32,7 @@ class Op:
 
     @property
     def name(self) -> str:
-        return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
+        return _snake_case(type(self).__name__)
 
     def infer(self, *inputs: Any) -> Spec | tuple[Spec, ...]:
         """The specs of the results, from the operands'. Raises OperandError if they don't fit."""

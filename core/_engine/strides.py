@@ -14,6 +14,18 @@ class Layout(NamedTuple):
     offset: int = 0
 
 
+class Span(NamedTuple):
+    """Evenly spaced positions: a range whose numbers may be symbols."""
+
+    start: int
+    size: int
+    step: int = 1
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.size * self.step
+
+
 def dense(shape: Shape, order: Sequence[int]) -> Layout:
     """The layout without gaps whose axes run from outermost to innermost in `order`."""
     strides, stride = [0] * len(shape), 1
@@ -48,10 +60,10 @@ def layout_of(shape: Shape, byte_strides: Sequence[int], itemsize: int) -> Layou
     return Layout(tuple([s // itemsize if n > 1 else 0 for n, s in zip(shape, byte_strides)]))
 
 
-def extent(shape: Shape, layout: Layout) -> range:
+def extent(shape: Shape, layout: Layout) -> Span:
     """The positions in memory from a tensor's lowest element to its highest."""
     if 0 in shape:
-        return range(0)
+        return Span(0, 0)
     reaches = [(size - 1) * stride for size, stride in zip(shape, layout.strides)]
     low = layout.offset + sum(reach for reach in reaches if reach < 0)
-    return range(low, low + sum(map(abs, reaches)) + 1)
+    return Span(low, sum(map(abs, reaches)) + 1)

@@ -46,7 +46,8 @@ class Spec:
     numel: int
 
     def __new__(cls, shape: Iterable[int], dtype: Dtype, device: Device | None) -> Spec:
-        key = (Size(map(int, shape)), dtype, device)
+        sizes = [size if size.__class__ is int else int(size) for size in shape]  # symbols stay
+        key = (Size(sizes), dtype, device)
         spec = _SPECS.get(key)
         if spec is None:
             spec = _SPECS[key] = object.__new__(cls)

@@ -2,37 +2,59 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from singe._jit import debug
 from singe._jit.tape import Entry, Program
 
 if TYPE_CHECKING:
-    from singe._backends.base import Plan
+    from singe._backends.base import Backend, Plan
+    from singe._jit.resizing import Resizer
 
 _SHAPES_TO_SPECIALIZE = 4  # enough for training, validation, and the short last batch of each
 
 
-class PlanCache:
-    """Once the same ops have come in several shapes, later plans take their sizes as arguments."""
+class Family:
+    """Programs that differ only in their shapes. The first few get plans that specialize."""
 
-    def __init__(self, build: Callable[[Program, bool], Plan], capacity: int, is_eager: bool):
-        self._build = build
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._specialized: list[Program] = []
+
+    @functools.cached_property
+    def _resizer(self) -> Resizer | None:
+        return self._backend.resizer(self._specialized)
+
+    def plan(self, program: Program) -> Plan:
+        if len(self._specialized) < _SHAPES_TO_SPECIALIZE or program in self._specialized:
+            plan = self._backend.build(program, specialize=True)
+            self._specialized = list(dict.fromkeys([*self._specialized, program]))
+            return plan
+        resized = self._resizer and self._resizer.plan(program)
+        return resized or self._backend.build(program, specialize=False)
+
+
+class PlanCache:
+    """Plans by program. When it is full, the quarter that was used longest ago is dropped."""
+
+    def __init__(self, backend: Backend, capacity: int, is_eager: bool) -> None:
+        self._backend = backend
         self._capacity = capacity
         self._is_eager = is_eager
         self._plans: dict[Program, Plan] = {}
         self._clock = itertools.count()
-        self._variants: Counter[Hashable] = Counter()
+        self._families: WeakValueDictionary[Hashable, Family] = WeakValueDictionary()
 
     def __len__(self) -> int:
         return len(self._plans)
 
     def clear(self) -> None:
         self._plans.clear()
-        self._variants.clear()
+        self._families.clear()
 
     def get(self, program: Program) -> Plan:
         plan = self._plans.get(program) or self._add(program)
@@ -45,11 +67,15 @@ class PlanCache:
         if len(self._plans) >= self._capacity:
             by_age = sorted(self._plans.items(), key=lambda item: item[1].last_used)
             self._plans = dict(by_age[self._capacity // 4 :])
-            self._variants = Counter(map(_outline, self._plans))
-        outline = _outline(program)
-        specialize = not self._is_eager and self._variants[outline] < _SHAPES_TO_SPECIALIZE
-        plan = self._plans[program] = self._build(program, specialize)
-        self._variants[outline] += 1
+        plan = self._plans[program] = self._build(program)
+        return plan
+
+    def _build(self, program: Program) -> Plan:
+        if self._is_eager:
+            return self._backend.build(program, specialize=False)
+        family = self._families.setdefault(_outline(program), Family(self._backend))
+        plan = family.plan(program)
+        plan.family = family  # which lasts as long as any of its plans
         return plan
 
     def _explain(self, program: Program) -> str:

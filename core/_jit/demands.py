@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from singe._engine.op import Op
 from singe._engine.strides import Layout, channels_last, dense, row_major
+from singe._engine.symbols import always, is_multiple, roughly
 from singe._engine.value import Shape, Spec
 from singe._jit.graph import Node
 from singe._primitives.attention import Attention, AttentionGradient
@@ -20,6 +22,7 @@ from singe._primitives.reduce import Reduce
 from singe._primitives.views import Permute
 
 ALIGNMENT = 16  # bytes; tensor cores are several times slower on rows that start elsewhere
+_BY_POSITION = (0, 2, 1, 3)  # the order in memory of attention's batch, heads, length and width
 
 
 class Demand(NamedTuple):
@@ -62,19 +65,29 @@ def as_matrices(shape: Shape, layout: Layout) -> Matrices | None:
     return None
 
 
+def is_by_position(shape: Shape, layout: Layout) -> bool:
+    """Whether the positions of all sequences follow each other evenly, each with all its heads."""
+    (batch, heads, length, _), (by_batch, by_head, by_position, _) = shape, layout.strides
+    return by_head * heads <= by_position and (batch == 1 or by_batch == length * by_position)
+
+
 def padded_rows(spec: Spec) -> Layout:
     """Row-major, with long rows padded to the alignment, as for a vocabulary of 50,257."""
     unit = ALIGNMENT // spec.dtype.itemsize
-    if len(spec.shape) < 2 or spec.shape[-1] < 256:
+    if len(spec.shape) < 2 or roughly(spec.shape[-1]) < 256:
         return row_major(spec.shape)
     return row_major((*spec.shape[:-1], -(-spec.shape[-1] // unit) * unit))
 
 
 class Demands:
-    """cuBLASLt's and cuDNN's needs, or with `is_gpu` false, NumPy's looser ones."""
+    """cuBLASLt's and cuDNN's needs, or with `is_gpu` false, NumPy's looser ones.
 
-    def __init__(self, is_gpu: bool) -> None:
+    With `is_ragged`, attention gets layouts in which only the batch's stride depends on the length.
+    """
+
+    def __init__(self, is_gpu: bool, is_ragged: bool = False) -> None:
         self.is_gpu = is_gpu
+        self._is_ragged = is_ragged
 
     def rows(self, spec: Spec) -> Layout:
         return padded_rows(spec) if self.is_gpu else row_major(spec.shape)
@@ -87,7 +100,7 @@ class Demands:
         if isinstance(node.op, Convolution):
             return [_exactly(spec, channels_last(spec.shape)) for spec in specs]
         if isinstance(node.op, Attention | AttentionGradient):
-            return [*map(_heads, specs[:5]), *map(_row_major, specs[5:])]
+            return [*map(self._heads, specs[:5]), *map(self._logsumexp, specs[5:])]
         if isinstance(node.op, AllReduce):
             return [_exactly(spec, _on_every_rank(spec.shape)) for spec in specs]
         return [Demand(spec.shape, row_major(spec.shape), lambda layout: True) for spec in specs]
@@ -106,8 +119,25 @@ class Demands:
             return self.rows(node.spec)
         is_mix = isinstance(node.op, Attention) and node is (node.siblings or ())[0]
         if is_mix or isinstance(node.op, AttentionGradient):
-            return _heads(node.spec).preferred
+            return self._heads(node.spec).preferred
+        if isinstance(node.op, Attention):
+            return self._logsumexp(node.spec).preferred
         return row_major(shape)
+
+    def _heads(self, spec: Spec) -> Demand:
+        """(batch, heads, length, width), by default with the heads of a position side by side."""
+
+        def accepts(layout: Layout) -> bool:
+            *outer, inner = layout.strides
+            is_forward = all(stride > 0 or size == 1 for size, stride in zip(spec.shape, outer))
+            fits = inner == 1 and is_forward and _is_aligned(spec, layout.offset, *outer)
+            return fits and (not self._is_ragged or is_by_position(spec.shape, layout))
+
+        return Demand(spec.shape, dense(spec.shape, _BY_POSITION), accepts)
+
+    def _logsumexp(self, spec: Spec) -> Demand:
+        order = _BY_POSITION if self._is_ragged else range(4)
+        return _exactly(spec, dense(spec.shape, order))
 
     def _matrices(self, spec: Spec) -> Demand:
         def accepts(layout: Layout) -> bool:
@@ -124,26 +154,16 @@ def _on_every_rank(shape: Shape) -> Layout:
 
 
 def _is_aligned(spec: Spec, *counts: int) -> bool:
-    return all(count * spec.dtype.itemsize % ALIGNMENT == 0 for count in counts)
+    return all(is_multiple(count * spec.dtype.itemsize, ALIGNMENT) for count in counts)
 
 
 def _exactly(spec: Spec, wanted: Layout) -> Demand:
     def accepts(layout: Layout) -> bool:
-        return layout.strides == wanted.strides and _is_aligned(spec, layout.offset)
+        is_same = all(always(operator.eq, *pair) for pair in zip(layout.strides, wanted.strides))
+        return is_same and _is_aligned(spec, layout.offset)
 
     return Demand(spec.shape, wanted, accepts)
 
 
 def _row_major(spec: Spec) -> Demand:
     return _exactly(spec, row_major(spec.shape))
-
-
-def _heads(spec: Spec) -> Demand:
-    """(batch, heads, length, width), by default with the heads of a position side by side."""
-
-    def accepts(layout: Layout) -> bool:
-        *outer, inner = layout.strides
-        is_forward = all(stride > 0 or size == 1 for size, stride in zip(spec.shape, outer))
-        return inner == 1 and is_forward and _is_aligned(spec, layout.offset, *outer)
-
-    return Demand(spec.shape, dense(spec.shape, (0, 2, 1, 3)), accepts)

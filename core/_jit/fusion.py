@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from singe._engine.symbols import always, roughly
 from singe._engine.value import Shape, Spec
 from singe._jit.demands import is_library_call
 from singe._jit.graph import Node
@@ -63,6 +65,9 @@ class Group:
     @property
     def row_count(self) -> int:
         return math.prod(size for size, is_reduced in self.pattern if not is_reduced)
+
+    def has_one_a_row(self, node: Node) -> bool:
+        return bool(self.pattern) and always(operator.eq, node.spec.numel, self.row_count)
 
 
 class Fusion:
@@ -128,21 +133,21 @@ class Fusion:
 
     def _near(self, node: Node) -> Sequence[Group]:
         """The groups that `node` could follow or join and shares data with, nearest first."""
-        reads, size, shape = self.reads[node], self._domain(node).numel, self._domain(node).shape
+        reads, shape = self.reads[node], [*map(roughly, self._domain(node).shape)]
         producers = [self.group_of[leaf] for leaf in reads if leaf in self.group_of]
         old = self._layouts.replaces.get(node)
         waits_for = [*producers, *(self._groups_reading[old] if old else ())]
         earliest = max((group.position for group in waits_for), default=0)
-        large = (leaf for leaf in reads if 4 * leaf.spec.numel >= size)
+        large = (leaf for leaf in reads if 4 * leaf.numel >= math.prod(shape))
         siblings = (
             group
             for leaf in large
             for group in self._groups_reading[leaf][-8:]
-            if group.shape == shape or group.reads[leaf] == reads[leaf] is not None
+            if [*map(roughly, group.shape)] == shape or group.reads[leaf] == reads[leaf] is not None
         )
         # Moving work to an earlier era keeps its result alive for longer, so that must be small.
         hoists = self._may_hoist and not old
-        hoists = hoists and 2 * node.spec.nbytes < sum(leaf.spec.nbytes for leaf in reads)
+        hoists = hoists and 2 * node.nbytes < sum(leaf.nbytes for leaf in reads)
         return [
             group
             for group in dict.fromkeys([*producers, *siblings])
@@ -162,11 +167,11 @@ class Fusion:
         if self._is_reduction(node):
             if group.pattern not in ((), _pattern(node)) or group.writes_in_place:
                 return False
-        elif group.pattern and node.spec.numel == group.row_count:
+        elif group.has_one_a_row(node):
             return bool(inside) and all(
                 n in group.rows and how == ALIGNED for n, how in inside.items()
             )
-        return self._domain(node).numel == group.size and all(
+        return always(operator.eq, self._domain(node).numel, group.size) and all(
             group.chains and how == group.pattern if leaf in group.rows else how == ALIGNED
             for leaf, how in inside.items()
         )
@@ -183,11 +188,11 @@ class Fusion:
         if self._is_reduction(node):
             if not group.pattern:
                 group.pattern = _pattern(node)
-                is_short = group.size // group.row_count <= _LONGEST_LONE_ROW
-                has_work = is_short or group.row_count >= 64
+                rows = roughly(group.row_count)
+                has_work = rows >= 64 or roughly(group.size) // rows <= _LONGEST_LONE_ROW
                 group.chains = has_work and is_along_memory(node, self._layouts)
             group.reductions.add(node)
-        if group.pattern and node.spec.numel == group.row_count:
+        if group.has_one_a_row(node):
             group.rows.add(node)
         group.members.append(node)
         group.writes_in_place |= node in self._layouts.replaces
@@ -204,7 +209,7 @@ class Fusion:
             if not isinstance(leaf.op, Elementwise | Cast) or group.reads[leaf] != ALIGNED:
                 continue
             operands = self.reads[leaf]
-            large = [each for each in operands if 8 * each.spec.numel > leaf.spec.numel]
+            large = [each for each in operands if 8 * each.numel > leaf.numel]
             is_free = all(group.reads.get(each) == operands[each] == ALIGNED for each in large)
             is_current = not any(self.group_of.get(each) is group for each in operands)
             if (

@@ -10,6 +10,7 @@ from singe._engine.dispatch import wrap
 from singe._engine.handle import Handle
 from singe._engine.modes import switched
 from singe._engine.op import Call, Op, checked
+from singe._engine.symbols import roughly
 from singe._engine.value import NUMBER_SPECS, Number, Spec, Value
 from singe._jit.hoisting import with_early_collectives
 from singe._jit.simplify import simplified
@@ -20,14 +21,19 @@ from singe._primitives.indexed import Gather
 
 
 class Node:
-    """One result of a primitive, or an operand from outside (which has no op)."""
+    """One result of a primitive, or an operand from outside (which has no op).
 
-    __slots__ = ("call", "inputs", "literal", "number", "op", "siblings", "spec")
+    `numel` and `nbytes` are for weighing choices. Only the spec is exact.
+    """
+
+    __slots__ = ("call", "inputs", "literal", "nbytes", "number", "numel", "op", "siblings", "spec")
     call: Call
 
     def __init__(self, number: int, spec: Spec, op: Op | None, inputs: tuple[Node, ...]) -> None:
         self.number = number  # inputs come before their readers
         self.spec = spec
+        self.numel = roughly(spec.numel)
+        self.nbytes = self.numel * spec.dtype.itemsize
         self.op = op
         self.inputs = inputs
         self.literal: Number | None = None
@@ -101,9 +107,9 @@ class Graph:
         return self._add(checked(op, *(node.spec for node in inputs)), inputs)[0]
 
     def constant(self, number: Number) -> Node:
-        key = (type(number), repr(number))
+        key = (number.__class__, repr(number))
         if key not in self._known:
-            node = Node(next(self._counter), NUMBER_SPECS[type(number)], None, ())
+            node = Node(next(self._counter), NUMBER_SPECS[number.__class__], None, ())
             node.literal = number
             self._known[key] = (node,)
         return self._known[key][0]

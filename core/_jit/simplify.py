@@ -15,7 +15,7 @@ from singe._primitives.views import Expand, Permute, Reshape, Slice
 if TYPE_CHECKING:
     from singe._jit.graph import Graph, Node
 
-_MOST_PARTS = 16
+_MOST_PARTS = 16  # of one Cat, since a kernel's parameters are limited
 
 
 def simplified(graph: Graph, call: Call, inputs: tuple[Node, ...]) -> Node | None:
@@ -37,15 +37,13 @@ def simplified(graph: Graph, call: Call, inputs: tuple[Node, ...]) -> Node | Non
             return graph.add(Permute(tuple(inner[axis] for axis in order)), x.inputs[0])
         case Permute(order), _ if order == tuple(sorted(order)):
             return x
-        case Slice(ranges), _ if ranges == tuple(map(range, x.spec.shape)):
+        case Slice(), _ if op == Slice.corner(x.spec.shape):
             return x
-        case Paste(region), _ if region.ranges == tuple(map(range, out.shape)):
+        case Paste(region), _ if region == Slice.corner(out.shape):
             return inputs[1]
         case Paste() | Scatter(), _ if inputs[-1].spec.numel == 0:
             return x
-        case Cat(), _ if (
-            len(inputs) > _MOST_PARTS
-        ):  # nested, since a kernel's parameters are limited
+        case Cat(), _ if len(inputs) > _MOST_PARTS:
             runs = (inputs[n : n + _MOST_PARTS] for n in range(0, len(inputs), _MOST_PARTS))
             return graph.add(op, *(graph.add(op, *run) for run in runs))
         case Reduce(combiner), _ if x.spec.numel == 0:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from singe._engine.strides import order_of
+from singe._engine.symbols import always
 from singe._jit.demands import is_library_call
 from singe._jit.graph import Node
 from singe._jit.layout import Layouts
@@ -47,7 +49,7 @@ def is_along_memory(node: Node, layouts: Layouts) -> bool:
 
 def is_inlinable(node: Node, layouts: Layouts) -> bool:
     if isinstance(node.op, Reduce):
-        is_short = node.op.count(node.inputs[0].spec) <= _UNROLLED_TERMS
+        is_short = always(operator.le, node.op.count(node.inputs[0].spec), _UNROLLED_TERMS)
         return is_short and not is_along_memory(node, layouts)
     return isinstance(node.op, Fusible)
 
@@ -122,22 +124,20 @@ class Storage:
         return Expression(costs, frozenset(reads), depth + 1)
 
     def _pays_to_store(self, node: Node, expression: Expression) -> bool:
-        readers, size, cost = self._readers[node], node.spec.numel, expression.cost
+        readers, size, cost = self._readers[node], node.numel, expression.cost
         if _widens(node):
             return False  # its operand is smaller, and was judged by this node's readers
         readers = {
             r for each in readers for r in (self._readers[each] if _widens(each) else [each])
         }
-        if any(reader.spec.numel >= 2 * size for reader in readers if not _only_places(reader)):
+        if any(reader.numel >= 2 * size for reader in readers if not _only_places(reader)):
             # Each element would be computed many times. One scalar is computed once a thread.
             return cost > (_DEAR if size == 1 or not expression.reads else 1)
         if len(readers) < 2:
             return False
         kernels = max(2, len(self._eras[node]))
-        read = sum(
-            min(each.spec.nbytes, 32 * node.spec.nbytes) for each in _large(expression, size)
-        )
-        traffic = (kernels - 1) * (read - node.spec.nbytes) > node.spec.nbytes
+        read = sum(min(each.nbytes, 32 * node.nbytes) for each in _large(expression, size))
+        traffic = (kernels - 1) * (read - node.nbytes) > node.nbytes
         return traffic or (kernels - 1) * cost > 2 * _OPS_A_BYTE * node.spec.dtype.itemsize
 
 
@@ -152,7 +152,7 @@ def _is_too_large(expression: Expression, repeats: int) -> bool:
 
 def _large(expression: Expression, size: int) -> Iterable[Node]:
     """The reads that don't just stay in cache."""
-    return (node for node in expression.reads if 8 * node.spec.numel > size)
+    return (node for node in expression.reads if 8 * node.numel > size)
 
 
 def _repeats(node: Node) -> int:
@@ -163,7 +163,7 @@ def _repeats(node: Node) -> int:
 
 
 def _widens(node: Node) -> bool:
-    return isinstance(node.op, Cast) and node.spec.nbytes > node.inputs[0].spec.nbytes
+    return isinstance(node.op, Cast) and node.nbytes > node.inputs[0].nbytes
 
 
 def _only_places(node: Node) -> bool:

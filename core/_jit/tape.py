@@ -22,7 +22,7 @@ Entry = tuple[Any, ...]
 
 _slot_of = operator.attrgetter("slot")
 _new = object.__new__
-_is_held = (2).__lt__  # given a result's reference count, two of which are the tape's and the count's
+_is_held = (2).__lt__  # of a result's references, one is the tape's and one is getrefcount's
 
 # Any thread may read a pending value, and so flush a tape that another is adding to. With a lock
 # for each tape, two threads that read each other's values could wait for ever.

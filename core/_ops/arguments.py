@@ -61,11 +61,16 @@ def names_no_axis(dim: Dims) -> bool:
     return isinstance(dim, Sequence) and not dim
 
 
+def as_size(size: Any) -> int:
+    """`operator.index`, except that a symbol stays one."""
+    return size if size.__class__ is int else operator.index(size)
+
+
 def as_shape(sizes: Sequence[Any]) -> Shape:
     """The integers of f(2, 3) or f((2, 3))."""
     if len(sizes) == 1 and isinstance(sizes[0], Sequence):
         sizes = sizes[0]
-    return tuple(map(operator.index, sizes))
+    return tuple([as_size(size) for size in sizes])
 
 
 def per_axis(value: int | Sequence[int], count: int, name: str) -> Shape:

@@ -9,6 +9,7 @@ from singe._engine import dtypes
 from singe._engine.dispatch import apply
 from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.handle import Handle
+from singe._engine.strides import Span
 from singe._ops.arguments import Dims, as_axes, as_axis, as_shape, numpy_keywords
 from singe._ops.creation import arange, zeros
 from singe._ops.parts import cat, stack
@@ -79,8 +80,11 @@ def flip(input: Tensor, *axes: Any, dims: Dims = None) -> Tensor:
     """Reversed along some axes."""
     listed = as_shape(axes if dims is None else [dims])
     flipped = as_axes(listed, input.ndim) if listed else ()
-    ranges = (range(size)[:: -1 if a in flipped else 1] for a, size in enumerate(input.shape))
-    return apply(Slice(tuple(each or range(0) for each in ranges)), input)
+    spans = (
+        Span(size - 1, size, -1) if axis in flipped and size > 1 else Span(0, size)
+        for axis, size in enumerate(input.shape)
+    )
+    return apply(Slice(tuple(spans)), input)
 
 
 def fliplr(input: Tensor) -> Tensor:

@@ -200,7 +200,7 @@ def arange(
     if step == 0 or (end - start) * step < 0:
         raise ValueError(f"arange can't get from {start} to {end} in steps of {step}")
     is_whole = all(isinstance(each, int) for each in (start, end, step))
-    count = len(range(start, end, step)) if is_whole else math.ceil((end - start) / step)
+    count = -((start - end) // step) if is_whole else math.ceil((end - start) / step)
     spec = spec_for([count], dtype, device, dtypes.int64 if is_whole else dtypes.float32)
     values = apply(Arange(spec.like(dtype=dtypes.int64 if is_whole else dtypes.float64)))
     if (start, step) != (0, 1):

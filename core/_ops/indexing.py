@@ -8,7 +8,7 @@ from singe._engine import dtypes
 from singe._engine.dispatch import apply
 from singe._engine.errors import DtypeError, OperandError, ShapeError
 from singe._engine.handle import Handle
-from singe._engine.value import Number, Shape
+from singe._engine.value import Number
 from singe._ops.arguments import as_axis, numpy_keywords
 from singe._ops.creation import full_like, ones_like
 from singe._ops.pointwise import scaled, where
@@ -38,15 +38,11 @@ def _reach(name: str, x: Tensor, axis: int, index: Tensor) -> Slice:
     if index.ndim != x.ndim or any(want > have for want, have in zip(corner, x.shape)):
         reason = f"the index must have the same rank, and be no larger except along dim {axis}"
         raise ShapeError(reason).naming(name, x, index)
-    return _corner(corner)
-
-
-def _corner(shape: Shape) -> Slice:
-    return Slice(tuple(map(range, shape)))
+    return Slice.corner(corner)
 
 
 def _cut(region: Slice, x: Tensor) -> Tensor:
-    return x if tuple(map(len, region.ranges)) == x.shape else apply(region, x)
+    return x if region.shape == x.shape else apply(region, x)
 
 
 @numpy_keywords
@@ -125,7 +121,7 @@ def _scattered(
         reason = "the index must have the rank of the source, and be no larger"
         raise ShapeError(reason).naming(name, x, index, source)
     region = _reach(name, base, axis, index)
-    source = _cut(_corner(index.shape), source)
+    source = _cut(Slice.corner(index.shape), source)
     result = _merged(_cut(region, base), axis, index, source, reduce, include_self)
     result = result if result.shape == base.shape else apply(Paste(region), base, result)
     return result if x.ndim else result.view(())

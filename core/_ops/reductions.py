@@ -125,13 +125,13 @@ def var(
     if isinstance(dim, bool):  # var(x, False)
         unbiased, dim = dim, None
     axes = as_axes(dim, input.ndim)
-    count = math.prod(input.shape[axis] for axis in axes)
-    degrees = builtins.max(count - (unbiased if correction is None else correction), 0)
-    return _var(floats("var", input), axes=axes, keepdim=keepdim, degrees=degrees)
+    correction = unbiased if correction is None else correction
+    return _var(floats("var", input), axes=axes, keepdim=keepdim, correction=correction)
 
 
 @composite
-def _var(x: Tensor, *, axes: tuple[int, ...], keepdim: bool, degrees: float) -> Tensor:
+def _var(x: Tensor, *, axes: tuple[int, ...], keepdim: bool, correction: float) -> Tensor:
+    degrees = builtins.max(math.prod(x.shape[axis] for axis in axes) - correction, 0)
     wide = x.to(dtypes.wide(x.dtype))
     deviations = wide - wide.mean(axes, keepdim=True)
     squares = (deviations * deviations.conj()).real

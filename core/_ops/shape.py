@@ -13,12 +13,14 @@ from singe._engine import aliasing
 from singe._engine.dispatch import apply
 from singe._engine.errors import ShapeError
 from singe._engine.op import checked
+from singe._engine.strides import Span
 from singe._engine.value import Shape, Size
 from singe._ops.arguments import (
     Dims,
     as_axes,
     as_axis,
     as_shape,
+    as_size,
     existing_axis,
     names_no_axis,
     numpy_keywords,
@@ -144,11 +146,11 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """The view of `length` positions from `start` along one axis."""
     axis = existing_axis("narrow", input, dim)
     size = input.shape[axis]
-    first, count = operator.index(start), operator.index(length)
+    first, count = as_size(start), as_size(length)
     first += size if first < 0 else 0
     if not 0 <= first <= first + count <= size:
         raise IndexError(f"{length} positions from {start} don't fit an axis of size {size}")
-    return aliasing.view(Slice.along(input.shape, axis, range(first, first + count)), input)
+    return aliasing.view(Slice.along(input.shape, axis, Span(first, count)), input)
 
 
 def select(input: Tensor, dim: int, index: int) -> Tensor:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,9 @@ from singe._engine import aliasing, dtypes
 from singe._engine.dispatch import apply
 from singe._engine.errors import OperandError, ShapeError
 from singe._engine.handle import Handle
+from singe._engine.strides import Span
 from singe._engine.value import Shape
+from singe._ops.arguments import as_size
 from singe._ops.creation import arange, as_tensor
 from singe._primitives.base import broadcast_shapes
 from singe._primitives.indexed import Gather, out_of_range, scatter
@@ -105,29 +106,44 @@ def _split_key(x: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     gap = ellipses[0] if ellipses else len(parts)
     parts[gap : gap + 1] = [slice(None)] * spare
 
-    ranges: list[range] = []
+    spans: list[Span] = []
     shape: list[int] = []
     indices: dict[int, Tensor] = {}
     for part in parts:
-        sizes = x.shape[len(ranges) : len(ranges) + _axes_taken(part)]
+        sizes = x.shape[len(spans) : len(spans) + _axes_taken(part)]
         if part is None:
             shape.append(1)
         elif isinstance(part, slice):
-            ranges.append(range(sizes[0])[part] or range(0))
-            shape.append(len(ranges[-1]))
+            spans.append(_span(part, sizes[0]))
+            shape.append(spans[-1].size)
         elif isinstance(part, int):
             if not -sizes[0] <= part < sizes[0]:
                 raise out_of_range(part, sizes[0])
-            ranges.append(range(part % sizes[0], part % sizes[0] + 1))
+            spans.append(Span(part % sizes[0], 1))
         else:
             indices.update(enumerate(_index_columns(part, sizes), start=len(shape)))
-            ranges += map(range, sizes)
+            spans += Slice.corner(sizes).spans
             shape += sizes or (1,)
-    if tuple(ranges) != tuple(map(range, x.shape)):
-        x = aliasing.view(Slice(tuple(ranges)), x)
+    if spans != [(0, size, 1) for size in x.shape]:
+        x = aliasing.view(Slice(tuple(spans)), x)
         if x.shape == tuple(shape):
             return x, indices
-    return aliasing.view(Reshape(tuple(map(operator.index, shape))), x), indices
+    return aliasing.view(Reshape(tuple(shape)), x), indices
+
+
+def _span(part: slice, size: int) -> Span:
+    """`range(size)[part]`, worked out by hand where it is easy, so that a symbol stays one."""
+    if part.step is not None:
+        positions = range(size)[part]
+        return Span(positions.start, len(positions), positions.step) if positions else Span(0, 0)
+    start = 0 if part.start is None else _clipped(part.start, size)
+    stop = size if part.stop is None else _clipped(part.stop, size)
+    return Span(start, stop - start) if start < stop else Span(0, 0)
+
+
+def _clipped(bound: Any, size: int) -> int:
+    position = as_size(bound)
+    return max(position + size, 0) if position < 0 else min(position, size)
 
 
 def _index_columns(index: Tensor, sizes: Shape) -> Sequence[Tensor]:

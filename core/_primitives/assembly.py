@@ -15,6 +15,7 @@ from singe._engine import dtypes
 from singe._engine.dispatch import apply
 from singe._engine.errors import ShapeError
 from singe._engine.op import Call
+from singe._engine.strides import Span
 from singe._engine.value import Spec
 from singe._primitives.base import Array, Fusible, replaced
 from singe._primitives.views import Slice, Windows
@@ -44,11 +45,11 @@ class Paste(Fusible):
     def emit(self, body: Body, node: Node, at: Indices) -> str:
         background, part = node.inputs
         bounds, inside = [], []
-        for index, positions in zip(at, self.region.ranges):
+        for index, positions in zip(at, self.region.spans):
             step = abs(positions.step)
             distance = (index - positions.start) * (positions.step // step)
             inside.append(distance // step)
-            bounds += [Bound(distance % step, 1), Bound(inside[-1], len(positions))]
+            bounds += [Bound(distance % step, 1), Bound(inside[-1], positions.size)]
         return body.read_within(bounds, part, tuple(inside), body.read(background, at))
 
     def gradient(self, position: int, grad: Tensor, out: Tensor, *inputs: Tensor) -> Tensor:
@@ -118,8 +119,7 @@ class OverlapAdd(Fusible):
         axis, step = self.windows.axis, self.windows.step
         result = np.zeros(call.output.shape, dtypes.wide(x.dtype))
         for tap in range(self.windows.size):
-            start = tap * self.windows.dilation
-            positions = range(start, start + x.shape[axis] * step, step)
+            positions = Span(tap * self.windows.dilation, x.shape[axis], step)
             result[Slice.along(result.shape, axis, positions).slices] += x[..., tap]
         return result
 

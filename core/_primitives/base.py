@@ -31,10 +31,15 @@ class Fusible(Op):
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise ShapeError("the shapes don't broadcast together") from None
+    rank = max(map(len, shapes), default=0)
+    result = [1] * rank
+    for shape in shapes:
+        for axis, size in enumerate(shape, rank - len(shape)):
+            if result[axis] == 1:
+                result[axis] = size
+            elif size not in (1, result[axis]):
+                raise ShapeError("the shapes don't broadcast together")
+    return tuple(result)
 
 
 def replaced(items: tuple[Any, ...], axis: int, item: Any) -> tuple[Any, ...]:

@@ -17,6 +17,7 @@ from singe._engine import dtypes
 from singe._engine.dispatch import apply
 from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.op import Call, Op
+from singe._engine.strides import Span
 from singe._engine.threads import in_parallel, matmul
 from singe._engine.value import Shape, Spec
 from singe._primitives.assembly import OverlapAdd, Paste
@@ -52,7 +53,7 @@ class Geometry:
     @property
     def interior(self) -> Slice:
         """The image within the padded image."""
-        return Slice(tuple(range(p, p + n) for n, p in zip(self.image, (0, 0, *self.padding))))
+        return Slice(tuple(map(Span, (0, 0, *self.padding), self.image)))
 
     @property
     def result(self) -> Shape:

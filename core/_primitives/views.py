@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ from singe._codegen.index import ZERO, Index, Indices, Variable, flatten, unflat
 from singe._engine.dispatch import apply
 from singe._engine.errors import ShapeError
 from singe._engine.op import Call
-from singe._engine.strides import Layout, row_major
+from singe._engine.strides import Layout, Span, row_major
 from singe._engine.value import Shape, Spec
 from singe._primitives.base import Array, Fusible, replaced
 
@@ -161,35 +161,44 @@ def broadcast_source(shape: Shape, at: Indices) -> Indices:
 
 @dataclass(frozen=True)
 class Slice(View):
-    """Takes a range of positions, which the caller keeps in bounds, from each axis."""
+    """Takes a span of positions, which the caller keeps in bounds, from each axis."""
 
-    ranges: tuple[range, ...]
-
-    @staticmethod
-    def along(shape: Shape, axis: int, positions: range) -> Slice:
-        return Slice(replaced(tuple(map(range, shape)), axis, positions))
+    spans: tuple[Span, ...]
 
     @staticmethod
-    def in_turn(shape: Shape, axis: int, sizes: Iterable[int]) -> list[Slice]:
+    def corner(shape: Shape) -> Slice:
+        """The first positions of each axis."""
+        return Slice(tuple([Span(0, size) for size in shape]))
+
+    @staticmethod
+    def along(shape: Shape, axis: int, span: Span) -> Slice:
+        return Slice(replaced(Slice.corner(shape).spans, axis, span))
+
+    @staticmethod
+    def in_turn(shape: Shape, axis: int, sizes: Sequence[int]) -> list[Slice]:
         """Slices that follow each other along an axis."""
-        bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-        return [Slice.along(shape, axis, range(*pair)) for pair in bounds]
+        whole, starts = Slice.corner(shape).spans, itertools.accumulate(sizes, initial=0)
+        return [Slice(replaced(whole, axis, span)) for span in map(Span, starts, sizes)]
+
+    @property
+    def shape(self) -> Shape:
+        return tuple([span.size for span in self.spans])
 
     @property
     def slices(self) -> tuple[slice, ...]:
         return tuple(
-            slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0)
-            for r in self.ranges
+            slice(s.start, s.stop if s.stop >= 0 else None, s.step) if s.size else slice(0)
+            for s in self.spans
         )
 
     def infer(self, x: Spec) -> Spec:
-        return x.like(map(len, self.ranges))
+        return x.like(self.shape)
 
     def compute(self, call: Call, x: Array) -> Array:
         return x[self.slices]
 
     def source(self, call: Call, at: Indices) -> Indices:
-        return tuple(index * r.step + r.start for index, r in zip(at, self.ranges))
+        return tuple(index * span.step + span.start for index, span in zip(at, self.spans))
 
     def put_back(self, base: Tensor, new: Tensor) -> Tensor:
         from singe._primitives.assembly import Paste  # each is the other's gradient

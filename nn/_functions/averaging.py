@@ -43,7 +43,7 @@ def _counts(sums: Tensor, pool: Pool, with_padding: bool) -> Any:
     """How many elements each window covers; a plain number if they all agree."""
     counts: Any = 1
     for windows in pool.windows:
-        inside = pool.interior.ranges[windows.axis]
+        inside = pool.interior.spans[windows.axis]
         low, high = (0, inside.stop + inside.start) if with_padding else (inside.start, inside.stop)
         if low == 0 and pool.padded[windows.axis] <= high:
             counts = counts * windows.size

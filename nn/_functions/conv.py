@@ -119,7 +119,7 @@ def _conv(
         padding = [before for before, _ in sides]
         uneven = (0, 0, *(after - before for before, after in sides))
         grown = image.new_zeros([size + extra for size, extra in zip(image.shape, uneven)])
-        image = apply(Paste(Slice(tuple(map(range, image.shape)))), grown, image)
+        image = apply(Paste(Slice.corner(image.shape)), grown, image)
     padding = per_axis(padding, rank, "padding")
     geometry = Geometry(image.shape, weight.shape, stride, padding, dilation, groups)
     return _finished(name, apply(Conv(geometry), image, weight), bias, x)
@@ -147,9 +147,9 @@ def _conv_transpose(
         raise ValueError(f"output_padding {extra} must be below the stride or the dilation")
     if min(sizes) < 1:
         raise ShapeError(f"the result would have the sizes {sizes}").naming(name, x, weight)
-    image = (len(batch), weight.shape[1] * groups, *sizes)
+    image = (batch.shape[0], weight.shape[1] * groups, *sizes)
     geometry = Geometry(image, weight.shape, stride, padding, dilation, groups)
     if geometry.result != batch.shape:  # output_padding past the stride made room for more windows
-        region = Slice(tuple(map(range, batch.shape)))
+        region = Slice.corner(batch.shape)
         batch = apply(Paste(region), batch.new_zeros(geometry.result), batch)
     return _finished(name, apply(ConvImage(geometry), batch, weight), bias, x)

@@ -9,6 +9,7 @@ from singe._engine.autocast import widened
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply
 from singe._engine.errors import ShapeError
+from singe._engine.strides import Span
 from singe._ops.arguments import as_shape
 from singe._primitives.assembly import Paste
 from singe._primitives.base import replaced
@@ -45,7 +46,7 @@ def pad(
 
 
 def _cropped(x: Tensor, sides: Sides) -> Tensor:
-    kept = (range(max(-a, 0), size + min(b, 0)) for size, (a, b) in zip(x.shape, sides))
+    kept = (Span(max(-a, 0), size + min(a, 0) + min(b, 0)) for size, (a, b) in zip(x.shape, sides))
     return apply(Slice(tuple(kept)), x)
 
 
@@ -53,7 +54,7 @@ def _cropped(x: Tensor, sides: Sides) -> Tensor:
 def _pad_constant(x: Tensor, value: Tensor | None, *, sides: Sides) -> Tensor:
     shape = [size + sum(side) for size, side in zip(x.shape, sides)]
     x = _cropped(x, sides)
-    region = (range(max(a, 0), max(a, 0) + size) for size, (a, _) in zip(x.shape, sides))
+    region = (Span(max(a, 0), size) for size, (a, _) in zip(x.shape, sides))
     background = x.new_zeros(shape) if value is None else value.expand(shape)
     return apply(Paste(Slice(tuple(region))), background, x)
 
@@ -70,9 +71,9 @@ def _pad_from_edges(input: Tensor, *, sides: Sides, mode: str) -> Tensor:
             reason = f"axis {axis}, of size {size}, is too short for {mode} padding of {side}"
             raise ShapeError(reason).naming("pad", input)
         ends = {
-            "reflect": (range(before, 0, -1), range(size - 2, size - 2 - after, -1)),
-            "replicate": (range(1), range(size - 1, size)),
-            "circular": (range(size - before, size), range(after)),
+            "reflect": (Span(before, before, -1), Span(size - 2, after, -1)),
+            "replicate": (Span(0, 1), Span(size - 1, 1)),
+            "circular": (Span(size - before, before), Span(0, after)),
         }[mode]
         head, tail = (
             apply(Slice.along(x.shape, axis, end), x).expand(replaced(x.shape, axis, amount))

@@ -7,7 +7,8 @@ from typing import Any
 from singe import Tensor
 from singe._engine.dispatch import apply
 from singe._engine.errors import ShapeError
-from singe._engine.value import Shape
+from singe._engine.strides import Span
+from singe._engine.value import Shape, Size
 from singe._ops.arguments import per_axis
 from singe._primitives.assembly import OverlapAdd, Paste
 from singe._primitives.views import Slice, Windows
@@ -82,7 +83,7 @@ def _pool(
                 f"a kernel of {kernel} with padding {padding} doesn't fit {shape[-rank:]}"
             )
         padded[each.axis] = max(last_start + each.span, end)
-    return Pool(windows, tuple(padded), _interior(shape, padding))
+    return Pool(windows, Size(padded), _interior(shape, padding))
 
 
 def patches_for(
@@ -105,7 +106,7 @@ def _patches(
             f"doesn't fit {shape[-2:]}"
         )
     counts = tuple((padded[each.axis] - each.span) // each.step + 1 for each in windows)
-    return Pool(windows, padded, _interior(shape, padding)), counts
+    return Pool(windows, Size(padded), _interior(shape, padding)), counts
 
 
 def _per_axis(rank: int, *sizes: Sizes) -> list[Shape]:
@@ -121,4 +122,4 @@ def _windows(shape: Shape, kernel: Shape, stride: Shape, dilation: Shape) -> tup
 def _interior(shape: Shape, padding: Shape) -> Slice:
     """Where a tensor of `shape` lies, once its last axes are padded."""
     starts = (0,) * (len(shape) - len(padding)) + padding
-    return Slice(tuple(range(start, start + size) for start, size in zip(starts, shape)))
+    return Slice(tuple(map(Span, starts, shape)))

@@ -160,4 +160,5 @@ def test_attention_engines_come_back_from_disk(gpu, tmp_path, monkeypatch):
     for _ in range(2):
         gpu._backend.plans.clear()
         gpu._backend.driver.libraries._prepared.clear()
+        vars(gpu._backend.driver.libraries).pop("_attention", None)
         assert_matches_numpy(program, arrays, gpu)

@@ -64,7 +64,7 @@ class Blueprints:
     def __init__(self):
         self.fault = np.zeros(3, np.int64)
         self.libraries = Libraries(self)
-        self.libraries._cublas = self.libraries._cudnn = _NumpyLibrary(self)
+        self.libraries._library_for = lambda op: _NumpyLibrary(self)
         self.sources = []
         self._addresses = itertools.count(1 << 40, 1 << 40)
 

@@ -87,7 +87,7 @@ class SummedMetric(Metric):
             device = operands[0].device
             self._sums = [singe.tensor(np.zeros(each), singe.float64, device) for each in shapes]
         sums, hashable = self._sums, tuple(options.items())
-        _added.into(sums, *sums, *operands, count=len(sums), terms=terms, options=hashable)
+        _added.into(sums, [*sums, *operands], count=len(sums), terms=terms, options=hashable)
 
     def _pair(self, output: Output) -> tuple[Tensor, Tensor]:
         if not (isinstance(output.prediction, Tensor) and isinstance(output.target, Tensor)):

@@ -23,7 +23,7 @@ from singe._engine.strides import extent
 from singe._engine.threads import in_parallel, shares, single_blas, workers
 from singe._engine.value import Number
 from singe._jit import debug, timing
-from singe._jit.arena import lifetimes, pack
+from singe._jit.arena import Packer, lifetimes
 from singe._jit.demands import Demands
 from singe._jit.graph import Graph
 from singe._jit.schedule import Buffer, Place, Schedule, Step
@@ -80,7 +80,8 @@ class CompiledPlan(Plan):
             ]
             for step, kernels in self._work
         )
-        self._offsets, self._scratch_bytes = pack(lifetimes(uses, outside))
+        spans = lifetimes(uses, outside)
+        self._offsets, self._scratch_bytes = Packer().pack(spans, (each.nbytes for each in spans))
 
     @single_blas()
     def run(self, inputs: list[Any], numbers: Sequence[Number]) -> Sequence[Any]:
@@ -157,7 +158,7 @@ def _array(place: Place, memory: Any, offset: int) -> Array:
 
 def _array_at(place: Place, address: int) -> Array:
     span, size = extent(place.spec.shape, place.layout), place.spec.dtype.itemsize
-    memory = (ctypes.c_char * (len(span) * size)).from_address(address + span.start * size)
+    memory = (ctypes.c_char * (span.size * size)).from_address(address + span.start * size)
     return _array(place, memory, -span.start * size)
 
 

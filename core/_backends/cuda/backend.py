@@ -7,11 +7,13 @@ import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from singe._backends.base import Backend, Plan
+from singe._backends.cuda.blueprint import Blueprint
 from singe._backends.cuda.launch import Launch, module_source
 from singe._backends.cuda.memory import Block, DeviceArray, DeviceView, Heap
 from singe._backends.cuda.plan import Addresses, CudaPlan
@@ -23,9 +25,10 @@ from singe._engine.dtypes import Dtype
 from singe._engine.errors import DeviceError
 from singe._engine.op import Call
 from singe._engine.strides import Layout, extent, row_major
+from singe._engine.symbols import Symbol
 from singe._engine.value import Number, Shape, Value
 from singe._jit import debug
-from singe._jit.graph import Graph
+from singe._jit.resizing import Fill, Resizer
 from singe._jit.schedule import Buffer
 from singe._jit.tape import Program, Tape
 from singe._primitives.base import Array
@@ -75,8 +78,10 @@ class CudaBackend(Backend):
         return outputs
 
     def build(self, program: Program, specialize: bool) -> Plan:
-        graph = Graph(program, lambda call: self.driver.libraries.supports(call, program.settings))
-        return CudaPlan(graph, specialize, self)
+        return CudaPlan(Blueprint(program, specialize, self))
+
+    def resizer(self, earlier: Sequence[Program]) -> Resizer:
+        return Resizer(lambda program: partial(CudaPlan, Blueprint(program, False, self)), earlier)
 
     def tiling(self, nest: Nest) -> Tiling:
         return tiling(nest, self.driver.multiprocessors)
@@ -100,10 +105,13 @@ class CudaBackend(Backend):
                 names = [launch.name for launch in module]
                 self.kernels.update(zip(names, self.driver.load(code, names)))
 
-    def enqueuer(self, launch: Launch) -> Callable[[Addresses, Any], None]:
+    def enqueuer(
+        self, launch: Launch, fill: Fill = lambda number: number
+    ) -> Callable[[Addresses, Any], None]:
         """What puts a compiled launch on a stream."""
-        kernel, arguments = self.kernels[launch.name], launch.arguments
-        grid, block = (launch.blocks,), (launch.threads,)
+        kernel = self.kernels[launch.name]
+        arguments = [fill(each) if type(each) is Symbol else each for each in launch.arguments]
+        grid, block = (fill(launch.blocks),), (launch.threads,)
 
         def enqueue(addresses: Addresses, stream: Any) -> None:
             words = [addresses[each] if type(each) is Buffer else each for each in arguments]
@@ -141,10 +149,10 @@ class CudaBackend(Backend):
     def to_host(self, value: Value) -> Array:
         array, (shape, dtype) = value.realize(), (value.spec.shape, value.spec.dtype)
         span, size = extent(shape, array.layout), dtype.itemsize
-        if not span:
+        if not span.size:
             return np.empty(shape, dtype)
         with self._lock, self._current():
-            data = self.driver.download(array.address + span.start * size, len(span) * size)
+            data = self.driver.download(array.address + span.start * size, span.size * size)
         self._raise_any_fault()
         strides = [stride * size for stride in array.layout.strides]
         seen = np.ndarray(shape, dtype, data, (array.layout.offset - span.start) * size, strides)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from singe._backends.cuda.tiling import THREADS
 from singe._codegen.kernel import Kernel
 from singe._codegen.signature import FAULT
+from singe._engine.symbols import roughly
 from singe._jit.schedule import Buffer, Schedule, Step
 
 _SMALL_BYTES = 12 << 20  # a kernel that moves less takes little longer than launching it does
@@ -28,7 +29,7 @@ class Work:
 
     @functools.cached_property
     def nbytes(self) -> int:
-        return sum(buffer.nbytes for buffer in self.buffers)
+        return sum(roughly(buffer.nbytes) for buffer in self.buffers)
 
     @property
     def is_small(self) -> bool:

@@ -35,7 +35,7 @@ class Driver:
         self.architecture: int = 10 * properties["major"] + properties["minor"]
         self.multiprocessors: int = properties["multiProcessorCount"]
         self.version: int = runtime.runtimeGetVersion()
-        self._index = index
+        self.index = index
         self._pool = cupy.get_default_memory_pool()
         with self.current():
             self._capturing = cupy.cuda.Stream(non_blocking=True)
@@ -48,9 +48,9 @@ class Driver:
 
     def current(self) -> contextlib.AbstractContextManager[Any]:
         """A block in which this GPU is CUDA's current one."""
-        if runtime.getDevice() == self._index:
+        if runtime.getDevice() == self.index:
             return contextlib.nullcontext()
-        return cupy.cuda.Device(self._index)
+        return cupy.cuda.Device(self.index)
 
     @functools.cached_property
     def libraries(self) -> Libraries:
@@ -88,7 +88,7 @@ class Driver:
 
     def array_at(self, address: int, shape: Shape, dtype: Dtype, strides: Shape, owner: Any) -> Any:
         """A CuPy array over memory of ours, which `owner` keeps alive."""
-        memory = cupy.cuda.UnownedMemory(address, dtype.itemsize, owner, self._index)
+        memory = cupy.cuda.UnownedMemory(address, dtype.itemsize, owner, self.index)
         first = cupy.ndarray((1,), dtype, cupy.cuda.MemoryPointer(memory, 0))
         return cupy.lib.stride_tricks.as_strided(first, shape, strides)
 

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from singe._backends import diskcache
 from singe._engine import dtypes
 from singe._engine.modes import Settings
-from singe._engine.op import Call
+from singe._engine.op import Call, Op
 from singe._engine.strides import Layout, channels_last
+from singe._engine.symbols import roughly
 from singe._jit.demands import is_generated
-from singe._jit.schedule import Place, Step
+from singe._jit.resizing import Unfit, substituted
+from singe._jit.schedule import Place
 from singe._primitives.attention import Attention, AttentionGradient
 from singe._primitives.collective import AllReduce
 from singe._primitives.conv import Convolution
@@ -75,16 +77,27 @@ class Libraries:
         return Cublas()
 
     @functools.cached_property
-    def _cudnn(self) -> Library:
-        from singe._backends.cuda.dnn import Cudnn
+    def _convolution(self) -> Library:
+        from singe._backends.cuda.convolution import CudnnConvolution
 
-        return Cudnn(self._driver.name)
+        return CudnnConvolution(self._driver.index)
+
+    @functools.cached_property
+    def _attention(self) -> Library:
+        from singe._backends.cuda.attention import CudnnAttention
+
+        return CudnnAttention(self._driver)
 
     @functools.cached_property
     def _nccl(self) -> Library:
         from singe._backends.cuda.nccl import Nccl
 
         return Nccl()
+
+    @property
+    def has_ragged_attention(self) -> bool:
+        """Whether one cuDNN plan can serve many lengths, as on data-center GPUs since Hopper."""
+        return self._driver.architecture // 10 in (9, 10)
 
     def supports(self, call: Call, settings: Settings) -> bool:
         """Whether a call stays as it is in a GPU's graph, rather than being decomposed."""
@@ -94,17 +107,19 @@ class Libraries:
             return False
         if not isinstance(call.op, Convolution):
             return True
+        call = substituted(call, roughly)  # at other sizes, `prepare` asks again
         places = [Place.fresh(s, channels_last(s.shape)) for s in (*call.inputs, call.output)]
         return self._choice(call, places, settings, tune=False) is not None
 
-    def prepare(self, step: Step, settings: Settings, tune: bool) -> Algorithm:
+    def prepare(
+        self, call: Call, places: Sequence[Place], settings: Settings, tune: bool
+    ) -> Algorithm:
         """With `tune`, the fastest algorithm, unless results have to repeat across processes."""
-        call, places = step.call, step.places
         if isinstance(call.op, AllReduce):  # never timed, as the other ranks would not take part
             return next(self._nccl.algorithms(call, places, settings, 0))
         algorithm = self._choice(call, places, settings, tune and not settings.deterministic)
         if algorithm is None:
-            raise RuntimeError(f"no library algorithm on {self._driver.name} can do {call}")
+            raise Unfit(f"no library algorithm on {self._driver.name} can do {call}")
         return algorithm
 
     def _choice(
@@ -114,13 +129,19 @@ class Libraries:
         if key not in self._prepared:
             if len(self._prepared) >= _MOST_PREPARED:
                 self._prepared.clear()
-            library = self._cublas if isinstance(call.op, Matmul | Affine) else self._cudnn
+            library = self._library_for(call.op)
             starting = functools.partial(library.algorithms, call, places, settings)
-            name = f"{self._driver.name} {library.version} {key}"
-            self._prepared[key] = (
-                self._tuned(name, starting, places) if tune else next(starting(0), None)
-            )
+            if tune:
+                name = f"{self._driver.name} {library.version} {key}"
+                self._prepared[key] = self._tuned(name, starting, places)
+            else:
+                self._prepared[key] = next(starting(0), None)
         return self._prepared[key]
+
+    def _library_for(self, op: Op) -> Library:
+        if isinstance(op, Matmul | Affine):
+            return self._cublas
+        return self._convolution if isinstance(op, Convolution) else self._attention
 
     def _tuned(
         self, name: str, starting: Callable[[int], Iterator[Algorithm]], places: Sequence[Place]

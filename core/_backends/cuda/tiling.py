@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
+from singe._codegen.index import Variable
 from singe._codegen.kernel import Tiling
 from singe._codegen.lanes import is_aligned_run
 from singe._codegen.lowering import Nest
+from singe._engine.symbols import roughly
 
 THREADS = 256  # a block's usual size, which lets small kernels share a launch
 _THREADS_A_MULTIPROCESSOR = 1024  # that keep enough loads in flight
@@ -14,17 +17,14 @@ _THREADS_A_MULTIPROCESSOR = 1024  # that keep enough loads in flight
 
 def tiling(nest: Nest, multiprocessors: int) -> Tiling:
     rule = _tiling(nest, _lanes(nest), multiprocessors)
-    kept = math.prod(loop.size for loop in nest.kept)
+    kept = _count(nest.kept)
     is_narrow = nest.inner_is_kept and rule.splits == 1 and kept < 8 * rule.lanes * multiprocessors
     # A few wide threads would each wait for one load after another.
     return _tiling(nest, 1, multiprocessors) if is_narrow and nest.reduced else rule
 
 
 def _tiling(nest: Nest, lanes: int, multiprocessors: int) -> Tiling:
-    kept, reduced = (
-        math.prod(-(-loop.size // lanes) if loop is nest.inner else loop.size for loop in loops)
-        for loops in (nest.kept, nest.reduced)
-    )
+    kept, reduced = (_count(loops, nest.inner, lanes) for loops in (nest.kept, nest.reduced))
     if reduced == 1 or nest.is_serial:
         return Tiling(lanes, THREADS, has_vectors=True)
     wanted = multiprocessors * _THREADS_A_MULTIPROCESSOR
@@ -68,21 +68,26 @@ def alternatives(nest: Nest, multiprocessors: int) -> list[Tiling]:
 def _lanes(nest: Nest) -> int:
     """Enough for 16-byte accesses to most of the bytes, or fewer if those aren't aligned."""
     inner = nest.inner
-    if inner is None or math.prod(loop.size for loop in (*nest.kept, *nest.reduced)) < 16384:
+    if inner is None or _count([*nest.kept, *nest.reduced]) < 16384:
         return 1
     runs = [access for access in nest.accesses if access.address.stride(inner) == 1]
     if not runs:
         return 1
-    largest = max(access.place.spec.numel for access in runs)
-    heavy = [access for access in runs if 4 * access.place.spec.numel > largest]
+    largest = max(roughly(access.place.spec.numel) for access in runs)
+    heavy = [access for access in runs if 4 * roughly(access.place.spec.numel) > largest]
     sizes = [access.place.spec.dtype.itemsize for access in heavy]
     lanes = 8 if 2 * sum(size for size in sizes if size <= 2) >= sum(sizes) else 4
     while lanes > 1 and (
-        lanes > inner.size
+        lanes > roughly(inner.size)
         or 2 * sum(is_aligned_run(a.address, inner, lanes) for a in heavy) < len(heavy)
     ):
         lanes //= 2
     return lanes
+
+
+def _count(loops: Sequence[Variable], inner: Variable | None = None, lanes: int = 1) -> int:
+    """The iterations of nested loops, if `inner` does `lanes` at once."""
+    return math.prod(-(-roughly(loop.size) // (lanes if loop is inner else 1)) for loop in loops)
 
 
 def _power_above(number: int) -> int:

@@ -1,0 +1,71 @@
+"""A graph as compiled launches and library calls, in order. Its sizes may be symbols."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from singe._backends.cuda.batching import Work, batched
+from singe._backends.cuda.launch import Launch
+from singe._backends.cuda.tuning import tuned_kernels
+from singe._codegen.kernel import render
+from singe._codegen.lowering import lower
+from singe._codegen.twins import Twins
+from singe._jit.arena import Packer
+from singe._jit.demands import Demands
+from singe._jit.graph import Graph, Node
+from singe._jit.schedule import Schedule
+from singe._jit.tape import Program
+from singe._primitives.indexed import Scatter
+
+if TYPE_CHECKING:
+    from singe._backends.cuda.backend import CudaBackend
+
+_SERIAL_SCATTER = 32  # positions that one thread merges faster than atomics do
+
+
+class Blueprint:
+    """Each of `batches` is one library call, or else the kernels of its entry in `launches`."""
+
+    def __init__(self, program: Program, specialize: bool, backend: CudaBackend) -> None:
+        self.backend, self.specialize, self.settings = backend, specialize, program.settings
+        libraries = backend.driver.libraries
+        graph = Graph(program, lambda call: libraries.supports(call, self.settings))
+        is_ragged = not specialize and libraries.has_ragged_attention
+        self.schedule = Schedule(graph, Demands(is_gpu=True, is_ragged=is_ragged), in_place=True)
+        self.packer = Packer()
+        self.batches = list(batched(list(self._works()), self.schedule))
+        self.launches = {
+            number: Launch([w.kernel for w in works if w.kernel], label(works), specialize)
+            for number, works in enumerate(self.batches)
+            if works[0].kernel
+        }
+
+    def _works(self) -> Iterator[Work]:
+        schedule, tiler = self.schedule, self.backend.tiling
+        twins = Twins(schedule)
+        nests = {step: lower(step.group, schedule, self._is_serial) for step in twins.originals}
+        every = [nest for each in nests.values() for nest in each]
+        if self.specialize:
+            rendered = iter(tuned_kernels(every, self.backend, not self.settings.deterministic))
+        else:
+            rendered = (render(nest, tiler(nest), tiler, specialize=False) for nest in every)
+        written = {step: [k for _ in each for k in next(rendered)] for step, each in nests.items()}
+        for step in schedule.steps:
+            if step.is_library_call:
+                buffers = {place.buffer for place in step.places}
+                yield Work(step, None, buffers, {place.buffer for place in step.writes})
+            else:
+                yield from (
+                    Work(step, k, set(k.buffers), k.writes) for k in twins.kernels(step, written)
+                )
+
+    def _is_serial(self, scatter: Node) -> bool:
+        assert isinstance(scatter.op, Scatter)
+        positions = scatter.inputs[2].spec.shape[scatter.op.axis]
+        return self.settings.deterministic or positions <= _SERIAL_SCATTER
+
+
+def label(works: Sequence[Work]) -> str:
+    steps = {work.step for work in works}
+    return works[0].step.name if len(steps) == 1 else "several small kernels"

@@ -1,0 +1,79 @@
+"""Convolution through cuDNN."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from singe._backends.cuda import dnn
+from singe._backends.cuda.dnn import Description, cudnn
+from singe._backends.cuda.libraries import Algorithm
+from singe._engine import dtypes
+from singe._engine.modes import Settings
+from singe._engine.op import Call
+from singe._engine.value import Shape, Spec
+from singe._jit.schedule import Place
+from singe._primitives.conv import Conv, ConvFilter, ConvImage, Convolution
+
+_DIRECTIONS = {Conv: "conv_fprop", ConvImage: "conv_dgrad", ConvFilter: "conv_wgrad"}
+_UNSUPPORTED = (cudnn.cudnnGraphNotSupportedError, RuntimeError)
+
+
+class CudnnConvolution:
+    def __init__(self, gpu: int) -> None:
+        self._handle = dnn.handle(gpu)
+        self.version: int = cudnn.backend_version()
+
+    def algorithms(
+        self, call: Call, places: Sequence[Place], settings: Settings, first: int
+    ) -> Iterator[Algorithm]:
+        try:
+            graph = self._planned(call, settings)
+        except cudnn.cudnnGraphNotSupportedError:
+            return
+        most_workspace = max(32 << 20, 2 * sum(place.spec.nbytes for place in places))
+        for number in range(first, graph.get_execution_plan_count()):
+            try:
+                graph.build_plan_at_index(number)
+            except _UNSUPPORTED:
+                continue
+            if (nbytes := graph.get_workspace_size_plan_at_index(number)) <= most_workspace:
+                execute = partial(graph.execute_plan_at_index, index=number)
+                yield Algorithm(number, nbytes, partial(dnn.enqueue, self._handle, execute))
+
+    def _planned(self, call: Call, settings: Settings) -> Any:
+        assert isinstance(call.op, Convolution)
+        graph, geometry = dnn.new_graph(self._handle, call.output.dtype), call.op.geometry
+        operands = [dnn.operand(graph, _channels_last(spec)) for spec in call.inputs]
+        result = getattr(graph, _DIRECTIONS[type(call.op)])(
+            *operands,
+            padding=_planar(geometry.padding, 0),
+            stride=_planar(geometry.stride, 1),
+            dilation=_planar(geometry.dilation, 1),
+        )
+        dnn.mark_results([result], [_channels_last(call.output)])
+        dnn.find_plans(graph, [*operands, result], _unwanted(call, settings))
+        return graph
+
+
+def _unwanted(call: Call, settings: Settings) -> list[Any]:
+    note = cudnn.numerical_note
+    unwanted = [note.DOWN_CONVERT_INPUTS, note.REDUCED_PRECISION_REDUCTION]
+    if settings.deterministic:
+        unwanted.append(note.NONDETERMINISTIC)
+    if call.output.dtype == dtypes.float32 and not settings.conv_tf32:
+        unwanted.append(note.TENSOR_CORE)
+    return unwanted
+
+
+def _planar(sizes: Shape, fill: int) -> list[int]:
+    """cuDNN has no convolution in one dimension, so a line is a plane of height 1."""
+    return [fill, *sizes] if len(sizes) == 1 else list(sizes)
+
+
+def _channels_last(spec: Spec) -> Description:
+    (batch, channels), spatial = spec.shape[:2], _planar(spec.shape[2:], 1)
+    outer, *inner = (channels * math.prod(spatial[n:]) for n in range(len(spatial) + 1))
+    return Description((batch, channels, *spatial), (outer, 1, *inner), spec.dtype)

@@ -1,0 +1,208 @@
+"""Plans for sizes that keep changing, which are filled in from drafts."""
+
+import copy
+import operator
+import random
+
+import numpy as np
+import pytest
+
+import singe
+from singe import nn, optim
+from singe._backends.cuda.blueprint import Blueprint
+from singe._engine.symbols import Trace, always, roughly
+from singe._jit import cache
+from singe.nn import functional as F
+from support import emulator
+from support.oracle import assert_close, integers, normal
+
+
+def followed(function, samples, size):
+    """What `function`, traced at `samples`, gives for another size; None if it can't tell."""
+    trace = Trace()
+    result = function(symbol := trace.number(samples))
+    value_of = trace.follow([(symbol, size)])
+    return value_of and value_of(result)
+
+
+@pytest.mark.parametrize(
+    ("function", "size", "expected"),
+    [
+        (lambda n: -(-n * 8 // 32) + 1, 101, 27),
+        (lambda n: 1 / (n - 1), 5, 0.25),
+        (lambda n: n * 6 // n, 77, 6),
+        (lambda n: max(n, 15), 16, 16),
+        (lambda n: max(n, 15), 14, None),
+        (lambda n: n + 1 if n % 2 else n, 8, 8),
+        (lambda n: n + 1 if n % 2 else n, 9, None),
+        (lambda n: n % 10, 21, None),  # it was 0 in every sample, and so taken to be 0
+        (lambda n: len(range(n)), 21, None),
+        (lambda n: len(f"{n}"), 100, None),
+        (lambda n: np.sqrt(float(n)), 25, None),
+        (lambda n: n if roughly(n) > 15 else 0, 7, 7),
+        (lambda n: 0 if always(operator.eq, n, 20) else n, 21, 21),
+        (lambda n: n if always(operator.ge, n, 10) else 0, 9, None),
+    ],
+)
+def test_a_trace_gives_the_right_number_or_none(function, size, expected):
+    assert followed(function, (20, 30, 10), size) == expected
+
+
+@pytest.fixture
+def blueprints(monkeypatch):
+    """Counts the programs that are planned in full under jit. Drafts start at the second shape."""
+    built, build = [], Blueprint.__init__
+
+    def counting(self, program, *rest):
+        built.extend([program] * (len(program.entries) > 1))
+        build(self, program, *rest)
+
+    monkeypatch.setattr(Blueprint, "__init__", counting)
+    monkeypatch.setattr(cache, "_SHAPES_TO_SPECIALIZE", 1)
+    return built
+
+
+class LanguageModel(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.tokens, self.positions = nn.Embedding(50, 32), nn.Embedding(300, 32)
+        self.norm, self.qkv, self.out = nn.LayerNorm(32), nn.Linear(32, 96), nn.Linear(32, 50)
+
+    def forward(self, ids):
+        x = self.tokens(ids) + self.positions.weight[: ids.shape[1]]
+        q, k, v = self.qkv(self.norm(x)).unflatten(-1, (3, 2, -1)).permute(2, 0, 3, 1, 4)
+        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        logits = self.out(F.dropout(x + mixed.transpose(1, 2).flatten(2), 0.1))
+        return F.cross_entropy(logits.flatten(0, 1), ids.flatten()) + logits[:, -1].mean()
+
+
+class Listener(nn.Sequential):
+    def __init__(self):
+        super().__init__(
+            nn.Conv1d(4, 8, 3, padding=1, padding_mode="reflect"), nn.BatchNorm1d(8), nn.GELU(),
+            nn.AvgPool1d(2, ceil_mode=True), nn.Conv1d(8, 8, 3, 2), nn.GroupNorm(2, 8),
+        )  # fmt: skip
+
+    def forward(self, x):
+        return super().forward(x).sin().mean()
+
+
+@pytest.mark.parametrize(
+    ("build", "batch"),
+    [(LanguageModel, lambda n: integers(0, 50, 3, n)), (Listener, lambda n: normal(3, 4, n))],
+)
+def test_training_at_a_new_length_each_step(build, batch, gpu, blueprints, monkeypatch):
+    monkeypatch.setattr(singe.backends.cudnn, "allow_tf32", False)
+    lengths = [101, 90, 77, 133, 96, 58, 201, 64, 115, 150, 83, 128]
+
+    def train(model, device, wrap):
+        optimizer = optim.SGD(model.parameters(), 0.05, momentum=0.9)
+
+        def step(x):
+            optimizer.zero_grad()
+            (loss := model(x)).backward()
+            optimizer.step()
+            return loss.detach()
+
+        singe.manual_seed(0)
+        losses = [wrap(step)(singe.tensor(batch(n), device=device)) for n in lengths]
+        return [*losses, *model.state_dict().values()]
+
+    model = build()
+    actual = train(copy.deepcopy(model).to(gpu), gpu, singe.jit)
+    assert len(blueprints) <= 7
+    for got, wanted in zip(actual, train(model, "cpu", lambda step: step), strict=True):
+        assert_close(got, wanted, 2e-4)
+
+
+@pytest.mark.parametrize(("heads", "is_causal"), [(3, True), (1, False)])
+@pytest.mark.parametrize("is_deterministic", [False, True])
+def test_attention_at_changing_lengths(heads, is_causal, is_deterministic, gpu, blueprints):
+    def program(packed, value):
+        query, key = packed.requires_grad_().permute(2, 0, 3, 1, 4)
+        key, value = key[:, :, : value.shape[2]], value.requires_grad_()
+        mixed = F.scaled_dot_product_attention(query, key, value, is_causal=is_causal)
+        return mixed, *singe.autograd.grad(mixed, (packed, value), mixed)
+
+    singe.use_deterministic_algorithms(is_deterministic)
+    for batch, length in [(2, 70), (2, 45), (2, 129), (2, 100), (1, 61), (1, 33), (2, 70)]:
+        shapes = (batch, length, 2, heads, 32), (batch, heads, length - 7 * (not is_causal), 32)
+        arrays = [normal(*shape, dtype=singe.bfloat16) for shape in shapes]
+        actual = singe.jit(program)(*(singe.tensor(array, device=gpu) for array in arrays))
+        for got, wanted in zip(actual, program(*map(singe.tensor, arrays))):
+            assert_close(got, wanted)
+
+
+STEPS = [
+    lambda x: x * x.tanh().mean(-1, keepdim=True),
+    lambda x: x - x.amax(1, keepdim=True),
+    lambda x: x / x.var(0, keepdim=True).add(1).sqrt(),
+    lambda x: x.softmax(1),
+    lambda x: x.mT,
+    lambda x: x.transpose(0, 1),
+    lambda x: x.reshape(x.shape[::-1]),
+    lambda x: x.flip(1),
+    lambda x: x.roll(3, 2),
+    lambda x: singe.cat([x, x.cos()], 1)[:, 1::2],
+    lambda x: singe.cat([x[..., 1:], x[..., :2]], 2),
+    lambda x: F.pad(x, (1, 2), value=0.5),
+    lambda x: F.pad(x, (1, 1), mode="replicate"),
+    lambda x: x.tril(2),
+    lambda x: x @ x.mT[..., :8] / 8,
+    lambda x: x.index_select(1, singe.arange(x.shape[1], device=x.device) * 7 % x.shape[1]),
+    lambda x: F.max_pool1d(x, 2, 1, padding=1),
+    lambda x: F.avg_pool1d(x, 3, 2, padding=1, ceil_mode=True).repeat(1, 1, 2),
+    lambda x: F.interpolate(x, size=x.shape[2] + 5, mode="linear"),
+    lambda x: F.layer_norm(x, x.shape[-1:]),
+    lambda x: F.instance_norm(x),
+]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_programs_at_random_sizes(seed, gpu, blueprints):
+    rng = random.Random(seed)
+    steps = rng.choices(STEPS, k=5)
+
+    def program(x):
+        y = x.requires_grad_()
+        for step in steps:
+            y = step(y)
+        return y, *singe.autograd.grad(y.sin().sum(), x)
+
+    for _ in range(8):
+        array = normal(4, rng.choice([8, 8, 8, 12]) * rng.randint(2, 9), rng.randint(30, 90))
+        actual = singe.jit(program)(singe.tensor(array, singe.float64, gpu))
+        for got, wanted in zip(actual, program(singe.tensor(array, singe.float64))):
+            assert_close(got, wanted)
+
+
+def test_hundreds_of_lengths_are_planned_a_few_times(blueprints):
+    device = emulator.install(emulator.Blueprints(), "cuda:92")
+    model = LanguageModel().to(device, singe.bfloat16)
+    step = singe.jit(lambda ids: model(ids).backward() or model.zero_grad())
+    for length in random.Random(0).sample(range(40, 300), 200):
+        step(singe.zeros(4, length, dtype=singe.int64, device=device))
+    assert len(blueprints) <= 5
+
+
+def test_a_growing_cache_is_planned_a_few_times(gpu, blueprints):
+    keys, query = singe.zeros(2, 64, 16, device=gpu), singe.ones(2, 1, 16, device=gpu)
+
+    @singe.jit
+    def attend(position):
+        keys[:, position] = position
+        return (query @ keys[:, : position + 1].mT).sum()
+
+    totals = [attend(position).item() for position in range(8, 40)]
+    assert totals == [32 * sum(range(8, position + 1)) for position in range(8, 40)]
+    assert len(blueprints) <= 6
+
+
+def test_a_profile_has_the_sizes_of_the_call(gpu, blueprints):
+    double = singe.jit(lambda x: x.exp() * 2)
+    for size in (1000, 1200, 1500):
+        x = singe.zeros(size, device=gpu)
+        with singe.profiler.profile() as profile:
+            double(x)
+    assert len(blueprints) == 2
+    assert [event.nbytes for event in profile.events] == [2 * 4 * 1500]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from singe._codegen.body import Access, Body, Statement, c_type
 from singe._codegen.index import Index, Variable
@@ -87,7 +88,7 @@ class Lanes:
         if not isinstance(line, Statement) or not line.is_bound:
             return False
         is_aligned = is_aligned_run(line.indices[0], self._inner, self._width)
-        return is_aligned and is_multiple(line.constants[0], self._width)
+        return is_aligned and is_multiple(cast(int, line.constants[0]), self._width)
 
     def _line(self, line: Statement | Access) -> str:
         signature = self._signature

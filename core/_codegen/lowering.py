@@ -229,7 +229,9 @@ def _merged(loops: list[Variable], nest: Nest) -> list[Variable]:
         outer, inner = loops[position : position + 2]
         strides = [(index.stride(outer), index.stride(inner)) for index in nest.indices]
         if all(
-            None not in (large, small) and always(operator.eq, large, small * inner.size)
+            small is not None
+            and large is not None
+            and always(operator.eq, large, small * inner.size)
             for large, small in strides
         ):
             joined = Variable(inner.name, outer.size * inner.size)

@@ -54,11 +54,11 @@ class composite(Generic[Arguments, Result]):
         return function
 
     def __call__(self, *operands: Arguments.args, **statics: Arguments.kwargs) -> Result:
-        present = [operand for operand in operands if operand is not None]
+        present: list[Any] = [operand for operand in operands if operand is not None]
         absent = () if len(present) == len(operands) else [x is None for x in operands]
         autocast = self.narrows and modes.autocast
-        narrow = autocast.get(operands[0].device.type) if autocast else None
-        results = _interned(self, narrow, *absent, **statics).call(present)
+        narrow = autocast.get(present[0].device.type) if autocast else None
+        results = _interned(self, narrow, *absent, **statics).call(present)  # type: ignore[arg-type]
         return results[0] if len(results) == 1 else tuple(results)  # type: ignore[return-value]
 
     def into(self, targets: Sequence[Tensor], operands: Sequence[Any], **statics: Any) -> None:

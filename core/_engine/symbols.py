@@ -30,8 +30,8 @@ class Symbol:
         self.trace = trace
         self.samples = samples
 
-    @property
-    def __class__(self) -> type:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         return type(self.samples[0])  # which `isinstance` believes
 
     def _fixed(self) -> Any:
@@ -81,7 +81,7 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 
 def roughly(number: Number) -> Number:
     """The plain value, unnoted: for weighing choices that are all correct at any size."""
-    return number.samples[0] if type(number) is Symbol else number  # type: ignore[attr-defined]
+    return number.samples[0] if type(number) is Symbol else number
 
 
 def always(test: Operator, a: Any, b: Any) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 Fill = Callable[[Any], Any]  # gives a number, a spec, a call or the like with its symbols filled in
 Finisher = Callable[[Fill], "Plan"]
 
-_MOST_DRAFTS, _MOST_FAILURES = 16, 2  # past these, more tries would only waste time
+_MOST_DRAFTS = 24  # if these don't cover the sizes, more are unlikely to
 _REACH = 4  # a draft's tilings suit sizes within this factor of its own
 
 
@@ -51,40 +52,41 @@ class Resizer:
         self._draft = draft
         self._samples = [_numbers_of(program) for program in earlier]
         self._drafts: list[Draft] = []
-        self._failures = 0
 
     def plan(self, program: Program) -> Plan | None:
-        """None if no draft fits and none can be made."""
+        """None once there are too many drafts, of which none fits."""
         numbers = _numbers_of(program)
         for draft in reversed(self._drafts):
             if plan := _finished(draft, numbers):
                 return plan
-        if len(self._drafts) == _MOST_DRAFTS or self._failures == _MOST_FAILURES:
+        if len(self._drafts) == _MOST_DRAFTS:
             return None
-        self._samples.insert(0, numbers)
-        try:
-            self._drafts.append(self._new_draft(program))
-        except Exception as error:  # symbols can't do all that ints can; a real fault comes again
-            self._failures += 1
-            if debug.level() >= 1:
-                debug.show(f"no draft for other sizes: {error!r}")
-            return None
+        samples = [numbers, *(each for each in self._samples if each.frame == numbers.frame)]
+        self._drafts.append(self._new_draft(program, samples))
+        self._samples.append(numbers)
         return _finished(self._drafts[-1], numbers)
 
-    def _new_draft(self, program: Program) -> Draft:
-        now, trace = self._samples[0], Trace()
-        histories = list(zip(*(each.values for each in self._samples if each.frame == now.frame)))
-        of_sizes = {history for history, is_size in zip(histories, now.are_sizes) if is_size}
-        symbols = {history: trace.number(history) for history in of_sizes if len(set(history)) > 1}
+    def _new_draft(self, program: Program, samples: list[Numbers]) -> Draft:
+        """Sizes that differ among the samples become symbols. The first is the program's own."""
+        own, trace = samples[0], Trace()
+        histories = list(zip(*(each.values for each in samples)))
+        sizes = itertools.compress(histories, own.are_sizes)
+        symbols = {history: trace.number(history) for history in sizes if len(set(history)) > 1}
+        numbers = [symbols.get(history, history[0]) for history in histories]
+        try:
+            finish = self._draft(_with_numbers(program, numbers))
+        except Exception as error:
+            if not symbols:
+                raise
+            # Some samples would have branched another way, or an op needs a plain int.
+            if debug.level() >= 1:
+                debug.show(f"drafting for fewer sizes, after {error!r}")
+            alike = [each for each in samples if trace.follow(zip(numbers, each.values))]
+            return self._new_draft(program, alike if 0 < len(alike) < len(samples) else [own])
         for (size, *_), symbol in symbols.items():
             trace.compute(operator.ge, symbol, size // _REACH)
             trace.compute(operator.le, symbol, size * _REACH)
-        numbers = [symbols.get(history, history[0]) for history in histories]
-        upcoming = iter(numbers)
-        calls, layouts = substituted(_sized_parts(program), lambda _: next(upcoming))
-        entries = tuple((call, *entry[1:]) for call, entry in zip(calls, program.entries))
-        finish = self._draft(program._replace(entries=entries, layouts=layouts))
-        return Draft(now.frame, numbers, trace, finish)
+        return Draft(own.frame, numbers, trace, finish)
 
 
 def _finished(draft: Draft, numbers: Numbers) -> Plan | None:
@@ -104,6 +106,13 @@ def _sized_parts(program: Program) -> tuple[tuple[Call, ...], tuple[Layout, ...]
     return tuple(entry[0] for entry in program.entries), program.layouts
 
 
+def _with_numbers(program: Program, numbers: list[Any]) -> Program:
+    upcoming = iter(numbers)
+    calls, layouts = substituted(_sized_parts(program), lambda _: next(upcoming))
+    entries = tuple((call, *entry[1:]) for call, entry in zip(calls, program.entries))
+    return program._replace(entries=entries, layouts=layouts)
+
+
 def _numbers_of(program: Program) -> Numbers:
     calls, layouts = _sized_parts(program)
     frames, values, are_sizes = [], [], []
@@ -118,7 +127,7 @@ def _numbers_of(program: Program) -> Numbers:
 def _taken_apart(whole: Call | Layout) -> Numbers:
     values, are_sizes = [], []
 
-    def frame(thing: Any, is_size: bool) -> Hashable:
+    def frame(thing: Any, is_size: bool) -> Any:
         if type(thing) is int:
             values.append(thing)
             are_sizes.append(is_size)

@@ -54,7 +54,7 @@ def _assigned(value: Any, x: Tensor) -> Tensor:
     """A number, a list, an array or a tensor, with the dtype and device of `x`."""
     if isinstance(value, int | float | np.generic):
         # As in PyTorch, -1e9 is a 16-bit float's -inf here.
-        return x.new_full((), value, dtype=dtypes.wide(x.dtype)).to(x)
+        return x.new_full((), value, dtype=dtypes.wide(x.dtype)).to(x)  # type: ignore[arg-type]
     return as_tensor(value, x.dtype, x.device)
 
 

@@ -71,7 +71,7 @@ def test_a_plan_that_fails_undoes_its_writes(target, monkeypatch):
         state.copy_(kept[0])
         unread.copy_(kept[0])
 
-    def fail(program, specialize):
+    def fail(program):
         raise MemoryError
 
     with monkeypatch.context() as patch, pytest.raises(MemoryError):

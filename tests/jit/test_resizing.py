@@ -93,7 +93,7 @@ class Listener(nn.Sequential):
 )
 def test_training_at_a_new_length_each_step(build, batch, gpu, blueprints, monkeypatch):
     monkeypatch.setattr(singe.backends.cudnn, "allow_tf32", False)
-    lengths = [101, 90, 77, 133, 96, 58, 201, 64, 115, 150, 83, 128]
+    lengths = [101, 90, 77, 133, 96, 58, 201, 64, 115, 150, 83, 128, 105, 94, 79, 120, 88, 111]
 
     def train(model, device, wrap):
         optimizer = optim.SGD(model.parameters(), 0.05, momentum=0.9)
@@ -110,7 +110,7 @@ def test_training_at_a_new_length_each_step(build, batch, gpu, blueprints, monke
 
     model = build()
     actual = train(copy.deepcopy(model).to(gpu), gpu, singe.jit)
-    assert len(blueprints) <= 7
+    assert len(blueprints) <= 11
     for got, wanted in zip(actual, train(model, "cpu", lambda step: step), strict=True):
         assert_close(got, wanted, 2e-4)
 

@@ -64,7 +64,8 @@ class Blueprints:
     def __init__(self):
         self.fault = np.zeros(3, np.int64)
         self.libraries = Libraries(self)
-        self.libraries._library_for = lambda op: _NumpyLibrary(self)
+        library = _NumpyLibrary(self)
+        self.libraries._library_for = lambda op: library
         self.sources = []
         self._addresses = itertools.count(1 << 40, 1 << 40)
 

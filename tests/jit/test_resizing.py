@@ -88,10 +88,15 @@ class Listener(nn.Sequential):
 
 
 @pytest.mark.parametrize(
-    ("build", "batch"),
-    [(LanguageModel, lambda n: integers(0, 50, 3, n)), (Listener, lambda n: normal(3, 4, n))],
+    ("build", "batch", "most_blueprints"),
+    [
+        (LanguageModel, lambda n: integers(0, 50, 3, n), 6),
+        (Listener, lambda n: normal(3, 4, n), 14),  # its strides tell apart lengths modulo 4
+    ],
 )
-def test_training_at_a_new_length_each_step(build, batch, gpu, blueprints, monkeypatch):
+def test_training_at_a_new_length_each_step(
+    build, batch, most_blueprints, gpu, blueprints, monkeypatch
+):
     monkeypatch.setattr(singe.backends.cudnn, "allow_tf32", False)
     lengths = [101, 90, 77, 133, 96, 58, 201, 64, 115, 150, 83, 128, 105, 94, 79, 120, 88, 111]
 
@@ -110,7 +115,7 @@ def test_training_at_a_new_length_each_step(build, batch, gpu, blueprints, monke
 
     model = build()
     actual = train(copy.deepcopy(model).to(gpu), gpu, singe.jit)
-    assert len(blueprints) <= 11
+    assert len(blueprints) <= most_blueprints
     for got, wanted in zip(actual, train(model, "cpu", lambda step: step), strict=True):
         assert_close(got, wanted, 2e-4)
 

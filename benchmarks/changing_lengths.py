@@ -2,10 +2,11 @@
 
     python benchmarks/changing_lengths.py
 
-It times each of 12 lengths when it is first met, and when it comes again.
+It goes twice through 100 different lengths in random order. The first pass includes start-up.
 """
 
 import itertools
+import random
 import statistics
 import time
 from typing import Any
@@ -15,10 +16,10 @@ import workloads
 
 import singe
 
-LENGTHS = range(1021, 512, -43)
+LENGTHS = random.Random(0).sample(range(256, 1025), 100)
 
 
-def milliseconds(lib: Any) -> list[float]:
+def milliseconds(lib: Any) -> list[list[float]]:
     workload = workloads.gpt2_changing(lib, "cuda", itertools.cycle(LENGTHS))
     step = workloads.training_step(lib, workload, "cuda")
     step = singe.jit(step) if lib is singe else step
@@ -29,10 +30,13 @@ def milliseconds(lib: Any) -> list[float]:
         lib.cuda.synchronize()
         return 1e3 * (time.perf_counter() - start)
 
-    return [statistics.median(timed() for _ in LENGTHS) for _ in range(3)]
+    return [[timed() for _ in LENGTHS] for _ in range(2)]
 
 
 if __name__ == "__main__":
     for lib in (singe, torch):
-        new, _, known = milliseconds(lib)
-        print(f"{lib.__name__}: {new:.1f} ms at a new length, {known:.1f} ms at a known one")
+        new, known = milliseconds(lib)
+        print(
+            f"{lib.__name__}: median {statistics.median(new):.1f} ms at a new length and "
+            f"{statistics.median(known):.1f} at a known one; first pass {sum(new) / 1e3:.1f} s"
+        )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
@@ -15,6 +14,7 @@ from singe._engine.composite import composite
 from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.opaque import Opaque
 from singe._ops.arguments import per_axis
+from singe._primitives.static import static
 
 __all__ = ["crop_and_resize", "non_max_suppression"]
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
@@ -48,7 +48,7 @@ def non_max_suppression(
     return order.index_select(0, kept)
 
 
-@dataclass(frozen=True)
+@static
 class Suppress(Opaque):
     """The positions of the boxes that survive, given the best first. Memory is linear in them."""
 

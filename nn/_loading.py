@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -30,6 +29,8 @@ class LoadReport(NamedTuple):
         return "\n".join(filter(None, lines)) or "<All keys matched successfully>"
 
     def _hint(self, key: str) -> str:
+        import difflib
+
         offered = self.unexpected_keys
         prefixed = [
             name for name in offered if name.endswith(f".{key}") or key.endswith(f".{name}")

@@ -6,13 +6,13 @@ stall badly on a busy machine. So BLAS runs on one thread, and products are divi
 
 from __future__ import annotations
 
+import concurrent  # its `futures` is slow to load, so that is left to `_pool`
 import contextlib
 import functools
 import itertools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,13 +38,15 @@ def thread_count() -> int:
     return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or cores or 1)
 
 
-def workers() -> ThreadPoolExecutor:
+def workers() -> concurrent.futures.ThreadPoolExecutor:
     return _pool(os.getpid(), thread_count())
 
 
 @functools.lru_cache(maxsize=1)
-def _pool(process: int, count: int) -> ThreadPoolExecutor:
+def _pool(process: int, count: int) -> concurrent.futures.ThreadPoolExecutor:
     """One for each process, since threads don't survive a fork."""
+    from concurrent.futures import ThreadPoolExecutor
+
     return ThreadPoolExecutor(count, "singe", setattr, (_role, "is_sharing", True))
 
 
@@ -81,7 +83,7 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> It
                 yield futures[-1].result()
                 futures.pop()
         finally:
-            wait(futures)
+            concurrent.futures.wait(futures)
 
 
 def shares(count: int, worth: int) -> list[slice]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from singe._engine.op import Op, checked
 from singe._engine.value import Spec, Value
 from singe._primitives.base import Array
 from singe._primitives.elementwise import Cast
+from singe._primitives.static import static
 from singe._primitives.views import Reshape
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class MemoryFormat(enum.Enum):
 contiguous_format, channels_last, channels_last_3d, preserve_format = MemoryFormat
 
 
-@dataclass(frozen=True)
+@static
 class Transfer(Op):
     device: Device
 

@@ -6,7 +6,6 @@ import functools
 import itertools
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from singe._engine import aliasing, dtypes
@@ -19,6 +18,7 @@ from singe._ops.arguments import as_axis, as_shape, existing_axis, numpy_keyword
 from singe._ops.shape import atleast_1d, atleast_2d, atleast_3d, unsqueeze
 from singe._primitives.assembly import Cat
 from singe._primitives.base import replaced
+from singe._primitives.static import static
 from singe._primitives.views import Slice
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def column_stack(tensors: Sequence[Tensor]) -> Tensor:
     return cat([each if each.ndim > 1 else each.view(each.numel(), 1) for each in tensors], 1)
 
 
-@dataclass(frozen=True)
+@static
 class Split(Op):
     """All the parts as one op, whose gradients are joined once rather than padded and added."""
 

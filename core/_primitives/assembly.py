@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +17,7 @@ from singe._engine.op import Call
 from singe._engine.strides import Span
 from singe._engine.value import Spec
 from singe._primitives.base import Array, Fusible, replaced
+from singe._primitives.static import static
 from singe._primitives.views import Slice, Windows
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from singe._jit.graph import Node
 
 
-@dataclass(frozen=True)
+@static
 class Paste(Fusible):
     """A background with one region replaced: padding, and the write to a slice."""
 
@@ -58,7 +58,7 @@ class Paste(Fusible):
         return apply(self.region, grad)
 
 
-@dataclass(frozen=True)
+@static
 class Cat(Fusible):
     """Joins tensors of one dtype."""
 
@@ -96,7 +96,7 @@ class Cat(Fusible):
         return [apply(region, grad) if wanted else None for region, wanted in zip(regions, needed)]
 
 
-@dataclass(frozen=True)
+@static
 class OverlapAdd(Fusible):
     """Adds sliding windows back into an axis of `length`: the transpose of `Windows`."""
 

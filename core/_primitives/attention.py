@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import singe
@@ -12,12 +11,13 @@ from singe._engine.composite import Pure
 from singe._engine.dispatch import apply_all
 from singe._engine.op import OUTPUT
 from singe._engine.value import Spec
+from singe._primitives.static import static
 
 if TYPE_CHECKING:
     from singe import Tensor
 
 
-@dataclass(frozen=True)
+@static
 class Attention(Pure):
     """From query, key and value (batch, heads, length, width): the mix and the rows' logsumexp."""
 
@@ -58,7 +58,7 @@ class Attention(Pure):
         return apply_all(AttentionGradient(self), [*inputs, grads[0], *outputs])
 
 
-@dataclass(frozen=True)
+@static
 class AttentionGradient(Pure):
     """From query, key, value, the mix's gradient and both results: the three gradients."""
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from singe._engine import dtypes
 from singe._engine.op import Call, Op
 from singe._engine.value import Spec
 from singe._primitives.base import Array
+from singe._primitives.static import static
 from singe._ranks import world
 
 
-@dataclass(frozen=True)
+@static
 class AllReduce(Op):
     """Each operand's sum over the ranks. Its operands are one bucket: they travel together.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +13,7 @@ from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.op import Call
 from singe._engine.value import Spec
 from singe._primitives.base import Array, Fusible
+from singe._primitives.static import static
 
 if TYPE_CHECKING:
     from singe import Tensor
@@ -34,7 +34,7 @@ class Reading(Fusible):
         return self.put_back(x, grad)
 
 
-@dataclass(frozen=True)
+@static
 class ViewAsReal(Reading):
     """A last axis of size 1 comes to hold the real and the imaginary part."""
 
@@ -52,7 +52,7 @@ class ViewAsReal(Reading):
         return f"({body.integer(at[-1])}) ? ({number}).im : ({number}).re"
 
 
-@dataclass(frozen=True)
+@static
 class ViewAsComplex(Reading):
     def inverse(self) -> Reading:
         return ViewAsReal()
@@ -72,7 +72,7 @@ class ViewAsComplex(Reading):
         return f"complex64({real}, {imaginary})"
 
 
-@dataclass(frozen=True)
+@static
 class Conj(Reading):
     def inverse(self) -> Reading:
         return self

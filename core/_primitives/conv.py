@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from singe._engine.threads import in_parallel, matmul
 from singe._engine.value import Shape, Spec
 from singe._primitives.assembly import OverlapAdd, Paste
 from singe._primitives.base import Array
+from singe._primitives.static import static
 from singe._primitives.views import Slice, Windows
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _CHUNK_BYTES = 4 << 20  # of patches at a time, so that they are still in cache for the product
 
 
-@dataclass(frozen=True)
+@static
 class Geometry:
     """The shapes of the image (N, C, ...) and the filter (K, C / groups, ...), and how it moves."""
 
@@ -75,7 +75,7 @@ class Geometry:
             )
 
 
-@dataclass(frozen=True)
+@static
 class Convolution(Op):
     """In NumPy, patches (groups, positions, taps x channels) meet the filter in one product."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from singe._engine.errors import DtypeError
 from singe._engine.op import OUTPUT, Call
 from singe._engine.value import Spec, common_dtype
 from singe._primitives.base import Array, Fusible, broadcast_shapes
+from singe._primitives.static import static
 
 if TYPE_CHECKING:
     from singe import Tensor
@@ -122,7 +122,7 @@ class Where(Elementwise):
         return [dtypes.bool_, *[common_dtype(inputs[1:])] * 2]
 
 
-@dataclass(frozen=True)
+@static
 class Cast(Fusible):
     dtype: Dtype
 

@@ -7,7 +7,6 @@ that does not depend on that choice.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ from singe._engine.op import OUTPUT
 from singe._engine.opaque import Opaque
 from singe._primitives.assembly import resized
 from singe._primitives.solvers import Solve, converging, failing_with, identity_like
+from singe._primitives.static import static
 
 if TYPE_CHECKING:
     from singe import Tensor
@@ -61,7 +61,7 @@ def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
     return _ratio(x.masked_fill(identity_like(values) == 1, 0), gaps)
 
 
-@dataclass(frozen=True)
+@static
 class Cholesky(Factorization):
     def run(self, xp: ModuleType, a: Any) -> Any:
         with failing_with("a matrix is not positive definite; add a little to its diagonal", xp):
@@ -73,7 +73,7 @@ class Cholesky(Factorization):
         return _over_adjoint(_over_adjoint(symmetric, lower.mH).mH, lower.mH)
 
 
-@dataclass(frozen=True)
+@static
 class Qr(Factorization):
     complete: bool
 
@@ -92,7 +92,7 @@ class Qr(Factorization):
         return resized(square, r.ndim - 1, columns) + q @ by_r
 
 
-@dataclass(frozen=True)
+@static
 class Eigh(Factorization):
     triangle: str  # "L" or "U": the one that is read
 
@@ -106,7 +106,7 @@ class Eigh(Factorization):
         return v @ inner @ v.mH
 
 
-@dataclass(frozen=True)
+@static
 class Svd(Factorization):
     """The vectors that `full_matrices` adds are arbitrary, and pass no gradient."""
 
@@ -133,7 +133,7 @@ class Svd(Factorization):
         return u @ inner @ v.mH
 
 
-@dataclass(frozen=True)
+@static
 class SingularValues(Opaque):
     saves_all = True
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +9,13 @@ import singe
 from singe._engine.opaque import Opaque
 from singe._primitives.assembly import resized
 from singe._primitives.base import replaced
+from singe._primitives.static import static
 
 if TYPE_CHECKING:
     from singe import Tensor
 
 
-@dataclass(frozen=True)
+@static
 class Fourier(Opaque):
     """From complex to complex."""
 
@@ -31,7 +31,7 @@ class Fourier(Opaque):
         return Fourier(self.axis, not self.inverse)(grad)[0]
 
 
-@dataclass(frozen=True)
+@static
 class RealFourier(Opaque):
     """From a real signal to the frequencies that are not negative."""
 
@@ -44,7 +44,7 @@ class RealFourier(Opaque):
         return Fourier(self.axis, inverse=True)(resized(grad, self.axis, x.shape[self.axis]))[0]
 
 
-@dataclass(frozen=True)
+@static
 class InverseRealFourier(Opaque):
     """From the length // 2 + 1 frequencies that are not negative to a real signal."""
 

@@ -6,7 +6,6 @@ The index has the rank of the data. Along every other axis, operands broadcast.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +19,7 @@ from singe._engine.op import OUTPUT, Call, Op
 from singe._engine.value import Shape, Spec
 from singe._primitives.base import Array, Fusible, broadcast_shapes, replaced, zeros_as_ones
 from singe._primitives.reduce import PROD, SUM, Combiner
+from singe._primitives.static import static
 from singe._primitives.views import broadcast_source
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def _indexed_shape(x: Spec, index: Spec, axis: int) -> Shape:
     return shape
 
 
-@dataclass(frozen=True)
+@static
 class Gather(Fusible):
     """out[i, j] = x[index[i, j], j] for axis 0. With `wraps`, -1 is the last position."""
 
@@ -82,7 +82,7 @@ class Gather(Fusible):
         return scatter(zeros, index, grad, self.axis, SUM, self.wraps)
 
 
-@dataclass(frozen=True)
+@static
 class Scatter(Op):
     """base[index[i, j], j] = source[i, j] for axis 0, or merged into it by a combiner."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from singe._engine import dtypes
@@ -13,12 +12,13 @@ from singe._engine.op import Call, Op
 from singe._engine.threads import matmul
 from singe._engine.value import Spec
 from singe._primitives.base import Array, broadcast_shapes
+from singe._primitives.static import static
 
 if TYPE_CHECKING:
     from singe import Tensor
 
 
-@dataclass(frozen=True)
+@static
 class Matmul(Op):
     """(..., m, k) by (..., k, n). The operands have one rank, and their leading axes broadcast."""
 
@@ -45,7 +45,7 @@ class Matmul(Op):
         return apply(self, a.mH, grad) if position else apply(self, grad, b.mH)
 
 
-@dataclass(frozen=True)
+@static
 class Affine(Op):
     """A product of matrices plus a row, which cuBLASLt adds at no cost."""
 

@@ -19,6 +19,7 @@ from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.op import OUTPUT, Call, Op
 from singe._engine.value import Number, Spec
 from singe._primitives.base import Array
+from singe._primitives.static import static
 from singe._primitives.views import broadcast_source
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ MAX = Combiner("max", np.maximum, "maximum({a}, {b})", lambda dtype: dtypes.limi
 MIN = Combiner("min", np.minimum, "minimum({a}, {b})", lambda dtype: dtypes.limits(dtype)[1])
 
 
-@dataclass(frozen=True)
+@static
 class Reduce(Op):
     """The result has the operand's dtype; floats accumulate in at least 32 bits."""
 

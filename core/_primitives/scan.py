@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import singe
@@ -13,6 +12,7 @@ from singe._engine.value import Spec
 from singe._primitives.base import Array
 from singe._primitives.elementwise import ADD, MAXIMUM, MINIMUM
 from singe._primitives.reduce import MAX, MIN, SUM, Combiner, Reduce
+from singe._primitives.static import static
 
 if TYPE_CHECKING:
     from singe import Tensor
@@ -21,7 +21,7 @@ _BLOCK = 16  # each element reduces this many others; a larger block needs fewer
 _MERGES = {SUM: ADD, MAX: MAXIMUM, MIN: MINIMUM}
 
 
-@dataclass(frozen=True)
+@static
 class Scan(Op):
     """Each element merged with all before it. Floats accumulate in at least 32 bits.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ import singe
 from singe._engine.errors import OperandError
 from singe._engine.op import OUTPUT
 from singe._engine.opaque import Opaque
+from singe._primitives.static import static
 
 if TYPE_CHECKING:
     from singe import Tensor
@@ -54,7 +54,7 @@ def per_matrix(x: Tensor) -> Tensor:
     return x[..., None, None]
 
 
-@dataclass(frozen=True)
+@static
 class Solve(Opaque):
     """x in a @ x = b. The leading axes of `a` and `b` are the same."""
 
@@ -84,7 +84,7 @@ def inverse_of_regular(a: Tensor, is_singular: Tensor) -> Tensor:
     return Solve()(singe.where(per_matrix(is_singular), identity, a), identity)[0]
 
 
-@dataclass(frozen=True)
+@static
 class Slogdet(Opaque):
     saves_all = True
 
@@ -109,7 +109,7 @@ class Slogdet(Opaque):
         return [per_matrix(by_log) * inverse_of_regular(a, sign == 0).mH]
 
 
-@dataclass(frozen=True)
+@static
 class Det(Opaque):
     saves_all = True
 
@@ -133,7 +133,7 @@ class Det(Opaque):
         return per_matrix(self(u @ vh)[0]) * (vh.mH * others.unsqueeze(-2)) @ u.mH
 
 
-@dataclass(frozen=True)
+@static
 class PseudoInverse(Opaque):
     """Singular values up to `atol`, or `rtol` times the largest, count as zero."""
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from singe._engine.opaque import Opaque
+from singe._primitives.static import static
 
 
-@dataclass(frozen=True)
+@static
 class Argsort(Opaque):
     """The stable ascending order along the last axis, with NaN last."""
 
@@ -21,7 +21,7 @@ class Argsort(Opaque):
         return xp.argsort(xp.ascontiguousarray(x), axis=-1, kind="stable").astype(np.int64)
 
 
-@dataclass(frozen=True)
+@static
 class Argwhere(Opaque):
     """The index of each true element, a row each."""
 

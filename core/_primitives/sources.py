@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,13 +13,14 @@ from singe._engine.op import Call
 from singe._engine.strides import row_major
 from singe._engine.value import Number, Spec
 from singe._primitives.base import Array, Fusible
+from singe._primitives.static import static
 
 if TYPE_CHECKING:
     from singe._codegen.body import Body
     from singe._jit.graph import Node
 
 
-@dataclass(frozen=True)
+@static
 class Source(Fusible):
     spec: Spec
 

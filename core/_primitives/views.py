@@ -6,7 +6,6 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +17,7 @@ from singe._engine.op import Call
 from singe._engine.strides import Layout, Span, row_major
 from singe._engine.value import Shape, Spec
 from singe._primitives.base import Array, Fusible, replaced
+from singe._primitives.static import static
 
 if TYPE_CHECKING:
     from singe import Tensor
@@ -56,7 +56,7 @@ def restrided(call: Call, layout: Layout) -> Layout | None:
     return call.op.restride(call, layout) if call.output.numel else row_major(call.output.shape)
 
 
-@dataclass(frozen=True)
+@static
 class Reshape(View):
     shape: Shape
 
@@ -103,7 +103,7 @@ def matching_runs(old: Shape, new: Shape) -> Iterator[tuple[slice, slice]]:
         yield slice(old_run[0], old_run[-1] + 1), slice(new_run[0], new_run[-1] + 1)
 
 
-@dataclass(frozen=True)
+@static
 class Permute(View):
     order: tuple[int, ...]
 
@@ -129,7 +129,7 @@ class Permute(View):
         return self.put_back(x, grad)
 
 
-@dataclass(frozen=True)
+@static
 class Expand(View):
     shape: Shape
 
@@ -159,7 +159,7 @@ def broadcast_source(shape: Shape, at: Indices) -> Indices:
     return tuple(ZERO if size == 1 else i for size, i in zip(shape, at[len(at) - len(shape) :]))
 
 
-@dataclass(frozen=True)
+@static
 class Slice(View):
     """Takes a span of positions, which the caller keeps in bounds, from each axis."""
 
@@ -209,7 +209,7 @@ class Slice(View):
         return self.put_back(grad.new_zeros(x.shape), grad)
 
 
-@dataclass(frozen=True)
+@static
 class Windows(View):
     """Sliding windows: `axis` comes to count them, and a new last axis runs through each."""
 

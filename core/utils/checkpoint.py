@@ -22,6 +22,7 @@ from singe._engine.op import Call
 from singe._engine.value import Spec
 from singe._ops.gradients import RemovableHandle, edge_of
 from singe._primitives.base import Array, Fusible
+from singe._primitives.static import static
 
 if TYPE_CHECKING:
     from singe._codegen.body import Body
@@ -151,7 +152,7 @@ def _unrelated(tensor: Tensor) -> Tensor:
     return result.requires_grad_().clone() if tensor._edge else result
 
 
-@dataclasses.dataclass(frozen=True)
+@static
 class Barrier(Fusible):
     """The identity. A plan merges repeated work, and would keep the first run's values."""
 

@@ -2,16 +2,16 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import singe
 from singe import Tensor
 from singe._engine.composite import Pure
 from singe._engine.dispatch import apply_all
+from singe._primitives.static import static
 
 
-@dataclass(frozen=True)
+@static
 class _Steps(Pure):
     """Runs of rows. The gradient is one join, where slices would fill a tensor each."""
 

@@ -3,6 +3,8 @@
 import ast
 import functools
 import importlib.util
+import subprocess
+import sys
 
 import pytest
 
@@ -11,6 +13,12 @@ from support.project import FOLDERS, ROOT, source_files
 ORACLES = {"torch", "torchvision", "torchaudio", "transformers", "onnxruntime"}
 # Forwarded on first use, under the names that PyTorch has for them.
 FORWARDED = {("core/__init__.py", "record"), ("core/utils/__init__.py", "data")}
+LOADED_LATER = {
+    "concurrent.futures", "cupy", "difflib", "hashlib", "logging", "numpy.random", "scipy",
+    "secrets", "subprocess", "threadpoolctl", "singe._backends", "singe._codegen.kernel",
+    "singe._jit.graph", "singe.data", "singe.distributions", "singe.fft", "singe.linalg",
+    "singe.record", "singe.special", "singe.trainer",
+}  # fmt: skip
 
 
 def names_used(source, package):
@@ -74,3 +82,21 @@ def test_nothing_imports_pytorch_or_another_oracle():
 )
 def test_each_way_to_import_is_seen(source, used):
     assert [folder_of(name) for name in names_used(source, "singe.nn")] == [used]
+
+
+def loaded_by(statement):
+    script = f"import sys; {statement}; print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+
+
+@pytest.mark.parametrize(
+    "statement, also_unloaded",
+    [
+        ("import singe", {"singe.nn", "singe.optim", "singe.autograd", "singe.quantization"}),
+        ("from singe import nn, optim", set()),
+    ],
+)
+def test_importing_leaves_what_is_slow_for_its_first_use(statement, also_unloaded):
+    loaded = loaded_by(statement) - loaded_by("import numpy")
+    assert "singe._tensor" in loaded
+    assert not loaded & (LOADED_LATER | also_unloaded)

@@ -110,7 +110,7 @@ def frombuffer(buffer: Any, *, dtype: Dtype, count: int = -1, offset: int = 0) -
 
 def full(
     size: Sequence[int],
-    fill_value: Number | Tensor,
+    fill_value: Number | np.generic | Tensor,
     *,
     dtype: Dtype | None = None,
     device: str | None = None,

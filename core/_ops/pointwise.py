@@ -263,17 +263,17 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
 
 def clamp_min(input: Tensor, min: Operand) -> Tensor:
     """Raised to at least `min`."""
-    _check_bound(min, input)
+    check_bound(min, input)
     return apply(ops.CLAMP_MIN, input, min)
 
 
 def clamp_max(input: Tensor, max: Operand) -> Tensor:
     """Lowered to at most `max`."""
-    _check_bound(max, input)
+    check_bound(max, input)
     return apply(ops.CLAMP_MAX, input, max)
 
 
-def _check_bound(bound: Operand, x: Tensor) -> None:
+def check_bound(bound: Operand, x: Tensor) -> None:
     """An integer would wrap around. A float makes the result a float, and at worst rounds."""
     if isinstance(bound, int | np.integer) and dtypes.kind(x.dtype) is dtypes.Kind.INT:
         check_in_range(bound, x.dtype)

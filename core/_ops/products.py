@@ -14,7 +14,7 @@ from singe._engine.value import Number
 from singe._ops.arguments import as_axis, as_shape
 from singe._ops.creation import as_tensor
 from singe._ops.pointwise import scaled
-from singe._ops.shape import broadcast_shapes
+from singe._ops.shape import common_shape
 from singe._primitives.matmul import MATMUL
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
 
 
 def _added(name: str, input: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
-    if broadcast_shapes(input.shape, product.shape) != product.shape:
+    if common_shape(input.shape, product.shape) != product.shape:
         raise ShapeError("the addend must broadcast to the product").naming(name, input, product)
     (addend,) = narrowed(input)
     product = product if alpha == 1 else scaled(product, alpha, addend)

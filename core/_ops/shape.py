@@ -205,15 +205,23 @@ def expand_as(input: Tensor, other: Tensor) -> Tensor:
 
 def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
     """The shape that these broadcast to."""
+    sizes = [as_shape([shape]) for shape in shapes]
+    if any(size < 0 for shape in sizes for size in shape):
+        raise ShapeError("a size can't be negative").naming("broadcast", *shapes)
+    return common_shape(*sizes)
+
+
+def common_shape(*shapes: Shape) -> Size:
+    """`broadcast_shapes`, for the shapes of tensors."""
     try:
-        return Size(base.broadcast_shapes(*(as_shape([shape]) for shape in shapes)))
+        return Size(base.broadcast_shapes(*shapes))
     except ShapeError as error:
         raise error.naming("broadcast", *shapes) from None
 
 
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """Views of the tensors, expanded to one shape."""
-    shape = broadcast_shapes(*(each.shape for each in tensors))
+    shape = common_shape(*(each.shape for each in tensors))
     return tuple(expand(each, shape) for each in tensors)
 
 

@@ -15,7 +15,7 @@ from singe._engine.handle import Handle
 from singe._engine.strides import Span
 from singe._engine.value import Shape
 from singe._ops.arguments import as_size
-from singe._ops.creation import arange, as_tensor
+from singe._ops.creation import arange, as_tensor, full
 from singe._primitives.base import broadcast_shapes
 from singe._primitives.indexed import Gather, out_of_range, scatter
 from singe._primitives.reduce import SUM
@@ -54,7 +54,7 @@ def _assigned(value: Any, x: Tensor) -> Tensor:
     """A number, a list, an array or a tensor, with the dtype and device of `x`."""
     if isinstance(value, int | float | np.generic):
         # As in PyTorch, -1e9 is a 16-bit float's -inf here.
-        return x.new_full((), value, dtype=dtypes.wide(x.dtype)).to(x)  # type: ignore[arg-type]
+        return full((), value, dtype=dtypes.wide(x.dtype), device=x.device).to(x)
     return as_tensor(value, x.dtype, x.device)
 
 

@@ -11,6 +11,7 @@ from singe._engine.composite import composite
 from singe._engine.dtypes import Dtype, wide
 from singe._engine.errors import ShapeError
 from singe._ops.arguments import as_axis
+from singe._ops.pointwise import check_bound
 from singe._ops.reductions import positions
 from singe.nn._functions.checks import check_floats
 from singe.nn._functions.families import named
@@ -53,6 +54,7 @@ def _gelu(input: Tensor, *, is_exact: bool) -> Tensor:
 @fused
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """x above `threshold`, and otherwise `value`."""
+    check_bound(threshold, input)
     return where(input <= threshold, value, input)
 
 
@@ -63,6 +65,8 @@ def hardtanh(
     """x, limited to [min_val, max_val]."""
     if min_val > max_val:
         raise ValueError(f"min_val {min_val} is above max_val {max_val}")
+    check_bound(min_val, input)
+    check_bound(max_val, input)
     return where(input <= min_val, min_val, where(input >= max_val, max_val, input))
 
 
@@ -162,6 +166,7 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
 @fused
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """0 within `lambd` of 0, and otherwise x."""
+    check_bound(lambd, input)
     return where(input.abs() <= lambd, 0, input)
 
 
@@ -170,6 +175,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """x, moved toward 0 by up to `lambd`."""
     if lambd < 0:
         raise ValueError(f"lambd can't be negative, but is {lambd}")
+    check_bound(lambd, input)
     return where(input.abs() <= lambd, 0, input - input.sign() * lambd)
 
 

@@ -77,3 +77,9 @@ def test_the_message_names_the_cause_and_nothing_is_written(message):
     with pytest.raises(Exception, match=re.escape(message)):
         CASES[message](x, v)
     assert x.equal(singe.ones(2, 3))
+
+
+@pytest.mark.parametrize("shapes", [[(-1,)], [-2], [(2, 1), (1, -3)]])
+def test_a_negative_size_does_not_broadcast(shapes):
+    with pytest.raises(RuntimeError, match="can't be negative"):
+        singe.broadcast_shapes(*shapes)

@@ -91,3 +91,15 @@ def test_other_numbers_that_would_change(function):
 )
 def test_a_result_that_fits_survives_the_steps_to_it(function):
     check(function, np.float32([1, 2]), np.int8([100, 90]), order=0)
+
+
+@each(
+    lambda f, x, n: f.hardtanh(x, min(n, 0), max(n, 5)),
+    lambda f, x, n: f.threshold(x, n, 1),
+    lambda f, x, n: f.hardshrink(x, n),
+    lambda f, x, n: f.softshrink(x, abs(n) + 255),
+)
+@pytest.mark.parametrize("number", [-1, 300])
+def test_the_bounds_of_activations_do_not_wrap(function, number):
+    with pytest.raises(OverflowError, match="doesn't fit in uint8"):
+        function(singe.nn.functional, singe.ones(2, dtype=singe.uint8), number)

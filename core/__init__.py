@@ -55,6 +55,7 @@ from singe._ops.sampling import *
 from singe._ops.searching import *
 from singe._ops.shape import *
 from singe._ops.signal import *
+from singe._ops.softmaxes import *
 from singe._ops.sorting import *
 from singe._ops.special import *
 from singe._ops.statistics import *

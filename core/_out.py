@@ -13,8 +13,8 @@ from singe._tensor import Tensor
 # The modules of _ops whose functions compute from tensors.
 _COMPUTING = {
     "arrangement", "complex_numbers", "cumulative", "indexing", "logic", "matrices", "norms",
-    "parts", "pointwise", "products", "ranking", "reductions", "sampling", "searching", "sorting",
-    "special", "statistics", "transcendental",
+    "parts", "pointwise", "products", "ranking", "reductions", "sampling", "searching", "softmaxes",
+    "sorting", "special", "statistics", "transcendental",
 }  # fmt: skip
 
 

@@ -21,9 +21,11 @@ from singe._methods.numerical import NumericalMethods
 from singe._methods.reducing import ReducingMethods
 from singe._methods.structural import StructuralMethods
 from singe._ops import (
+    backward,
     conversion,
     creation,
     gradients,
+    hooks,
     information,
     legacy,
     printing,
@@ -94,6 +96,7 @@ class Tensor(
     @property
     def is_cuda(self) -> builtins.bool:
         """Whether it is on a GPU."""
+        # Inside a composite, a Python number is a tensor with no device.
         return self.device is not None and self.device is not CPU
 
     def size(self, dim: builtins.int | None = None) -> Any:
@@ -172,15 +175,15 @@ class Tensor(
         inputs: Sequence[Tensor] | None = None,
     ) -> None:
         """Add this tensor's gradients to the `.grad` of the leaves that it came from."""
-        gradients.backward(self, gradient, retain_graph, create_graph, inputs)
+        backward.backward(self, gradient, retain_graph, create_graph, inputs)
 
     detach = gradients.detach
     detach_ = gradients.detach_
-    register_hook = gradients.register_hook
-    register_post_accumulate_grad_hook = gradients.register_post_accumulate_grad_hook
+    register_hook = hooks.register_hook
+    register_post_accumulate_grad_hook = hooks.register_post_accumulate_grad_hook
     requires_grad_ = gradients.requires_grad_
-    retain_grad = gradients.retain_grad
-    retains_grad = property(gradients.retains_grad)
+    retain_grad = hooks.retain_grad
+    retains_grad = property(hooks.retains_grad)
 
     # Python's protocols
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import singe
 from singe import Tensor
-from singe._ops.gradients import RemovableHandle
+from singe._ops.hooks import RemovableHandle
 from singe.autograd import Function
 
 Grads = tuple[Tensor | None, ...]

@@ -12,6 +12,7 @@ from typing import Any, Self
 import singe
 from singe import Tensor
 from singe._ops.conversion import destination
+from singe._ops.gradients import clear_grads
 from singe.nn._hooks import Hooked
 from singe.nn._loading import LoadReport, load
 from singe.nn._parameter import Buffer, Parameter
@@ -229,10 +230,8 @@ class Module(Hooked):
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        """Drop every parameter's gradient, or else set it to zeros."""
-        for parameter in self.parameters():
-            keep = not set_to_none and parameter.grad is not None
-            parameter.grad = singe.zeros_like(parameter) if keep else None
+        """Drop every parameter's gradient, or else zero it in place."""
+        clear_grads(self.parameters(), set_to_none)
 
     # State
 

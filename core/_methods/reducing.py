@@ -12,6 +12,7 @@ from singe._ops import (
     ranking,
     reductions,
     searching,
+    softmaxes,
     sorting,
     statistics,
 )
@@ -32,16 +33,16 @@ class ReducingMethods:
     any = reductions.any
     argmax = reductions.argmax
     argmin = reductions.argmin
-    log_softmax = reductions.log_softmax
-    logsumexp = reductions.logsumexp
     max = reductions.max
     mean = reductions.mean
     min = reductions.min
     prod = reductions.prod
-    softmax = reductions.softmax
     std = reductions.std
     sum = reductions.sum
     var = reductions.var
+    log_softmax = softmaxes.log_softmax
+    logsumexp = softmaxes.logsumexp
+    softmax = softmaxes.softmax
     aminmax = statistics.aminmax
     corrcoef = statistics.corrcoef
     count_nonzero = statistics.count_nonzero

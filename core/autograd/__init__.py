@@ -1,6 +1,6 @@
 """Gradients as values, and ops with gradients of your own."""
 
-from singe._ops.gradients import backward, grad
+from singe._ops.backward import backward, grad
 from singe.autograd._gradcheck import gradcheck
 from singe.autograd._variable import Variable
 from singe.autograd.function import Function

@@ -10,7 +10,7 @@ import numpy as np
 
 import singe
 from singe import Tensor
-from singe._ops.gradients import grad
+from singe._ops.backward import grad
 from singe._primitives.base import Array
 
 

@@ -20,7 +20,8 @@ from singe._engine.history import Leaf, Origin, Step, _clock
 from singe._engine.modes import modes, switched
 from singe._engine.op import Call
 from singe._engine.value import Spec
-from singe._ops.gradients import RemovableHandle, edge_of
+from singe._ops.gradients import edge_of
+from singe._ops.hooks import RemovableHandle
 from singe._primitives.base import Array, Fusible
 from singe._primitives.static import static
 

@@ -1,0 +1,81 @@
+"""Softmax, its logarithm and logsumexp, which all sum exponentials without overflow."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from singe._engine import dtypes
+from singe._engine.autocast import widened
+from singe._engine.composite import composite
+from singe._engine.dtypes import Dtype
+from singe._ops.arguments import Dims, as_axes, numpy_keywords
+from singe._ops.pointwise import where
+from singe._ops.precision import as_floats, floats, widened_on_gpu
+from singe._ops.reductions import without_axes
+
+if TYPE_CHECKING:
+    from singe import Tensor
+
+__all__ = ["log_softmax", "logsumexp", "softmax"]
+
+
+def _shift(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """What to subtract so that exp can't overflow. Results don't depend on it."""
+    return x.detach().amax(axes, keepdim=True) if x.numel() else x.new_zeros(())
+
+
+@numpy_keywords
+def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    """log(sum(exp(x))), without overflow."""
+    x = widened(as_floats(input))
+    axes = as_axes(dim, x.ndim)
+    return without_axes(_logsumexp(x, axes=axes), () if keepdim else axes)
+
+
+@composite
+def _logsumexp(x: Tensor, *, axes: tuple[int, ...]) -> Tensor:
+    wide = x.to(dtypes.wide(x.dtype))
+    shift = _shift(wide, axes)
+    shift = where(shift.isinf(), 0, shift)
+    return ((wide - shift).exp().sum(axes, keepdim=True).log() + shift).to(x.dtype)
+
+
+@numpy_keywords
+def softmax(input: Tensor, dim: int, dtype: Dtype | None = None) -> Tensor:
+    """exp(x), scaled to sum to 1 along `dim`."""
+    x = floats("softmax", input, dtype)
+    return _softmax(widened_on_gpu(x) if dtype is None else x, axes=as_axes([dim], x.ndim))
+
+
+@composite
+def _softmax(x: Tensor, *, axes: tuple[int, ...]) -> Tensor:
+    wide = x.to(dtypes.wide(x.dtype))
+    powers = (wide - _shift(wide, axes)).exp()
+    return (powers * (1 / powers.sum(axes, keepdim=True))).to(x.dtype)
+
+
+@_softmax.gradient
+def _(grad: Tensor, x: Tensor, *, axes: tuple[int, ...]) -> tuple[Tensor]:
+    out, grad = (each.to(dtypes.wide(x.dtype)) for each in (_softmax(x, axes=axes), grad))
+    return ((out * (grad - (out * grad).sum(axes, keepdim=True))).to(x.dtype),)
+
+
+@numpy_keywords
+def log_softmax(input: Tensor, dim: int, dtype: Dtype | None = None) -> Tensor:
+    """log(softmax(x)), without overflow."""
+    x = floats("log_softmax", input, dtype)
+    return _log_softmax(widened_on_gpu(x) if dtype is None else x, axes=as_axes([dim], x.ndim))
+
+
+@composite
+def _log_softmax(x: Tensor, *, axes: tuple[int, ...]) -> Tensor:
+    wide = x.to(dtypes.wide(x.dtype))
+    shifted = wide - _shift(wide, axes)
+    return (shifted - shifted.exp().sum(axes, keepdim=True).log()).to(x.dtype)
+
+
+@_log_softmax.gradient
+def _(grad: Tensor, x: Tensor, *, axes: tuple[int, ...]) -> tuple[Tensor]:
+    wide, grad = (each.to(dtypes.wide(x.dtype)) for each in (x, grad))
+    total = grad.sum(axes, keepdim=True)
+    return ((grad - _log_softmax(wide, axes=axes).exp() * total).to(x.dtype),)

@@ -1,6 +1,5 @@
 """Adadelta."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +10,8 @@ from singe.optim._rules import RuleOptimizer, Update
 
 class Adadelta(RuleOptimizer):
     """Scales each step by the running size of past steps over that of past gradients."""
+
+    _never_negative = ("eps", "weight_decay")
 
     def __init__(
         self,
@@ -25,9 +26,11 @@ class Adadelta(RuleOptimizer):
         maximize: bool = False,
     ) -> None:
         options = {"lr": lr, "eps": eps, "weight_decay": weight_decay}
-        check_range(0, math.inf, **options)
-        check_range(0, 1, rho=rho)
         super().__init__(params, {**options, "rho": rho, "maximize": maximize})
+
+    def _check_group(self, group: Group) -> None:
+        super()._check_group(group)
+        check_range(0, 1, rho=group["rho"])
 
     def _initial_state(self, group: Group) -> dict[str, float]:
         return {"square_avg": 0, "acc_delta": 0}

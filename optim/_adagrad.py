@@ -1,16 +1,17 @@
 """Adagrad."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 from singe import Tensor
-from singe.optim._optimizer import Group, Params, check_range
+from singe.optim._optimizer import Group, Params
 from singe.optim._rules import RuleOptimizer, Update
 
 
 class Adagrad(RuleOptimizer):
     """Divides each step by the root of the sum of all squared gradients so far."""
+
+    _never_negative = ("lr_decay", "eps", "weight_decay", "initial_accumulator_value")
 
     def __init__(
         self,
@@ -32,7 +33,6 @@ class Adagrad(RuleOptimizer):
             "weight_decay": weight_decay,
             "initial_accumulator_value": initial_accumulator_value,
         }
-        check_range(0, math.inf, **options)
         super().__init__(params, {**options, "maximize": maximize})
 
     def _initial_state(self, group: Group) -> dict[str, float]:

@@ -12,6 +12,8 @@ from singe.optim._rules import RuleOptimizer, Update
 class Adam(RuleOptimizer):
     """Kingma and Ba's Adam. Weight decay is added to the gradient, unless it is decoupled."""
 
+    _never_negative = ("eps", "weight_decay")
+
     def __init__(
         self,
         params: Params,
@@ -28,8 +30,6 @@ class Adam(RuleOptimizer):
         fused: bool | None = None,
     ) -> None:
         options = {"lr": lr, "eps": eps, "weight_decay": weight_decay}
-        check_range(0, math.inf, **options)
-        check_range(0, 1, beta1=betas[0], beta2=betas[1])
         flags = {
             "amsgrad": amsgrad,
             "maximize": maximize,
@@ -37,12 +37,17 @@ class Adam(RuleOptimizer):
         }
         super().__init__(params, {**options, "betas": betas, **flags})
 
+    def _check_group(self, group: Group) -> None:
+        super()._check_group(group)
+        if len(betas := group["betas"]) != 2:
+            raise ValueError(f"betas are two numbers, not {betas}")
+        check_range(0, 1, beta1=betas[0], beta2=betas[1])
+
     def _initial_state(self, group: Group) -> dict[str, float]:
         return {"exp_avg": 0, "exp_avg_sq": 0} | ({"max_exp_avg_sq": 0} if group["amsgrad"] else {})
 
     def _update(self, group: Group, step: int) -> Update:
         lr, beta1, beta2, decay = map(float, (group["lr"], *group["betas"], group["weight_decay"]))
-        is_decoupled = group["decoupled_weight_decay"]
         numbers = (
             lr / (1 - beta1**step),
             1 / math.sqrt(1 - beta2**step),
@@ -50,10 +55,11 @@ class Adam(RuleOptimizer):
             beta2,
             1.0 - beta2,
             float(group["eps"]),
-            1.0 - lr * decay if is_decoupled else decay,
         )
-        decay_of = "param" if is_decoupled else "grad"
-        return Update(_adam, numbers, {"decay_of": decay_of if decay else None})
+        flags = {"decays": bool(decay), "amsgrad": group["amsgrad"]}
+        if group["decoupled_weight_decay"]:
+            return Update(_shrink_then_adam, (*numbers, 1.0 - lr * decay), flags)
+        return Update(_penalize_then_adam, (*numbers, decay), flags)
 
 
 class AdamW(Adam):
@@ -79,16 +85,26 @@ class AdamW(Adam):
             group["decoupled_weight_decay"] = True
 
 
-def _adam(
-    param: Tensor, grad: Tensor, mean: Tensor, square: Tensor, *rest: Any, decay_of: str | None
+def _shrink_then_adam(
+    param: Tensor, grad: Tensor, *operands: Any, decays: bool, amsgrad: bool
 ) -> Sequence[Tensor]:
-    *peak, step_size, root_correction, mean_rate, beta2, square_rate, eps, decay = rest
-    if decay_of == "param":
-        param = param * decay
-    elif decay_of == "grad":
-        grad = grad + decay * param
+    *rest, kept_share = operands
+    return _adam(param * kept_share if decays else param, grad, *rest, amsgrad=amsgrad)
+
+
+def _penalize_then_adam(
+    param: Tensor, grad: Tensor, *operands: Any, decays: bool, amsgrad: bool
+) -> Sequence[Tensor]:
+    *rest, decay = operands
+    return _adam(param, grad + decay * param if decays else grad, *rest, amsgrad=amsgrad)
+
+
+def _adam(param: Tensor, grad: Tensor, *operands: Any, amsgrad: bool) -> Sequence[Tensor]:
+    *state, step_size, root_correction, mean_rate, beta2, square_rate, eps = operands
+    mean, square = state[:2]
     mean = mean + (grad - mean) * mean_rate
     square = square * beta2 + grad * square_rate * grad
-    peak = [each.maximum(square) for each in peak]  # AMSGrad's, if it is on
-    deviation = (peak[0] if peak else square).sqrt() * root_correction + eps
-    return param - step_size * (mean / deviation), mean, square, *peak
+    peak = state[2].maximum(square) if amsgrad else square  # only AMSGrad remembers the highest
+    deviation = peak.sqrt() * root_correction + eps
+    param = param - step_size * (mean / deviation)
+    return (param, mean, square, peak) if amsgrad else (param, mean, square)

@@ -31,8 +31,6 @@ class LBFGS(Optimizer):
         history_size: int = 100,
         line_search_fn: str | None = None,
     ) -> None:
-        check_range(0, math.inf, lr=lr)
-        check_range(1, math.inf, history_size=history_size)
         defaults = {
             "lr": lr,
             "max_iter": max_iter,
@@ -45,6 +43,8 @@ class LBFGS(Optimizer):
         super().__init__(params, defaults)
 
     def _check_group(self, group: Group) -> None:
+        super()._check_group(group)
+        check_range(1, math.inf, history_size=group["history_size"])
         if self.param_groups:
             raise ValueError("LBFGS takes only one group of parameters")
         if (search := group["line_search_fn"]) not in (None, "strong_wolfe"):

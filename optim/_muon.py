@@ -17,6 +17,7 @@ class Muon(RuleOptimizer):
     """
 
     _counts_steps = False
+    _never_negative = ("weight_decay", "momentum", "eps")
 
     def __init__(
         self,
@@ -31,12 +32,12 @@ class Muon(RuleOptimizer):
         adjust_lr_fn: str | None = None,
     ) -> None:
         options = {"lr": lr, "weight_decay": weight_decay, "momentum": momentum, "eps": eps}
-        check_range(0, math.inf, **options)
         iteration = {"ns_coefficients": ns_coefficients, "ns_steps": ns_steps}
         flags = {"nesterov": nesterov, "adjust_lr_fn": adjust_lr_fn}
         super().__init__(params, {**options, **iteration, **flags})
 
     def _check_group(self, group: Group) -> None:
+        super()._check_group(group)
         check_range(0, 100, ns_steps=group["ns_steps"])
         if len(group["ns_coefficients"]) != 3:
             raise ValueError(f"ns_coefficients are three numbers, not {group['ns_coefficients']}")

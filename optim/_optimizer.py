@@ -12,6 +12,7 @@ import numpy as np
 
 import singe
 from singe import Tensor
+from singe._ops.gradients import clear_grads
 
 Group = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
@@ -22,12 +23,15 @@ _NUMERIC = (int, float, tuple)
 class Optimizer:
     """The base of every optimizer: define `step`, and keep what it remembers in `state[param]`."""
 
+    _never_negative: tuple[str, ...] = ()  # the options, apart from lr, that go from 0 up
+
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor) or hasattr(params, "parameters"):
             raise TypeError("an optimizer takes a list of tensors, as from model.parameters()")
         self.defaults = defaults
         self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
         self.param_groups: list[Group] = []
+        self._check_group({**defaults, "params": []})
         items: list[Any] = list(params)
         if not items:
             raise ValueError("the optimizer got no parameters; was the generator already used up?")
@@ -51,7 +55,6 @@ class Optimizer:
         group = {**self.defaults, **param_group, "params": list(dict.fromkeys(params))}
         if names := {item[1]: item[0] for item in items if isinstance(item, tuple)}:
             group["param_names"] = [names.get(param) for param in group["params"]]
-        check_range(0, math.inf, lr=group.get("lr") or 0)
         self._check_group(group)
         self.param_groups.append(group)
 
@@ -60,11 +63,9 @@ class Optimizer:
         raise NotImplementedError
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        """Drop the gradient of every parameter, or else set it to zeros."""
+        """Drop the gradient of every parameter, or else zero it in place."""
         for group in self.param_groups:
-            for param in group["params"]:
-                keep = not set_to_none and param._grad is not None
-                param._grad = singe.zeros_like(param) if keep else None
+            clear_grads(group["params"], set_to_none)
 
     def state_dict(self) -> dict[str, Any]:
         """The options and the state, with parameters numbered in order, as PyTorch has them."""
@@ -109,6 +110,8 @@ class Optimizer:
 
     def _check_group(self, group: Group) -> None:
         """Raise if this optimizer can't work with a new group."""
+        check_range(0, math.inf, lr=group.get("lr") or 0)
+        check_range(0, math.inf, **{name: group[name] for name in self._never_negative})
 
     def _restored(self, param: Tensor, saved: Mapping[str, Any]) -> dict[str, Any]:
         """A copy of one parameter's saved state, on its device and in its dtype."""

@@ -1,16 +1,17 @@
 """RMSprop."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 from singe import Tensor
-from singe.optim._optimizer import Group, Params, check_range
+from singe.optim._optimizer import Group, Params
 from singe.optim._rules import RuleOptimizer, Update
 
 
 class RMSprop(RuleOptimizer):
     """Divides each step by the gradient's running root mean square; if centered, its deviation."""
+
+    _never_negative = ("momentum", "alpha", "eps", "weight_decay")
 
     def __init__(
         self,
@@ -32,7 +33,6 @@ class RMSprop(RuleOptimizer):
             "eps": eps,
             "weight_decay": weight_decay,
         }
-        check_range(0, math.inf, **options)
         super().__init__(params, {**options, "centered": centered, "maximize": maximize})
 
     def _initial_state(self, group: Group) -> dict[str, float]:

@@ -1,11 +1,10 @@
 """Stochastic gradient descent."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 from singe import Tensor
-from singe.optim._optimizer import Group, Params, check_range
+from singe.optim._optimizer import Group, Params
 from singe.optim._rules import RuleOptimizer, Update
 
 
@@ -13,6 +12,7 @@ class SGD(RuleOptimizer):
     """Gradient descent, with optional momentum and weight decay."""
 
     _counts_steps = False
+    _never_negative = ("momentum", "dampening", "weight_decay")
 
     def __init__(
         self,
@@ -33,7 +33,6 @@ class SGD(RuleOptimizer):
             "dampening": dampening,
             "weight_decay": weight_decay,
         }
-        check_range(0, math.inf, **options)
         if nesterov and (not momentum or dampening):
             raise ValueError("Nesterov momentum needs a momentum, and no dampening")
         super().__init__(params, {**options, "nesterov": nesterov, "maximize": maximize})

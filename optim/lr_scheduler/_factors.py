@@ -12,16 +12,18 @@ from singe.optim.lr_scheduler._base import LRScheduler
 
 
 class _FactorLR(LRScheduler):
-    """rate = eta_min + (base rate - eta_min) * factor(epoch), unless another changes it too."""
+    """rate = floor + (base rate - floor) * factor(epoch), unless another changes it too."""
 
-    eta_min = 0.0
     _moves_on_resuming = False  # when made with `last_epoch`; PyTorch's differ in this
 
     def _factor(self, epoch: int) -> float:
         raise NotImplementedError
 
+    def _floor(self) -> float:
+        return 0.0
+
     def get_lr(self) -> list[float]:
-        epoch, floor = self.last_epoch, self.eta_min
+        epoch, floor = self.last_epoch, self._floor()
         if epoch and self._is_initial and not self._moves_on_resuming:
             return self._rates()
         before = self._factor(epoch - 1) if epoch else 1.0
@@ -34,8 +36,8 @@ class _FactorLR(LRScheduler):
         return [floor + (rate - floor) * (now / before) for rate in self._rates()]
 
     def _get_closed_form_lr(self) -> list[float]:
-        factor = self._factor(self.last_epoch)
-        return [self.eta_min + (base - self.eta_min) * factor for base in self.base_lrs]
+        factor, floor = self._factor(self.last_epoch), self._floor()
+        return [floor + (base - floor) * factor for base in self.base_lrs]
 
 
 class StepLR(_FactorLR):
@@ -160,3 +162,6 @@ class CosineAnnealingLR(_FactorLR):
 
     def _factor(self, epoch: int) -> float:
         return (1 + math.cos(math.pi * epoch / self.T_max)) / 2
+
+    def _floor(self) -> float:
+        return self.eta_min

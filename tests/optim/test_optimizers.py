@@ -256,3 +256,47 @@ def test_lbfgs_backs_away_from_nan():
 
     optimizer.step(closure)
     assert x.item() == pytest.approx(1, abs=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "option", "value"),
+    [
+        *[(kind, "weight_decay", -1) for kind in ("SGD", "AdamW", "Adagrad", "RMSprop", "Muon")],
+        *[(kind, "eps", -1) for kind in ("Adam", "Adagrad", "RMSprop", "Adadelta", "Muon")],
+        *[(kind, "momentum", -1) for kind in ("SGD", "RMSprop", "Muon")],
+        *[(kind, "lr", float("nan")) for kind in ("Adam", "Adadelta", "Muon", "LBFGS")],
+        ("Adam", "betas", (0.9, 1.0)),
+        ("Adam", "betas", (0.9,)),
+        ("Adadelta", "rho", 2),
+        ("Adagrad", "lr_decay", -1),
+        ("RMSprop", "alpha", -1),
+        ("LBFGS", "history_size", 0),
+    ],
+)
+def test_an_option_is_checked_in_a_group_as_in_the_defaults(kind, option, value):
+    params = [singe.ones(2, 2, requires_grad=True)]
+    with pytest.raises(ValueError, match=option.removesuffix("s")):
+        getattr(optim, kind)([{"params": params, option: value}])
+    with pytest.raises(ValueError, match=option.removesuffix("s")):
+        getattr(optim, kind)(params, **{option: value})
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, singe.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize("by_optimizer", [False, True])
+def test_zeroed_gradients_are_seen_by_their_holders(by_optimizer, create_graph, wrap, device):
+    model = singe.nn.Linear(2, 1).to(device)
+    owner = optim.SGD(model.parameters()) if by_optimizer else model
+    model.weight.square().sum().backward(create_graph=create_graph)
+    held, row = model.weight.grad, model.weight.grad.detach()[0]
+
+    def step():
+        owner.zero_grad(set_to_none=False)
+        (3 * model.weight).sum().backward()
+
+    for _ in range(3):
+        wrap(step)()
+        assert row.tolist() == [3, 3]
+    owner.zero_grad(set_to_none=False)
+    assert model.weight.grad is held and model.bias.grad is None
+    assert row.tolist() == [0, 0] and not held.requires_grad

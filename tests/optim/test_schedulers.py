@@ -136,3 +136,17 @@ def test_noam_rises_to_its_peak_and_falls_as_a_root():
 def test_bad_settings_are_named(build, message):
     with pytest.raises((ValueError, TypeError, KeyError), match=message):
         build(lr_scheduler, singe.optim.SGD([singe.zeros(1, requires_grad=True)]))
+
+
+@pytest.mark.parametrize("source", ["cosine", "longer restarts"])
+@pytest.mark.parametrize(
+    "name", ["step", "multi step", "constant", "linear", "exponential", "polynomial"]
+)
+def test_the_options_of_another_kind_of_schedule_have_no_effect(name, source):
+    def rates(lib):
+        other, scheduler = make(lib, source), make(lib, name)
+        follow(other, range(3))
+        scheduler.load_state_dict(other.state_dict())
+        return follow(scheduler, range(3, 30))
+
+    assert rates(singe) == pytest.approx(rates(torch))

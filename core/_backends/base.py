@@ -24,7 +24,8 @@ class Plan:
     """A program, made ready to run on any inputs of the same specs and layouts."""
 
     last_used = 0
-    family: Family | None = None
+    family: Family
+    streak: int | None = None  # of runs in quick succession, if the plan might yet be specialized
 
     def run(self, inputs: list[Any], numbers: Sequence[Number]) -> Sequence[Any]:
         """The data of the held results. `inputs` must stay valid if this raises."""
@@ -48,8 +49,8 @@ class Backend:
         """With `specialize`, it pays to compile for these very shapes, and to tune."""
         raise NotImplementedError
 
-    def resizer(self, earlier: Sequence[Program]) -> Resizer | None:
-        """What plans the `earlier` programs' ops for other sizes, faster than `build` does."""
+    def resizer(self, first: Program) -> Resizer | None:
+        """What plans the same ops as `first` for other sizes, faster than `build` does."""
         return None
 
     def run_now(self, call: Call, values: Sequence[Value]) -> Sequence[Value]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import singe
 from singe._engine.aliasing import overwrite
@@ -204,7 +204,7 @@ def _as_one_entry(
     if not ends:
         return None
     specs = {links[origin] + position: origin.spec(position) for origin, position in ends}
-    op = Backward(slots, tuple(outline), tuple(specs), tuple(specs.values()))
+    op = Backward(Wiring(slots, tuple(outline), tuple(specs)), tuple(specs.values()))
     results = apply_all(op, [seed for _, seed in seeds])
     if not retain_graph:
         for step in steps:
@@ -212,13 +212,19 @@ def _as_one_entry(
     return dict(zip(ends, results))
 
 
+class Wiring(NamedTuple):
+    """The graph that backward runs through, by position."""
+
+    slots: tuple[int, ...]  # of the steps
+    outline: tuple[tuple[Link, ...], ...]  # where the seeds go, and then each step's gradients
+    ends: tuple[int, ...]  # the targets
+
+
 @dataclass(frozen=True)
 class Backward(Op):
     """A whole backward pass as one entry on the tape, which is expanded when a plan is built."""
 
-    slots: tuple[int, ...]  # of the steps
-    outline: tuple[tuple[Link, ...], ...]  # where the seeds go, and then each step's gradients
-    targets: tuple[int, ...]
+    wiring: Wiring
     specs: tuple[Spec, ...]  # of the targets
     is_composite = True
 
@@ -228,14 +234,15 @@ class Backward(Op):
     def decompose(self, *seeds: Tensor) -> list[Tensor]:
         assert modes.graph is not None
         modes.graph.start_backward()
+        slots, outline, ends = self.wiring
         blanks = [wrap(Value(spec, None)) for spec in self.specs]
-        edges: dict[Link, Edge] = {n: (Leaf(blank), 0) for n, blank in zip(self.targets, blanks)}
-        for slot, links in sorted(zip(self.slots, self.outline[1:])):
+        edges: dict[Link, Edge] = {n: (Leaf(blank), 0) for n, blank in zip(ends, blanks)}
+        for slot, links in sorted(zip(slots, outline[1:])):
             call, inputs, outputs = modes.graph.entries[slot]
             step = Step(call, [edges.get(link) for link in links], inputs, outputs)
             edges.update({slot + position: (step, position) for position in range(len(outputs))})
-        sources = [(edges[n], seed) for n, seed in zip(self.outline[0], seeds) if n in edges]
-        targets = [edges[link] for link in self.targets]
+        sources = [(edges[n], seed) for n, seed in zip(outline[0], seeds) if n in edges]
+        targets = [edges[link] for link in ends]
         found = gradients(sources, targets)
         return [
             found[edge] if edge in found else singe.zeros_like(blank)

@@ -34,8 +34,8 @@ class Packer:
         """Each buffer's offset, and the total size."""
         needed = -(-np.fromiter(sizes, np.int64) // ALIGNMENT) * ALIGNMENT
         if self._room is None or (needed > self._room).any():
-            self._room = needed if self._room is None else np.maximum(needed, self._room)
-            self._offsets = _lowest_offsets(list(spans.values()), self._room)
+            room = needed if self._room is None else np.maximum(needed, self._room)
+            self._offsets, self._room = _lowest_offsets(list(spans.values()), room), room
         total = (self._offsets + needed).max(initial=0)
         return dict(zip(spans, self._offsets.tolist())), int(total)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
@@ -13,29 +12,33 @@ from singe._jit.tape import Entry, Program
 
 if TYPE_CHECKING:
     from singe._backends.base import Backend, Plan
-    from singe._jit.resizing import Resizer
 
-_SHAPES_TO_SPECIALIZE = 4  # enough for training, validation, and the short last batch of each
+_SHAPES_TO_SPECIALIZE = 4
+_HOT_STREAK, _HOT_GAP = 8, 16  # a plan is hot after so many runs, each this soon after the last
 
 
 class Family:
-    """Programs that differ only in their shapes. The first few get plans that specialize."""
+    """Programs that differ only in their shapes. A few get plans that specialize."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, first: Program) -> None:
         self._backend = backend
-        self._specialized: list[Program] = []
+        self._specialized = {first}
+        # A resized plan's tilings, and so its rounding, depend on the sizes that came before it.
+        self._resizer = None if first.settings.deterministic else backend.resizer(first)
 
-    @functools.cached_property
-    def _resizer(self) -> Resizer | None:
-        return self._backend.resizer(self._specialized)
+    def has_room(self) -> bool:
+        return len(self._specialized) < _SHAPES_TO_SPECIALIZE
 
-    def plan(self, program: Program) -> Plan:
-        if len(self._specialized) < _SHAPES_TO_SPECIALIZE or program in self._specialized:
-            plan = self._backend.build(program, specialize=True)
-            self._specialized = list(dict.fromkeys([*self._specialized, program]))
-            return plan
-        resized = self._resizer and self._resizer.plan(program)
-        return resized or self._backend.build(program, specialize=False)
+    def plan(self, program: Program, is_hot: bool) -> Plan:
+        """Where plans can be resized, a later shape has to be hot before it is specialized."""
+        if self.has_room() and (is_hot or not self._resizer):
+            self._specialized.add(program)
+        if program in self._specialized:
+            return self._backend.build(program, specialize=True)
+        plan = self._resizer and self._resizer.plan(program)
+        plan = plan or self._backend.build(program, specialize=False)
+        plan.streak = 0
+        return plan
 
 
 class PlanCache:
@@ -57,8 +60,14 @@ class PlanCache:
         self._families.clear()
 
     def get(self, program: Program) -> Plan:
-        plan = self._plans.get(program) or self._add(program)
-        plan.last_used = next(self._clock)
+        plan, now = self._plans.get(program), next(self._clock)
+        if plan is None:
+            plan = self._add(program)
+        elif plan.streak is not None:
+            plan.streak = plan.streak + 1 if now - plan.last_used <= _HOT_GAP else 0
+            if plan.streak == _HOT_STREAK and plan.family.has_room():
+                plan = self._plans[program] = self._build(program, is_hot=True)
+        plan.last_used = now
         return plan
 
     def _add(self, program: Program) -> Plan:
@@ -70,11 +79,11 @@ class PlanCache:
         plan = self._plans[program] = self._build(program)
         return plan
 
-    def _build(self, program: Program) -> Plan:
+    def _build(self, program: Program, is_hot: bool = False) -> Plan:
         if self._is_eager:
             return self._backend.build(program, specialize=False)
-        family = self._families.setdefault(_outline(program), Family(self._backend))
-        plan = family.plan(program)
+        family = self._families.setdefault(_outline(program), Family(self._backend, program))
+        plan = family.plan(program, is_hot)
         plan.family = family  # which lasts as long as any of its plans
         return plan
 

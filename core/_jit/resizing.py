@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from singe._engine.autodiff import Wiring
 from singe._engine.op import Call
 from singe._engine.strides import Layout, Span
 from singe._engine.symbols import Symbol, Trace
@@ -23,6 +24,7 @@ Fill = Callable[[Any], Any]  # gives a number, a spec, a call or the like with i
 Finisher = Callable[[Fill], "Plan"]
 
 _MOST_DRAFTS = 24  # if these don't cover the sizes, more are unlikely to
+_MOST_AXES = 8
 _REACH = 4  # a draft's tilings suit sizes within this factor of its own
 
 
@@ -48,9 +50,9 @@ class Draft(NamedTuple):
 class Resizer:
     """The drafts for one sequence of ops. `draft` plans a program that holds symbols."""
 
-    def __init__(self, draft: Callable[[Program], Finisher], earlier: Sequence[Program]) -> None:
+    def __init__(self, draft: Callable[[Program], Finisher], first: Program) -> None:
         self._draft = draft
-        self._samples = [_numbers_of(program) for program in earlier]
+        self._drafted = [first]  # whose sizes are the samples for the next draft
         self._drafts: list[Draft] = []
 
     def plan(self, program: Program) -> Plan | None:
@@ -61,9 +63,9 @@ class Resizer:
                 return plan
         if len(self._drafts) == _MOST_DRAFTS:
             return None
-        samples = [numbers, *(each for each in self._samples if each.frame == numbers.frame)]
-        self._drafts.append(self._new_draft(program, samples))
-        self._samples.append(numbers)
+        earlier = (each for each in map(_numbers_of, self._drafted) if each.frame == numbers.frame)
+        self._drafts.append(self._new_draft(program, [numbers, *earlier]))
+        self._drafted.append(program)
         return _finished(self._drafts[-1], numbers)
 
     def _new_draft(self, program: Program, samples: list[Numbers]) -> Draft:
@@ -72,7 +74,10 @@ class Resizer:
         histories = list(zip(*(each.values for each in samples)))
         sizes = itertools.compress(histories, own.are_sizes)
         symbols = {history: trace.number(history) for history in sizes if len(set(history)) > 1}
-        numbers = [symbols.get(history, history[0]) for history in histories]
+        numbers = [  # an op's plain int is taken for a size if it follows one and can't be an axis
+            symbols.get(history, history[0]) if is_size or max(history) > _MOST_AXES else history[0]
+            for history, is_size in zip(histories, own.are_sizes)
+        ]
         try:
             finish = self._draft(_with_numbers(program, numbers))
         except Exception as error:
@@ -154,6 +159,8 @@ def substituted(thing: Any, replace: Callable[[Any], Any]) -> Any:
 
 def _parts(thing: Any) -> Sequence[Any] | None:
     """What a container, or anything that describes a call, is made from."""
+    if isinstance(thing, Wiring):  # its numbers are names
+        return None
     if isinstance(thing, tuple | list):
         return thing
     if isinstance(thing, Spec):

@@ -11,7 +11,6 @@ import singe
 from singe import nn, optim
 from singe._backends.cuda.blueprint import Blueprint
 from singe._engine.symbols import Trace, always, roughly
-from singe._jit import cache
 from singe.nn import functional as F
 from support import emulator
 from support.oracle import assert_close, integers, normal
@@ -50,7 +49,7 @@ def test_a_trace_gives_the_right_number_or_none(function, size, expected):
 
 @pytest.fixture
 def blueprints(monkeypatch):
-    """Counts the programs that are planned in full under jit. Drafts start at the second shape."""
+    """Counts the programs that are planned in full under jit."""
     built, build = [], Blueprint.__init__
 
     def counting(self, program, *rest):
@@ -58,7 +57,6 @@ def blueprints(monkeypatch):
         build(self, program, *rest)
 
     monkeypatch.setattr(Blueprint, "__init__", counting)
-    monkeypatch.setattr(cache, "_SHAPES_TO_SPECIALIZE", 1)
     return built
 
 
@@ -211,3 +209,37 @@ def test_a_profile_has_the_sizes_of_the_call(gpu, blueprints):
             double(x)
     assert len(blueprints) == 2
     assert [event.nbytes for event in profile.events] == [2 * 4 * 1500]
+
+
+def test_a_shape_that_settles_is_specialized(emulated):
+    double, captures = singe.jit(lambda x: x.tanh() * 2), emulated._backend.driver.captures
+    for size in [*range(50, 60), *[77] * 12]:
+        assert_close(double(singe.ones(size, device=emulated)), np.full(size, 2 * np.tanh(1), "f"))
+    assert emulated._backend.driver.captures > captures
+
+
+def test_deterministic_results_do_not_depend_on_earlier_shapes(gpu):
+    def program(x):
+        heads = x.view(2, -1, 2, 32).transpose(1, 2).bfloat16()
+        return x.sum(), x.sum(0), F.scaled_dot_product_attention(heads, heads, heads).float()
+
+    def after(*lengths):
+        gpu._backend.plans.clear()
+        for length in lengths:
+            results = singe.jit(program)(singe.tensor(normal(2 * length, 64), device=gpu))
+        return [result.numpy().tobytes() for result in results]
+
+    singe.use_deterministic_algorithms(True)
+    assert after(300) == after(70, 80, 90, 110, 100, 300)
+
+
+def test_positions_that_change_in_step_with_a_size_stay_positions(gpu):
+    def program(x, depth):
+        chain = [x.requires_grad_()]
+        for _ in range(16):
+            chain.append(chain[-1].sin())
+        return singe.autograd.grad(chain[-1].sum(), chain[depth])[0]
+
+    for size in range(10, 15):
+        actual = singe.jit(program)(singe.tensor(normal(size), device=gpu), size + 1)
+        assert_close(actual, program(singe.tensor(normal(size)), size + 1))

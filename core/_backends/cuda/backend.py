@@ -80,8 +80,8 @@ class CudaBackend(Backend):
     def build(self, program: Program, specialize: bool) -> Plan:
         return CudaPlan(Blueprint(program, specialize, self))
 
-    def resizer(self, earlier: Sequence[Program]) -> Resizer:
-        return Resizer(lambda program: partial(CudaPlan, Blueprint(program, False, self)), earlier)
+    def resizer(self, first: Program) -> Resizer:
+        return Resizer(lambda program: partial(CudaPlan, Blueprint(program, False, self)), first)
 
     def tiling(self, nest: Nest) -> Tiling:
         return tiling(nest, self.driver.multiprocessors)

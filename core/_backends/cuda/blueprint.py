@@ -31,7 +31,10 @@ class Blueprint:
         self.backend, self.specialize, self.settings = backend, specialize, program.settings
         libraries = backend.driver.libraries
         graph = Graph(program, lambda call: libraries.supports(call, self.settings))
-        is_ragged = not specialize and libraries.has_ragged_attention
+        # In deterministic mode, a plan rounds alike whether it specializes or not.
+        is_ragged = libraries.has_ragged_attention and not (
+            specialize or self.settings.deterministic
+        )
         self.schedule = Schedule(graph, Demands(is_gpu=True, is_ragged=is_ragged), in_place=True)
         self.packer = Packer()
         self.batches = list(batched(list(self._works()), self.schedule))

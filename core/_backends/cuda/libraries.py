@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from singe._backends.cuda.driver import Driver
 
 _CANDIDATES = 8  # that are timed
+_LONG_SECONDS = 2e-3  # a call that takes longer is timed only once
 _MOST_PREPARED = 4096
 
 
@@ -157,7 +158,8 @@ class Libraries:
             workspace = self._driver.allocate(algorithm.workspace_bytes)
             enqueue = functools.partial(algorithm.enqueue, addresses, workspace.ptr)
             enqueue(self._driver.stream)  # some engines load their code on the first call
-            return self._driver.seconds(enqueue, repeats=2)
+            (once,) = self._driver.laps([enqueue])
+            return once if once > _LONG_SECONDS else self._driver.seconds(enqueue, repeats=2)
 
         candidates = (algorithm for _, algorithm in zip(range(_CANDIDATES), starting(0)))
         best = min(candidates, key=seconds, default=None)

@@ -14,7 +14,8 @@ def static(cls: Class) -> Class:
     Its instances, which every call of an op makes, also take half the time to build.
     """
     setattr(cls, "__repr__", _describe)  # noqa: B010
-    return dataclasses.dataclass(repr=False, unsafe_hash=True)(cls)
+    dataclasses.dataclass(repr=False, unsafe_hash=True)(cls)
+    return cls
 
 
 def _describe(self: Any) -> str:

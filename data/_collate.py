@@ -1,8 +1,7 @@
 """Joining samples into a batch of tensors."""
 
-import copy
 import math
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Number
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 import singe
 from singe._ops.creation import adopt
 from singe.data._checks import whole_number
+from singe.data._nesting import map_items, named_items, with_items
 
 _WIDER_SIGNED = {np.dtype(np.uint16): np.int32, np.dtype(np.uint32): np.int64}
 
@@ -31,15 +31,13 @@ def default_convert(sample: Any) -> Any:
     """Turn the NumPy values in one sample into tensors, and keep its structure."""
     if isinstance(sample, np.ndarray | np.generic) and sample.dtype.kind not in "OSU":
         return to_tensor(np.array(sample))
-    if isinstance(sample, Mapping):
-        return _like_mapping(sample, {key: default_convert(item) for key, item in sample.items()})
     if isinstance(sample, tuple | list):
         return _like_sequence(sample, [default_convert(item) for item in sample])
-    return sample
+    return map_items(sample, default_convert)
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
-    """Stack samples along a new first axis, through any nesting of dicts, tuples and lists.
+    """Stack samples along a new first axis, through any dicts, dataclasses, tuples and lists.
 
     Tensors, arrays and numbers become tensors (Python's floats are float64); strings stay a list.
     """
@@ -108,16 +106,10 @@ def _collate(batch: Sequence[Any], path: Path, join: Join, is_leaf: Callable[[An
     first = batch[0]
     if isinstance(first, str | bytes):
         return batch
-    if isinstance(first, Mapping):
-        for sample in batch:
-            if sample.keys() != first.keys():
-                raise ValueError(
-                    f"{_name(path)} has the keys {list(first)} in one sample "
-                    f"and {list(sample)} in another"
-                )
-        columns = {key: [sample[key] for sample in batch] for key in first}
-        return _like_mapping(
-            first, {key: _collate(columns[key], (*path, key), join, is_leaf) for key in first}
+    if named_items(first) is not None:
+        columns = _columns(batch, path).items()
+        return with_items(
+            first, {key: _collate(column, (*path, key), join, is_leaf) for key, column in columns}
         )
     if isinstance(first, Sequence) and not is_leaf(first):
         _check_equal("length", [len(sample) for sample in batch], path)
@@ -126,6 +118,18 @@ def _collate(batch: Sequence[Any], path: Path, join: Join, is_leaf: Callable[[An
             first, [_collate(field, (*path, place), join, is_leaf) for place, field in fields]
         )
     return join(batch, path)
+
+
+def _columns(batch: Sequence[Any], path: Path) -> dict[Any, list[Any]]:
+    """The values of each named item, across the samples."""
+    rows = batch if type(batch[0]) is dict else [named_items(sample) or {} for sample in batch]
+    first = rows[0]
+    for row in rows:
+        if row.keys() != first.keys():
+            raise ValueError(
+                f"{_name(path)} has the keys {list(first)} in one sample and {list(row)} in another"
+            )
+    return {key: [row[key] for row in rows] for key in first}
 
 
 def _stack(values: Sequence[Any], path: Path) -> Any:
@@ -156,14 +160,6 @@ def _check_equal(quality: str, values: list[Any], path: Path) -> None:
 
 def _name(path: Path) -> str:
     return "sample" + "".join(f"[{key!r}]" for key in path)
-
-
-def _like_mapping(model: Mapping[Any, Any], items: dict[Any, Any]) -> Any:
-    if type(model) is dict or not isinstance(model, MutableMapping):
-        return items
-    result = copy.copy(model)
-    result.update(items)
-    return result
 
 
 def _like_sequence(model: Any, items: list[Any]) -> Any:

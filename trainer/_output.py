@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 import singe
 from singe import Tensor
+from singe.data._nesting import items_in, map_items
 
 
 @dataclass(slots=True)
@@ -34,14 +35,9 @@ def on_device(batch: Any, device: str) -> Any:
     """The same nesting, with its tensors and its arrays of numbers as tensors on `device`."""
     if isinstance(batch, Tensor):
         return batch.to(device, non_blocking=True)
-    if isinstance(batch, Mapping):
-        return {key: on_device(item, device) for key, item in batch.items()}
-    if isinstance(batch, list | tuple):
-        items = [on_device(item, device) for item in batch]
-        return getattr(batch, "_make", type(batch))(items)
-    if isinstance(batch, np.ndarray) and batch.dtype.kind in "biufc":
-        return singe.tensor(batch, device=device)
-    return batch
+    if isinstance(batch, np.ndarray):
+        return singe.tensor(batch, device=device) if batch.dtype.kind in "biufc" else batch
+    return map_items(batch, on_device, device)
 
 
 def completed(result: Any, batch: Any) -> Output:
@@ -54,7 +50,7 @@ def completed(result: Any, batch: Any) -> Output:
             f"but its loss is a {type(loss).__name__}"
         )
     if weight is None:
-        weight = float(_batch_size(batch) or _batch_size(output.target) or 1)
+        weight = float(_batch_size(batch) or _batch_size(output.target) or _lone_sample(batch))
     elif isinstance(weight, Tensor):
         weight = _scalar("weight", weight.detach(), "sum").to(loss.device, singe.float32)
     elif isinstance(weight, numbers.Real) and 0 <= float(weight) < np.inf:
@@ -83,11 +79,20 @@ def _scalar(name: str, tensor: Tensor, reduction: str) -> Tensor:
 
 
 def _batch_size(batch: Any) -> int | None:
-    """The length of the first tensor that has one."""
-    if isinstance(batch, Tensor):
+    """The length of the first tensor or array that has one."""
+    if isinstance(batch, (Tensor, np.ndarray)):
         return batch.shape[0] if batch.shape else None
-    if isinstance(batch, (dict, list, tuple)):
-        for item in batch.values() if isinstance(batch, dict) else batch:
-            if size := _batch_size(item):
-                return size
+    for item in items_in(batch):
+        if size := _batch_size(item):
+            return size
     return None
+
+
+def _lone_sample(batch: Any) -> int:
+    """1, for a batch that can't be several samples, such as a step's number."""
+    if batch is None or isinstance(batch, str | numbers.Number) or getattr(batch, "ndim", 1) == 0:
+        return 1
+    raise ValueError(
+        f"can't tell how many samples this {type(batch).__name__} holds, as neither it nor the "
+        "target has a tensor with rows; have the step return Output(loss, weight=that number)"
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from singe import Tensor
 from singe._ranks import world
 from singe.data import DataLoader
+from singe.data._nesting import map_items
 from singe.data._shares import Part, Share
 from singe.trainer._feed import Feed
 from singe.trainer._parallel.ranks import share_random_state
@@ -49,10 +50,7 @@ def _map_columns(batch: Any, function: Callable[[Any], Any]) -> Any:
     """A column is a tensor, an array, or a list of strings or numbers."""
     if isinstance(batch, Tensor | np.ndarray):
         return function(batch) if batch.shape else batch
-    if isinstance(batch, Mapping):
-        return {key: _map_columns(item, function) for key, item in batch.items()}
-    if not isinstance(batch, list | tuple):
-        return batch
-    if batch and all(isinstance(item, str | bytes | numbers.Number) for item in batch):
+    is_sequence = isinstance(batch, list | tuple) and len(batch) > 0
+    if is_sequence and all(isinstance(item, str | bytes | numbers.Number) for item in batch):
         return function(batch)
-    return getattr(batch, "_make", type(batch))([_map_columns(item, function) for item in batch])
+    return map_items(batch, _map_columns, function)

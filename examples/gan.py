@@ -5,11 +5,10 @@ python -m singe.examples.gan
 
 import argparse
 
-from tqdm import tqdm
-
 import singe
 from singe import Tensor, nn, optim
 from singe.data import DataLoader
+from singe.data._bars import progress_bar
 from singe.data.utils import save_image
 from singe.examples import mnist
 from singe.examples._app import App
@@ -67,7 +66,7 @@ def train(options: argparse.Namespace) -> None:
     folder, noise = options.new_folder(), singe.randn(SHOWN, NOISE, device=device)
     for epoch in range(1, options.epochs + 1):
         title = f"epoch {epoch}/{options.epochs}"
-        batches = tqdm(loader, title, leave=False, disable=None)
+        batches = progress_bar(iterable=loader, desc=title)
         losses = singe.stack([step(batch["image"].to(device)) for batch in batches]).mean(0)
         if not losses.isfinite().all():
             raise FloatingPointError(f"the losses are not finite in {title}")

@@ -11,11 +11,11 @@ import math
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from tqdm import trange
 
 import singe
 from singe import Tensor, nn
 from singe.data import DataLoader
+from singe.data._bars import progress_bar
 from singe.examples import mnist
 from singe.examples._app import App
 from singe.record import SafetensorsRecorder
@@ -63,7 +63,7 @@ def tsne(features: Tensor, perplexity: float = 30, steps: int = 500) -> Tensor:
         velocity.mul_(momentum).sub_(gradient * count / (4 * exaggeration))
         points.add_(velocity)
 
-    for step in trange(steps, desc="t-SNE", leave=False, disable=None):
+    for step in progress_bar(iterable=range(steps), desc="t-SNE"):
         if step < steps // 4:  # a stronger pull at first gathers the clusters
             move(12.0, 0.5)
         else:

@@ -172,7 +172,7 @@ class Whisper(nn.Module):
             condition_on_previous_text: Whether each window sees the text before it.
             initial_prompt: Text to suggest spellings and style, as if it came before the audio.
             batch_size: How many recordings of a list are decoded side by side.
-            progress: Whether to show a bar; by default, only in a terminal.
+            progress: Whether to show a bar; by default, only in a terminal or a notebook.
             options: `task`, `beam_size` and the other fields of DecodingOptions, but not `prompt`.
         """
         if not (isinstance(batch_size, int) and batch_size >= 1):

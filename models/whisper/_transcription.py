@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -11,6 +10,7 @@ import numpy as np
 
 import singe
 from singe import Tensor
+from singe.data._bars import can_show_bars, progress_bar
 from singe.data.audio import SAMPLE_RATE, log_mel_spectrogram, pad_or_trim
 from singe.models.whisper._decoding import decode, encode, prompt_tokens, with_detected
 from singe.models.whisper._languages import language_code
@@ -125,9 +125,7 @@ class Transcriber:
 
 
 def _progress_bar(progress: bool | None) -> Any:
-    """It counts seconds of audio. With None, it shows only in a terminal."""
-    from tqdm.auto import tqdm
-
-    layout = "{l_bar}{bar}| {n:.0f}/{total:.0f} s of audio [{elapsed}<{remaining}]"
-    hidden = None if progress is None else not progress
-    return tqdm(total=0, bar_format=layout, disable=hidden, leave=False, file=sys.stderr)
+    """It counts seconds of audio. With None, it shows only in a terminal or a notebook."""
+    layout = "{l_bar}{bar:20}| {n:.0f}/{total:.0f} s of audio [{elapsed}<{remaining}]"
+    is_shown = can_show_bars() if progress is None else progress
+    return progress_bar(total=0, bar_format=layout, disable=not is_shown)

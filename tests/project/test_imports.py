@@ -69,6 +69,10 @@ def test_nothing_imports_pytorch_or_another_oracle():
     assert not {(file, used) for file, used in uses() if used in ORACLES}
 
 
+def test_every_progress_bar_comes_from_one_place():
+    assert {file for file, used in uses() if used == "tqdm"} == {"data/_bars.py"}
+
+
 @pytest.mark.parametrize(
     "source, used",
     [

@@ -1,6 +1,8 @@
 import itertools
 import json
+import sys
 import tracemalloc
+import types
 
 import numpy as np
 import pytest
@@ -133,6 +135,14 @@ def test_the_bar_counts_seconds_of_audio(model, capsys):
     assert capsys.readouterr() == ("", "")
     model.transcribe(np.zeros(16_000 * 75), progress=True)
     assert "75/75 s of audio" in capsys.readouterr().err
+
+
+def test_in_a_notebook_the_bar_is_not_marked_as_an_error(model, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ipykernel", types.ModuleType("ipykernel"))
+    model.transcribe(np.zeros(16_000 * 75))
+    output, errors = capsys.readouterr()
+    assert "75/75 s of audio" in output and not errors
+    assert max(map(len, output.split("\r"))) < 80
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
-"""Seeds that depend only on where in a run a batch is, so that any process loads it alike."""
+"""The global generators' state, and seeds by a batch's place, so any process loads it alike."""
 
 import hashlib
 import random
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -35,17 +35,36 @@ def seed_everything(seed: int) -> None:
     random.seed(seed)
 
 
+def random_state() -> dict[str, Any]:
+    """The state of singe's, NumPy's and Python's global generators."""
+    return {
+        "singe": singe.get_rng_state(),
+        "numpy": np.random.get_state(legacy=False),
+        "python": random.getstate(),
+    }
+
+
+def set_random_state(state: Mapping[str, Any]) -> None:
+    singe.set_rng_state(state["singe"])
+    numpy_state, inner = state["numpy"], state["numpy"]["state"]
+    if "key" in inner:  # NumPy reads its words one by one, three times faster from a list
+        numpy_state = {**numpy_state, "state": {**inner, "key": inner["key"].tolist()}}
+    np.random.set_state(numpy_state)
+    random.setstate(state["python"])
+
+
 @contextmanager
-def seeded(*place: int | str) -> Iterator[None]:
-    """Seed the global generators from `place`, then put them back."""
-    singe_state = singe.default_generator.get_state()
-    algorithm, words, *numpy_rest = np.random.get_state()
-    python_state = random.getstate()
-    seed_everything(derive_seed(*place))
+def random_state_kept(seed: int | None = None) -> Iterator[None]:
+    """Whatever the block draws, from `seed` if given, leaves the global generators as they were."""
+    state = random_state()
+    if seed is not None:
+        seed_everything(seed)
     try:
         yield
     finally:
-        singe.default_generator.set_state(singe_state)
-        # NumPy reads the words one by one, three times faster from a list than from an array.
-        np.random.set_state((algorithm, words.tolist(), *numpy_rest))  # type: ignore
-        random.setstate(python_state)
+        set_random_state(state)
+
+
+def seeded(*place: int | str) -> AbstractContextManager[None]:
+    """Seed the global generators from `place`, then put them back."""
+    return random_state_kept(derive_seed(*place))

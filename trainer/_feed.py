@@ -2,42 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import math
-import random
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 import singe
 from singe.data import DataLoader, Dataset
-
-
-def random_state() -> dict[str, Any]:
-    """The state of singe's, NumPy's and Python's global generators."""
-    return {
-        "singe": singe.get_rng_state(),
-        "numpy": np.random.get_state(legacy=False),
-        "python": random.getstate(),
-    }
-
-
-def set_random_state(state: Mapping[str, Any]) -> None:
-    singe.set_rng_state(state["singe"])
-    np.random.set_state(state["numpy"])
-    random.setstate(state["python"])
-
-
-@contextlib.contextmanager
-def random_state_kept() -> Iterator[None]:
-    """Whatever the block draws leaves the global generators as they were."""
-    state = random_state()
-    try:
-        yield
-    finally:
-        set_random_state(state)
+from singe.data._seeding import random_state, random_state_kept, set_random_state
 
 
 class Feed:

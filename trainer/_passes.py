@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import singe
-from singe.trainer._feed import Feed, random_state_kept
+from singe.data._seeding import random_state_kept
+from singe.nn._modes import in_eval_mode
+from singe.trainer._feed import Feed
 from singe.trainer._metrics.collection import MetricSet
 
 if TYPE_CHECKING:
@@ -69,7 +71,7 @@ def evaluate(
     step = learner._evaluation
     step.metrics.reset()
     watch = Watch(learner, title, feed, step.metrics)
-    with _in_eval_mode(learner.model), random_state_kept(), watch.shown() as tick:
+    with in_eval_mode(learner.model), random_state_kept(), watch.shown() as tick:
         for (batch,) in feed.groups(epoch):
             if is_cut_short():
                 return None
@@ -77,14 +79,3 @@ def evaluate(
             tick()
     watch.check()
     return step.metrics.figures()
-
-
-@contextlib.contextmanager
-def _in_eval_mode(model: singe.nn.Module) -> Iterator[None]:
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
-    try:
-        yield
-    finally:
-        for module, was_training in modes:
-            module.training = was_training

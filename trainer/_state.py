@@ -11,8 +11,8 @@ import numpy as np
 
 import singe
 from singe import Tensor
+from singe.data._seeding import random_state, set_random_state
 from singe.trainer._checkpoint import can_hold
-from singe.trainer._feed import random_state, set_random_state
 from singe.trainer._step import parameters_of
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import singe
 from singe import Tensor, nn
 from singe._ranks import world
-from singe.trainer._feed import random_state, set_random_state
+from singe.data._seeding import random_state, set_random_state
 from singe.trainer._settings import Settings, differences
 
 

@@ -13,6 +13,7 @@ from singe._primitives.assembly import Paste
 from singe._primitives.conv import Conv, ConvImage, Geometry
 from singe._primitives.views import Slice
 from singe.nn._functions.families import Sizes, named
+from singe.nn._functions.stems import convolved_in_blocks, is_stem
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
@@ -122,7 +123,10 @@ def _conv(
         image = apply(Paste(Slice.corner(image.shape)), grown, image)
     padding = per_axis(padding, rank, "padding")
     geometry = Geometry(image.shape, weight.shape, stride, padding, dilation, groups)
-    return _finished(name, apply(Conv(geometry), image, weight), bias, x)
+    result = apply(Conv(geometry), image, weight)  # which checks them; a plan drops it if unused
+    if x.is_cuda and is_stem(geometry):
+        result = convolved_in_blocks(geometry, image, weight)
+    return _finished(name, result, bias, x)
 
 
 @product

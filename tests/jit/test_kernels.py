@@ -162,3 +162,22 @@ def test_attention_engines_come_back_from_disk(gpu, tmp_path, monkeypatch):
         gpu._backend.driver.libraries._prepared.clear()
         vars(gpu._backend.driver.libraries).pop("_attention", None)
         assert_matches_numpy(program, arrays, gpu)
+
+
+@pytest.mark.parametrize(
+    ("image", "filter", "stride", "padding"),
+    [
+        ((2, 3, 21, 18), (8, 3, 7, 7), 2, 3),
+        ((2, 3, 17, 16), (5, 3, 4, 4), 4, 0),
+        ((3, 1, 50), (4, 1, 10), 5, 2),
+        ((1, 2, 7, 9, 8), (4, 2, 3, 4, 3), (2, 3, 2), (1, 0, 2)),
+    ],
+)
+def test_strided_convolutions_of_few_channels(image, filter, stride, padding, gpu, monkeypatch):
+    def program(x, weight):
+        conv = getattr(F, f"conv{x.ndim - 2}d")
+        y = conv(x.requires_grad_(), weight.requires_grad_(), None, stride, padding)
+        return y, *singe.autograd.grad(y, (x, weight), y)
+
+    monkeypatch.setattr(singe.backends.cudnn, "allow_tf32", False)
+    assert_matches_numpy(program, [normal(*image), normal(*filter)], gpu, 1e-4)

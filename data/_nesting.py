@@ -24,7 +24,8 @@ def items_in(container: Any) -> Iterable[Any]:
     """What a container holds, or nothing if it is none."""
     if isinstance(container, (list, tuple)):
         return container
-    return (named_items(container) or {}).values()
+    named = container if isinstance(container, dict) else named_items(container)
+    return () if named is None else named.values()
 
 
 def map_items(container: Any, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -35,6 +35,8 @@ def on_device(batch: Any, device: str) -> Any:
     """The same nesting, with its tensors and its arrays of numbers as tensors on `device`."""
     if isinstance(batch, Tensor):
         return batch.to(device, non_blocking=True)
+    if type(batch) is dict:  # the usual case, in every step
+        return {key: on_device(item, device) for key, item in batch.items()}
     if isinstance(batch, np.ndarray):
         return singe.tensor(batch, device=device) if batch.dtype.kind in "biufc" else batch
     return map_items(batch, on_device, device)

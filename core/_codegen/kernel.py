@@ -175,33 +175,32 @@ class _Template:
     def _reduced_loop(self, inside: list[str]) -> list[str]:
         if not self.nest.reduced:
             return ["{", *inside, "}"]
-        tiling, size = self.tiling, self.signature.size
-        start, stop = "rank", size(self.reduced_count)
-        rounds = _ON_CHIP // tiling.lanes
-        is_short = always(operator.le, self.reduced_count, rounds * tiling.reduced_threads)
-        if tiling.has_vectors and tiling.splits == 1 and is_short:
-            # Unrolled, so that every load starts at once, and later phases find it in a register.
-            if type(self.reduced_count) is not Symbol:
-                rounds = -(-self.reduced_count // tiling.reduced_threads)
-            is_exact = always(operator.eq, self.reduced_count, rounds * tiling.reduced_threads)
-            step = f"const counter step = rank + round * {tiling.reduced_threads};"
-            body = ["{" if is_exact else f"if (step < {stop}) {{", *inside, "}"]
-            return [
-                "UNROLL_FULLY",
-                f"for (int round = 0; round < {rounds}; ++round) {{",
-                step,
-                *body,
-                "}",
-            ]
+        tiling, threads = self.tiling, self.tiling.reduced_threads
+        start, stop = "rank", self.signature.size(self.reduced_count)
+        fits_chip = always(operator.le, self.reduced_count, _ON_CHIP // tiling.lanes * threads)
+        if tiling.has_vectors and tiling.splits == 1 and fits_chip:
+            return self._unrolled_loop(inside, stop)
         if tiling.splits > 1:
-            rounds = -(-self.reduced_count // (tiling.splits * tiling.reduced_threads))
-            share = size(rounds * tiling.reduced_threads)
-            start, stop = (
-                f"split * {share} + rank",
-                f"minimum<counter>((split + 1) * {share}, {stop})",
-            )
-        header = f"for (counter step = {start}; step < {stop}; step += {tiling.reduced_threads}) {{"
+            everyone = self.signature.size(tiling.splits * threads)
+            share = f"(({stop} - 1) / {everyone} + 1) * {threads}"
+            start = f"split * {share} + rank"
+            stop = f"minimum<counter>((split + 1) * {share}, {stop})"
+        header = f"for (counter step = {start}; step < {stop}; step += {threads}) {{"
         return ["UNROLL_A_LITTLE", header, *inside, "}"]
+
+    def _unrolled_loop(self, inside: list[str], stop: str) -> list[str]:
+        """Every load starts at once, and later phases find it in a register."""
+        count, threads = self.reduced_count, self.tiling.reduced_threads
+        rounds = _ON_CHIP // self.tiling.lanes if type(count) is Symbol else -(-count // threads)
+        return [
+            "UNROLL_FULLY",
+            f"for (int round = 0; round < {rounds}; ++round) {{",
+            f"const counter step = rank + round * {threads};",
+            "{" if always(operator.eq, count, rounds * threads) else f"if (step < {stop}) {{",
+            *inside,
+            "}",
+            "}",
+        ]
 
     def _across_row(self, total: Total) -> list[str]:
         name, slot = total.name, f"{total.name}_lanes[lane]"

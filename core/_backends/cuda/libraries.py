@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _CANDIDATES = 8  # that are timed
 _LONG_SECONDS = 2e-3  # a call that takes longer is timed only once
+_HOPELESS_SECONDS = 0.05
 _MOST_PREPARED = 4096
 
 
@@ -161,8 +163,12 @@ class Libraries:
             (once,) = self._driver.laps([enqueue])
             return once if once > _LONG_SECONDS else self._driver.seconds(enqueue, repeats=2)
 
-        candidates = (algorithm for _, algorithm in zip(range(_CANDIDATES), starting(0)))
-        best = min(candidates, key=seconds, default=None)
+        times: dict[Algorithm, float] = {}
+        for algorithm in itertools.islice(starting(0), _CANDIDATES):
+            times[algorithm] = seconds(algorithm)
+            if times[algorithm] > max(_HOPELESS_SECONDS, 10 * min(times.values())):
+                break  # we have come to the library's last resorts
+        best = min(times, key=times.__getitem__, default=None)
         if best is not None:
             diskcache.write("tuning", name, str(best.number).encode())
         return best

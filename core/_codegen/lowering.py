@@ -93,15 +93,10 @@ def lower(group: Group, schedule: Schedule, is_serial: Callable[[Node], bool]) -
 def _phases(
     group: Group, schedule: Schedule, body: Body, element: Index, row: Index
 ) -> list[Phase]:
-    """A member runs in the first phase that follows every total that it reads."""
-    ready: dict[Node, int] = {}  # the first phase whose loop can use each member
-    for node in group.members:
-        waits = max((ready[leaf] for leaf in schedule.reads[node] if leaf in ready), default=0)
-        ready[node] = waits + (node in group.reductions)
     phases = []
-    for number in range(max(ready[n] - (n in group.rows) for n in group.members) + 1):
+    for number in range(max(group.phase_of.values()) + 1):
         phases.append(phase := Phase(body.sibling(), body.sibling()))
-        members = [node for node in group.members if ready[node] - (node in group.rows) == number]
+        members = [node for node in group.members if group.phase_of[node] == number]
         for node in sorted(members, key=group.rows.__contains__):
             is_row = node in group.rows
             at = unflatten(row if is_row else element, node.spec.shape)

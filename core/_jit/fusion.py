@@ -55,6 +55,7 @@ class Group:
     members: list[Node] = field(default_factory=list)
     reductions: set[Node] = field(default_factory=set)
     rows: set[Node] = field(default_factory=set)
+    phase_of: dict[Node, int] = field(default_factory=dict)  # the pass over a row that computes it
     reads: Reads = field(default_factory=dict)
     recomputed: set[Node] = field(default_factory=set)  # stored elsewhere, but cheaper to redo
 
@@ -194,6 +195,7 @@ class Fusion:
             group.reductions.add(node)
         if group.has_one_a_row(node):
             group.rows.add(node)
+        group.phase_of[node] = self._phase(node, group)
         group.members.append(node)
         group.writes_in_place |= node in self._layouts.replaces
         self.group_of[node] = group
@@ -202,6 +204,14 @@ class Fusion:
                 if leaf not in group.reads:
                     self._groups_reading[leaf].append(group)
                 _merge(group.reads, leaf, relation)
+
+    def _phase(self, node: Node, group: Group) -> int:
+        """A row's value is known as its phase ends, so a pass over the row waits for the next."""
+        is_in_pass = node not in group.rows or node in group.reductions
+        inside = (leaf for leaf in self.reads[node] if leaf in group.phase_of)
+        return max(
+            (group.phase_of[n] + (is_in_pass and n in group.rows) for n in inside), default=0
+        )
 
     def _prefer_recomputing(self, group: Group) -> None:
         """Redo a stored node whose large operands the group reads anyway, such as a ReLU's mask."""

@@ -11,9 +11,9 @@ from singe._engine.strides import Layout, extent
 from singe._engine.value import Spec
 from singe._jit.demands import Demands, is_library_call
 from singe._jit.fusion import ALIGNED, Fusion, Group
-from singe._jit.graph import Graph
+from singe._jit.graph import Graph, Node
 from singe._jit.layout import Layouts, Window
-from singe._jit.storage import Storage
+from singe._jit.storage import Storage, is_worth_overwriting
 
 
 @dataclass(eq=False)
@@ -84,23 +84,24 @@ class Schedule:
         storage = Storage(layouts, graph.unread)
         fusion = Fusion(layouts, storage, may_hoist=not graph.program.recompute)
         self.graph = graph
-        self.reads = fusion.reads
         self.places = {n: Place.fresh(n.spec, layouts.pinned[n]) for n in graph.inputs}
         self.places |= {n: Place.fresh(n.spec, Layout(())) for n in graph.numbers}
         self.inputs = [self.places[node] for node in graph.inputs]
         self.numbers = [self.places[node] for node in graph.numbers]
         self.late_copies: list[tuple[Buffer, Buffer]] = []  # (target, source)
 
-        last_reader = {leaf: group for group in fusion.groups for leaf in group.reads}
-        needed = {*last_reader, *graph.unread, *(window.base for window in layouts.outputs)}
+        self._last_reader = {leaf: group for group in fusion.groups for leaf in group.reads}
+        kept = {*graph.unread, *(window.base for window in layouts.outputs)}
         for group in fusion.groups:
             for node in group.members:
-                if node in needed or not group.is_open:
+                if node in self._last_reader or node in kept or not group.is_open:
                     self.places[node] = Place.fresh(node.spec, layouts.stored_layout(node))
+            if in_place and group.is_open:
+                self._write_over_operands(group, kept)
         homes = {}
         for node, old in layouts.replaces.items():
             group, homes[node] = fusion.group_of[node], self.places[old]
-            is_last = last_reader.get(old, group).position <= group.position
+            is_last = self._last_reader.get(old, group).position <= group.position
             if is_last and group.reads.get(old, ALIGNED) == ALIGNED:
                 self.places[node] = homes[node]
             else:
@@ -111,6 +112,23 @@ class Schedule:
             homes.get(window.base) or self._seen(window, output.spec)
             for window, output in zip(layouts.outputs, graph.outputs)
         ]
+
+    def _write_over_operands(self, group: Group, kept: set[Node]) -> None:
+        """A large temporary takes the memory of one that dies here, such as the logits."""
+        dying = [
+            leaf
+            for leaf, relation in group.reads.items()
+            if is_worth_overwriting(leaf) and relation == ALIGNED
+            if leaf not in kept and self._last_reader[leaf] is group
+        ]
+        last_phase = max(group.phase_of.values())
+        for node in group.members:
+            is_temporary = node in self.places and node not in kept and node not in group.rows
+            if is_temporary and group.phase_of[node] == last_phase:
+                alike = (old for old in dying if _lie_alike(self.places[old], self.places[node]))
+                if (old := next(alike, None)) is not None:
+                    self.places[node] = self.places[old]
+                    dying.remove(old)
 
     def _seen(self, window: Window, spec: Spec) -> Place:
         return Place(self.places[window.base].buffer, spec, window.layout)
@@ -133,3 +151,7 @@ class Schedule:
             size = f"{step.bytes_moved / 1e6:.2f} MB"
             lines.append(f"{number:4} {step.name} -> {results} ({size})")
         return "\n".join(lines)
+
+
+def _lie_alike(first: Place, second: Place) -> bool:
+    return first.spec is second.spec and first.layout == second.layout

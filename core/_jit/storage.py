@@ -24,6 +24,7 @@ _MOST_OPS = 300  # in one expression, which bounds compile time
 _MOST_DEPTH = 48  # likewise, for Python's stack
 _MOST_READS = 40  # likewise, for a kernel's parameters
 _OPS_A_BYTE = 10  # that a GPU does in the time that it moves one
+_WORTH_OVERWRITING = 256 << 20  # bytes
 _DEAR = 25  # even for one scalar, or an expression that reads nothing
 
 
@@ -52,6 +53,11 @@ def is_inlinable(node: Node, layouts: Layouts) -> bool:
         is_short = always(operator.le, node.op.count(node.inputs[0].spec), _UNROLLED_TERMS)
         return is_short and not is_along_memory(node, layouts)
     return isinstance(node.op, Fusible)
+
+
+def is_worth_overwriting(node: Node) -> bool:
+    """Whether it is a result so large that its last reader should reuse its memory."""
+    return node.op is not None and node.nbytes >= _WORTH_OVERWRITING
 
 
 def eras(nodes: Iterable[Node]) -> dict[Node, int]:
@@ -125,6 +131,8 @@ class Storage:
 
     def _pays_to_store(self, node: Node, expression: Expression) -> bool:
         readers, size, cost = self._readers[node], node.numel, expression.cost
+        if isinstance(node.op, Gather) and any(map(is_worth_overwriting, expression.reads)):
+            return True  # now, so that it does not keep its source alive
         if _widens(node):
             return False  # its operand is smaller, and was judged by this node's readers
         readers = {

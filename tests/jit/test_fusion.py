@@ -88,8 +88,8 @@ def test_recompute_keeps_fewer_activations(backend):
 @pytest.mark.parametrize(
     ("name", "launches", "gigabytes", "mebibytes"),
     [
-        ("mnist", 32, 0.26, 68), ("unet3d", 107, 6.3, 1480), ("resnet50", 496, 27.8, 5050),
-        ("gpt2", 383, 16.5, 4450), ("whisper_train", 550, 8.2, 1790),
+        ("mnist", 32, 0.26, 68), ("unet3d", 107, 6.3, 1480), ("resnet50", 496, 27.8, 5070),
+        ("gpt2", 383, 16.5, 3670), ("whisper_train", 550, 8.2, 1790),
         ("whisper_decode", 102, 0.2, 1),
     ],
 )  # fmt: skip

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import singe
+from singe._jit import storage
 from singe.nn import functional as F
 from support.oracle import assert_close, integers, normal
 
@@ -127,7 +128,9 @@ def random_step(rng, x, others):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_random_programs_and_their_gradients(seed, target):
+def test_random_programs_and_their_gradients(seed, target, monkeypatch):
+    monkeypatch.setattr(storage, "_WORTH_OVERWRITING", 1 << 40 if seed % 2 else 0)
+
     def program(x):
         rng, values = random.Random(seed), [x.requires_grad_()]
         for _ in range(10):
@@ -181,3 +184,17 @@ def test_strided_convolutions_of_few_channels(image, filter, stride, padding, gp
 
     monkeypatch.setattr(singe.backends.cudnn, "allow_tf32", False)
     assert_matches_numpy(program, [normal(*image), normal(*filter)], gpu, 1e-4)
+
+
+@pytest.mark.parametrize("classes", [40, 5003])
+def test_a_gradient_is_written_over_its_logits(classes, gpu, monkeypatch):
+    def program(x, weight, labels):
+        logits = F.linear(x.requires_grad_(), weight.requires_grad_())
+        loss = F.cross_entropy(logits, labels)
+        return loss, *singe.autograd.grad(loss, (x, weight))
+
+    monkeypatch.setattr(storage, "_WORTH_OVERWRITING", 0)
+    gpu._backend.plans.clear()
+    assert_matches_numpy(program, [normal(13, 16), normal(classes, 16), integers(0, 40, 13)], gpu)
+    (plan,) = gpu._backend.plans._plans.values()
+    assert any(place in step.reads for step in plan.schedule.steps for place in step.writes)

@@ -49,6 +49,7 @@ def _fetched_ahead(works: list[Work], given: set[Buffer]) -> Iterator[Work]:
         for work in works
         if work.is_small and work.step.group.is_open  # a scatter's kernels share their result
         if work.buffers - work.writes <= given and not work.writes & given
+        if all(place.buffer in given for place in work.step.reads)  # so none is written over
     ]
     waiting = dict.fromkeys(free)
     is_free = set(free)

@@ -14,7 +14,7 @@ from singe._engine.device import CPU
 from singe._engine.errors import DeviceError, DtypeError
 from singe._engine.handle import Handle
 from singe._engine.history import Edge, Step
-from singe._engine.modes import modes
+from singe._engine.modes import modes, switched
 from singe._engine.op import Call, Op, checked
 from singe._engine.value import NUMBER_SPECS, Value
 from singe._jit.tape import Tape
@@ -81,6 +81,13 @@ def with_history(
         for position in call.differentiable:
             results[position]._edge = (step, position)
     return results
+
+
+def decomposed(call: Call, values: Sequence[Value]) -> list[Value]:
+    """The results of a call, from the ops that it stands for."""
+    with switched(grad=False, autocast=None):
+        results = call.op.decompose(*map(wrap, values))
+    return [tensor._current() for tensor in ([results] if isinstance(results, Handle) else results)]
 
 
 def _run(call: Call, values: list[Value]) -> Sequence[Value]:

@@ -25,6 +25,7 @@ class Symbol:
     """
 
     __slots__ = ("samples", "trace")
+    __hash__ = object.__hash__
 
     def __init__(self, trace: Trace, samples: Samples) -> None:
         self.trace = trace
@@ -87,7 +88,8 @@ def roughly(number: Number) -> Number:
 def always(test: Operator, a: Any, b: Any) -> bool:
     """`test(a, b)`, for a shortcut that is safe to miss: false unless it holds in every sample.
 
-    A miss is not noted, so the plan also serves sizes at which the test holds by chance.
+    A miss is not noted, so the plan also serves sizes at which the test holds by chance. Even an
+    identity can miss, in a sample that would have branched another way.
     """
     symbol = a if type(a) is Symbol else b
     if type(symbol) is not Symbol:
@@ -112,7 +114,7 @@ class Trace:
         self._notes: dict[tuple[Operator, Any, Any, type, type], Any] = {}
 
     def number(self, samples: Samples) -> Any:
-        """A plain number if it is always the same, and otherwise a symbol."""
+        """A symbol if it varies. A comparison is never one: the path follows its present answer."""
         now = samples[0]
         if type(now) is bool or len(set(samples)) == 1:
             return now

@@ -139,7 +139,7 @@ class Fusion:
         old = self._layouts.replaces.get(node)
         waits_for = [*producers, *(self._groups_reading[old] if old else ())]
         earliest = max((group.position for group in waits_for), default=0)
-        large = (leaf for leaf in reads if 4 * leaf.numel >= math.prod(shape))
+        large = (leaf for leaf in reads if 4 * leaf.rough_numel >= math.prod(shape))
         siblings = (
             group
             for leaf in large
@@ -148,7 +148,7 @@ class Fusion:
         )
         # Moving work to an earlier era keeps its result alive for longer, so that must be small.
         hoists = self._may_hoist and not old
-        hoists = hoists and 2 * node.nbytes < sum(leaf.nbytes for leaf in reads)
+        hoists = hoists and 2 * node.rough_nbytes < sum(leaf.rough_nbytes for leaf in reads)
         return [
             group
             for group in dict.fromkeys([*producers, *siblings])
@@ -193,7 +193,7 @@ class Fusion:
                 has_work = rows >= 64 or roughly(group.size) // rows <= _LONGEST_LONE_ROW
                 group.chains = has_work and is_along_memory(node, self._layouts)
             group.reductions.add(node)
-        if group.has_one_a_row(node):
+        if node in group.reductions or group.has_one_a_row(node):
             group.rows.add(node)
         group.phase_of[node] = self._phase(node, group)
         group.members.append(node)
@@ -219,7 +219,7 @@ class Fusion:
             if not isinstance(leaf.op, Elementwise | Cast) or group.reads[leaf] != ALIGNED:
                 continue
             operands = self.reads[leaf]
-            large = [each for each in operands if 8 * each.numel > leaf.numel]
+            large = [each for each in operands if 8 * each.rough_numel > leaf.rough_numel]
             is_free = all(group.reads.get(each) == operands[each] == ALIGNED for each in large)
             is_current = not any(self.group_of.get(each) is group for each in operands)
             if (

@@ -6,8 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from singe._engine.dispatch import wrap
-from singe._engine.handle import Handle
+from singe._engine.dispatch import decomposed
 from singe._engine.modes import switched
 from singe._engine.op import Call, Op, checked
 from singe._engine.symbols import roughly
@@ -23,17 +22,27 @@ from singe._primitives.indexed import Gather
 class Node:
     """One result of a primitive, or an operand from outside (which has no op).
 
-    `numel` and `nbytes` are for weighing choices. Only the spec is exact.
+    Its rough sizes are for weighing choices.
     """
 
-    __slots__ = ("call", "inputs", "literal", "nbytes", "number", "numel", "op", "siblings", "spec")
+    __slots__ = (
+        "call",
+        "inputs",
+        "literal",
+        "number",
+        "op",
+        "rough_nbytes",
+        "rough_numel",
+        "siblings",
+        "spec",
+    )
     call: Call
 
     def __init__(self, number: int, spec: Spec, op: Op | None, inputs: tuple[Node, ...]) -> None:
         self.number = number  # inputs come before their readers
         self.spec = spec
-        self.numel = roughly(spec.numel)
-        self.nbytes = self.numel * spec.dtype.itemsize
+        self.rough_numel = roughly(spec.numel)
+        self.rough_nbytes = self.rough_numel * spec.dtype.itemsize
         self.op = op
         self.inputs = inputs
         self.literal: Number | None = None
@@ -94,11 +103,9 @@ class Graph:
 
     def record(self, call: Call, values: Sequence[Value]) -> Sequence[Value]:
         if call.op.is_composite or not self._supports(call):
-            with switched(grad=False):
-                results = call.op.decompose(*map(wrap, values))
-            tensors = [results] if isinstance(results, Handle) else results
-            outputs = [tensor._current() for tensor in tensors]
-            assert tuple(value.spec for value in outputs) == call.outputs, call
+            outputs = decomposed(call, values)
+            if tuple(value.spec for value in outputs) != call.outputs:  # as symbols may
+                raise RuntimeError(f"{call} decomposes into results of other specs")
             return outputs
         nodes = self._add(call, tuple(self._node_of(value) for value in values))
         return [Value(node.spec, node) for node in nodes]

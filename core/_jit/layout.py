@@ -161,7 +161,7 @@ class Layouts:
             source = max(node.inputs, key=weights.__getitem__, default=None)
             weights[node] = weights[source] if source else 0
             if node in self.pinned:
-                layouts[node], weights[node] = self.pinned[node], node.nbytes
+                layouts[node], weights[node] = self.pinned[node], node.rough_nbytes
             elif source is None or not weights[source]:
                 layouts[node] = row_major(shape)
             elif node.op is not None and node.op.is_view:
@@ -171,7 +171,7 @@ class Layouts:
                 strides = strides[:-1] if isinstance(node.op, OverlapAdd) else strides
                 aligned = Layout((0,) * (len(shape) - len(strides)) + strides)
                 layouts[node] = dense(shape, order_of(aligned))
-                weights[node] = min(weights[source], 4 * node.numel)
+                weights[node] = min(weights[source], 4 * node.rough_numel)
         return layouts
 
 

@@ -57,7 +57,7 @@ def is_inlinable(node: Node, layouts: Layouts) -> bool:
 
 def is_worth_overwriting(node: Node) -> bool:
     """Whether it is a result so large that its last reader should reuse its memory."""
-    return node.op is not None and node.nbytes >= _WORTH_OVERWRITING
+    return node.op is not None and node.rough_nbytes >= _WORTH_OVERWRITING
 
 
 def eras(nodes: Iterable[Node]) -> dict[Node, int]:
@@ -130,7 +130,7 @@ class Storage:
         return Expression(costs, frozenset(reads), depth + 1)
 
     def _pays_to_store(self, node: Node, expression: Expression) -> bool:
-        readers, size, cost = self._readers[node], node.numel, expression.cost
+        readers, size, cost = self._readers[node], node.rough_numel, expression.cost
         if isinstance(node.op, Gather) and any(map(is_worth_overwriting, expression.reads)):
             return True  # now, so that it does not keep its source alive
         if _widens(node):
@@ -138,14 +138,16 @@ class Storage:
         readers = {
             r for each in readers for r in (self._readers[each] if _widens(each) else [each])
         }
-        if any(reader.numel >= 2 * size for reader in readers if not _only_places(reader)):
+        if any(reader.rough_numel >= 2 * size for reader in readers if not _only_places(reader)):
             # Each element would be computed many times. One scalar is computed once a thread.
             return cost > (_DEAR if size == 1 or not expression.reads else 1)
         if len(readers) < 2:
             return False
         kernels = max(2, len(self._eras[node]))
-        read = sum(min(each.nbytes, 32 * node.nbytes) for each in _large(expression, size))
-        traffic = (kernels - 1) * (read - node.nbytes) > node.nbytes
+        read = sum(
+            min(each.rough_nbytes, 32 * node.rough_nbytes) for each in _large(expression, size)
+        )
+        traffic = (kernels - 1) * (read - node.rough_nbytes) > node.rough_nbytes
         return traffic or (kernels - 1) * cost > 2 * _OPS_A_BYTE * node.spec.dtype.itemsize
 
 
@@ -160,7 +162,7 @@ def _is_too_large(expression: Expression, repeats: int) -> bool:
 
 def _large(expression: Expression, size: int) -> Iterable[Node]:
     """The reads that don't just stay in cache."""
-    return (node for node in expression.reads if 8 * node.numel > size)
+    return (node for node in expression.reads if 8 * node.rough_numel > size)
 
 
 def _repeats(node: Node) -> int:
@@ -171,7 +173,7 @@ def _repeats(node: Node) -> int:
 
 
 def _widens(node: Node) -> bool:
-    return isinstance(node.op, Cast) and node.nbytes > node.inputs[0].nbytes
+    return isinstance(node.op, Cast) and node.rough_nbytes > node.inputs[0].nbytes
 
 
 def _only_places(node: Node) -> bool:

@@ -3,6 +3,7 @@
 import pytest
 
 import singe
+from singe._engine.composite import composite
 from singe._jit.resizing import Resizer
 from singe.nn import functional as F
 from support.oracle import assert_close, normal
@@ -67,3 +68,13 @@ def test_an_offset_that_follows_a_size_and_then_stops(gpu, reuses):
 
 def test_an_axis_that_follows_a_size(gpu):
     check_at([(n, 3, 3, 3, 3) for n in (2, 3, 4)], lambda x: x.var(len(x)), gpu)
+
+
+def test_a_size_inside_a_composite_may_come_to_be_one(gpu):
+    @composite
+    def by_pairs(x):
+        return x.view(x.shape[0] // 2, 2 * x.shape[1]).softmax(1).view(x.shape)
+
+    for rows in (4, 2, 6):
+        x = singe.tensor(normal(rows, 40))
+        assert_close(singe.jit(by_pairs.__call__)(x.to(gpu)), by_pairs(x))

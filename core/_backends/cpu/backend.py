@@ -10,10 +10,8 @@ import numpy as np
 from singe._backends.base import Backend, Plan
 from singe._backends.cpu.compiler import find_compiler
 from singe._backends.cpu.interpreter import InterpretedPlan, compute
-from singe._engine.dispatch import wrap
+from singe._engine.dispatch import decomposed
 from singe._engine.dtypes import KINDS, Dtype
-from singe._engine.handle import Handle
-from singe._engine.modes import switched
 from singe._engine.op import Call, Op
 from singe._engine.strides import Layout, layout_of
 from singe._engine.value import Shape, Value
@@ -62,9 +60,7 @@ class CpuBackend(Backend):
         if has_numpy_function(call):
             results = compute(call, [value.realize() for value in values])
             return [Value(spec, array) for spec, array in zip(call.outputs, results)]
-        with switched(grad=False, autocast=None):
-            parts = call.op.decompose(*map(wrap, values))
-        return [part._current() for part in ([parts] if isinstance(parts, Handle) else parts)]
+        return decomposed(call, values)
 
     def run_opaque(self, op: Opaque, values: Sequence[Value]) -> list[tuple[Shape, Dtype, Any]]:
         with np.errstate(all="ignore"):

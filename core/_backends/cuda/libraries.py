@@ -14,7 +14,8 @@ from singe._engine.op import Call, Op
 from singe._engine.strides import Layout, channels_last
 from singe._engine.symbols import roughly
 from singe._jit.demands import is_generated
-from singe._jit.resizing import Unfit, substituted
+from singe._jit.measures import substituted
+from singe._jit.resizing import Unfit
 from singe._jit.schedule import Place
 from singe._primitives.attention import Attention, AttentionGradient
 from singe._primitives.collective import AllReduce

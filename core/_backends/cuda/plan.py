@@ -6,7 +6,7 @@ import functools
 import operator
 import struct
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,9 +22,6 @@ from singe._jit import debug, timing
 from singe._jit.arena import Packer, lifetimes
 from singe._jit.resizing import Fill
 from singe._jit.schedule import Buffer, Place
-
-if TYPE_CHECKING:
-    pass
 
 Addresses = dict[Buffer, int]
 _NUMBER_CODES = {"b": "?7x", "i": "q", "f": "d"}

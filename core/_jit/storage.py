@@ -173,7 +173,7 @@ def _repeats(node: Node) -> int:
 
 
 def _widens(node: Node) -> bool:
-    return isinstance(node.op, Cast) and node.rough_nbytes > node.inputs[0].nbytes
+    return isinstance(node.op, Cast) and node.rough_nbytes > node.inputs[0].rough_nbytes
 
 
 def _only_places(node: Node) -> bool:

@@ -68,18 +68,9 @@ class CompiledPlan(Plan):
         ]
         _compile(kernel for _, kernels in self._work for kernel in kernels)
         self._results = list(dict.fromkeys(place.buffer for place in schedule.outputs))
-        outside = {
-            FAULT,
-            *self._results,
-            *(p.buffer for p in (*schedule.inputs, *schedule.numbers)),
-        }
-        uses = (
-            [
-                *(p.buffer for p in step.places),
-                *(b for k in kernels for b in k.buffers),
-            ]
-            for step, kernels in self._work
-        )
+        given = (place.buffer for place in (*schedule.inputs, *schedule.numbers))
+        outside = {FAULT, *given, *self._results}
+        uses = (_buffers(step, kernels) for step, kernels in self._work)
         spans = lifetimes(uses, outside)
         self._offsets, self._scratch_bytes = Packer().pack(spans, (each.nbytes for each in spans))
 
@@ -114,6 +105,10 @@ class CompiledPlan(Plan):
 def _kernels(step: Step, schedule: Schedule, specialize: bool) -> list[Kernel]:
     nests = lower(step.group, schedule, is_serial=lambda node: True)
     return [kernel for nest in nests for kernel in render(nest, tiling(nest), tiling, specialize)]
+
+
+def _buffers(step: Step, kernels: Sequence[Kernel]) -> list[Buffer]:
+    return [place.buffer for place in step.places] + [b for each in kernels for b in each.buffers]
 
 
 def _compile(kernels: Iterable[Kernel]) -> None:

@@ -42,16 +42,8 @@ def _build(source: str, target: Path) -> bytes:
     compiler = str(find_compiler())
     is_clang = b"clang" in subprocess.run([compiler, "--version"], capture_output=True).stdout
     # GCC's elimination of partial redundancies turns selects into branches, which don't vectorize.
-    command = [
-        compiler,
-        *_FLAGS,
-        *["-fno-tree-pre"] * (not is_clang),
-        "-x",
-        "c++",
-        "-",
-        "-o",
-        str(target),
-    ]
+    extras = [] if is_clang else ["-fno-tree-pre"]
+    command = [compiler, *_FLAGS, *extras, "-x", "c++", "-", "-o", str(target)]
     result = subprocess.run(command, input=source, capture_output=True, text=True)
     if result.returncode:
         raise RuntimeError(

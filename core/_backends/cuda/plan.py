@@ -37,7 +37,10 @@ class Operation(NamedTuple):
 
 
 class CudaPlan(Plan):
-    """It runs launch by launch. If it is to `specialize`, later runs are one CUDA graph."""
+    """It runs launch by launch. If the blueprint specializes, later runs are one CUDA graph.
+
+    `fill` gives the blueprint's symbols, if it has any, their values for this plan.
+    """
 
     def __init__(self, blueprint: Blueprint, fill: Fill = lambda thing: thing) -> None:
         self.schedule = schedule = blueprint.schedule

@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 
 import singe
+from singe._backends.cpu import backend as cpu_backend
+from singe._backends.cpu import convolution
+from singe._backends.cpu.compiler import find_compiler
 from singe._jit import storage
 from singe.nn import functional as F
 from support.oracle import assert_close, integers, normal
@@ -198,3 +201,23 @@ def test_a_gradient_is_written_over_its_logits(classes, gpu, monkeypatch):
     assert_matches_numpy(program, [normal(13, 16), normal(classes, 16), integers(0, 40, 13)], gpu)
     (plan,) = gpu._backend.plans._plans.values()
     assert any(place in step.reads for step in plan.schedule.steps for place in step.writes)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_narrow_convolutions_on_the_cpu(seed, monkeypatch):
+    if find_compiler() is None:
+        pytest.skip("there is no C++ compiler")
+    rng = random.Random(seed)
+    rank, (channels, filters) = rng.randint(1, 3), rng.choices([1, 8, 19, 40], k=2)
+    kernel, stride, dilation = ([rng.randint(1, most) for _ in range(rank)] for most in (4, 3, 2))
+    padding, sizes = ([rng.randint(*ends) for _ in range(rank)] for ends in ((0, 4), (7, 14)))
+
+    def program(x, weight):
+        conv = getattr(F, f"conv{rank}d")
+        y = conv(x.requires_grad_(), weight.requires_grad_(), None, stride, padding, dilation)
+        return y, *singe.autograd.grad(y, (x, weight), y)
+
+    monkeypatch.setattr(cpu_backend, "COMPILE_FROM", 0)
+    monkeypatch.setattr(convolution, "_CHUNK_ELEMENTS", 5000)
+    arrays = normal(rng.choice([1, 5]), channels, *sizes), normal(filters, channels, *kernel)
+    assert_matches_numpy(program, arrays, "cpu", 1e-4)

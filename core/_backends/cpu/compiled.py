@@ -1,4 +1,4 @@
-"""Runs a schedule on the CPU: fused groups as threaded C++, and library calls on NumPy's BLAS."""
+"""Runs a schedule on the CPU: fused groups as threaded C++, and most library calls on NumPy's BLAS."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from singe._backends.base import Plan
 from singe._backends.cpu import compiler
+from singe._backends.cpu.convolution import convolve, is_narrow
 from singe._backends.cpu.interpreter import compute
 from singe._codegen.kernel import Kernel, Tiling, render
 from singe._codegen.lowering import Nest, lower
@@ -162,7 +163,9 @@ def _call_library(step: Step, addresses: dict[Buffer, int]) -> None:
     operands, results = (
         [_array_at(p, addresses[p.buffer]) for p in ps] for ps in (step.reads, step.writes)
     )
-    if isinstance(call.op, Matmul | Convolution):
+    if isinstance(call.op, Convolution) and is_narrow(call):
+        convolve(call.op, operands[0], operands[1], results[0])
+    elif isinstance(call.op, Matmul | Convolution):
         with np.errstate(all="ignore"):
             call.op.compute(call, operands[0], operands[1], out=results[0])
     else:

@@ -1,4 +1,4 @@
-"""Runs a schedule on the CPU: fused groups as threaded C++, and most library calls on NumPy's BLAS."""
+"""Runs a schedule on the CPU: fused groups as threaded C++, and products on NumPy's BLAS."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import singe
 from singe._engine.aliasing import overwrite
-from singe._engine.dispatch import apply_all, wrap
+from singe._engine.dispatch import evaluate, wrap
 from singe._engine.history import Edge, Leaf, Origin, Step
 from singe._engine.modes import modes, switched
 from singe._engine.op import Op
@@ -29,12 +29,12 @@ def gradients(
     create_graph: bool = False,
 ) -> dict[Edge, Tensor]:
     """New handles to the gradients that flow from `seeds` to each target (None: to every leaf)."""
+    if modes.tapes and not create_graph:
+        with tapes_lock:  # the entry names others, so it must land on their tape
+            found = _as_one_entry(seeds, targets, retain_graph)
+        if found is not None:
+            return found
     with switched(grad=create_graph, autocast=None):
-        if modes.tapes and not create_graph:
-            with tapes_lock:  # the entry names others, so it must land on their tape
-                found = _as_one_entry(seeds, targets, retain_graph)
-            if found is not None:
-                return found
         origins = _upstream(edge for edge, _ in seeds)
         if targets is None:
             targets = [(origin, 0) for origin in origins if isinstance(origin, Leaf)]
@@ -205,11 +205,11 @@ def _as_one_entry(
         return None
     specs = {links[origin] + position: origin.spec(position) for origin, position in ends}
     op = Backward(Wiring(slots, tuple(outline), tuple(specs)), tuple(specs.values()))
-    results = apply_all(op, [seed for _, seed in seeds])
+    *_, results = evaluate(op, [seed for _, seed in seeds])
     if not retain_graph:
         for step in steps:
             step.release()
-    return dict(zip(ends, results))
+    return {edge: wrap(value) for edge, value in zip(ends, results)}
 
 
 class Wiring(NamedTuple):

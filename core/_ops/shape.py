@@ -65,8 +65,12 @@ def view(input: Tensor, *shape: Any) -> Tensor:
 
 def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
     """Like `view`, but a copy where PyTorch would make one, as after a transpose."""
-    op = Reshape(_completed(input, as_shape(sizes if shape is None else shape), input.numel()))
-    cuts = cuts_of(input)
+    wanted = as_shape(sizes if shape is None else shape)
+    return _reshaped(input, _completed(input, wanted, input.numel()))
+
+
+def _reshaped(input: Tensor, shape: Shape) -> Tensor:
+    op, cuts = Reshape(shape), cuts_of(input)
     if cuts and pytorch_layout((*cuts, checked(op, input._spec))) is None:
         return apply(op, input)
     return aliasing.view(op, input)
@@ -74,11 +78,11 @@ def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> T
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge the axes from `start_dim` to `end_dim`."""
-    shape = input.shape
+    shape = tuple(input.shape)  # which slices faster than a Size
     start, end = as_axis(start_dim, len(shape)), as_axis(end_dim, len(shape)) + 1
     if start >= end:
         raise ValueError(f"flatten's start_dim {start_dim} comes after its end_dim {end_dim}")
-    return reshape(input, (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
+    return _reshaped(input, (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
 
 
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:

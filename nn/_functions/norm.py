@@ -46,13 +46,23 @@ def batch_norm(
     if running_mean is None or running_var is None:
         if not training or running_mean is not running_var:
             raise ValueError("batch_norm needs both running statistics, or in training neither")
-        return _batch_norm(input, weight, bias, None, None, None, eps=eps)
+        return _batch_norm(input, weight, bias, 0.0, eps=eps)
     if not training:
         return _running_norm(input, weight, bias, running_mean, running_var, eps=eps)
-    result, mean, var = _batch_norm(
-        input, weight, bias, running_mean, running_var, momentum, eps=eps
-    )
-    overwrite_all((running_mean, running_var), (mean._value, var._value))
+    return tracking_norm(input, weight, bias, (running_mean, running_var), momentum, eps)
+
+
+def tracking_norm(
+    input: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running: Sequence[Tensor],
+    momentum: float,
+    eps: float,
+) -> Tensor:
+    """Batch norm in training. It updates the `running` mean, variance and any count of batches."""
+    result, *updated = _batch_norm(input, weight, bias, momentum, *running, eps=eps)
+    overwrite_all(running, [each._value for each in updated])
     return result
 
 
@@ -79,13 +89,11 @@ def _batch_norm(
     input: Tensor,
     weight: Tensor | None,
     bias: Tensor | None,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    momentum: float | None,
-    *,
+    momentum: float,
+    *running: Tensor,
     eps: float,
 ) -> Any:
-    weight, bias, *_ = _by_channel(input, weight, bias, running_mean, running_var)
+    weight, bias, *_ = _by_channel(input, weight, bias, *running[:2])
     count = input.numel() // max(input.shape[1], 1)
     if count < 2:
         reason = "training needs more than one value a channel; use a larger batch, or eval()"
@@ -93,10 +101,11 @@ def _batch_norm(
     x = input.to(wide(input.dtype))
     _, mean, variance = _channel_moments(x)
     result = _affine(x - mean, _affine((variance + eps).rsqrt(), weight), bias).to(input.dtype)
-    if running_mean is None or running_var is None or momentum is None:
+    if not running:
         return result
-    pairs = ((running_mean, mean), (running_var, variance * (count / (count - 1))))
-    return result, *((old + (new.flatten() - old) * momentum).to(old.dtype) for old, new in pairs)
+    pairs = zip(running, (mean, variance * (count / (count - 1))))
+    moved = ((old + (new.flatten() - old) * momentum).to(old.dtype) for old, new in pairs)
+    return result, *moved, *(batches + 1 for batches in running[2:])
 
 
 @_batch_norm.gradient

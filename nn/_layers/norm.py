@@ -9,6 +9,7 @@ from singe._ops.arguments import as_shape
 from singe.nn import functional as F
 from singe.nn import init
 from singe.nn._functions.checks import check_rank
+from singe.nn._functions.norm import tracking_norm
 from singe.nn._layers.stateless import Stateless
 from singe.nn._module import Module
 from singe.nn._parameter import Parameter
@@ -79,14 +80,13 @@ class _BatchNorm(_TrackingNorm):
         mean, variance, momentum = self.running_mean, self.running_var, self.momentum
         if mean is None or (self.training and not self.track_running_stats):
             return F.batch_norm(input, None, None, self.weight, self.bias, True, eps=self.eps)
+        if not self.training:
+            return F.batch_norm(input, mean, variance, self.weight, self.bias, eps=self.eps)
+        batches = self.num_batches_tracked
         if momentum is None:  # the plain average of all batches
-            momentum = 1 / (self.num_batches_tracked + 1)
-        result = F.batch_norm(
-            input, mean, variance, self.weight, self.bias, self.training, momentum, self.eps
-        )
-        if self.training:
-            self.num_batches_tracked.add_(1)
-        return result
+            momentum = 1 / (batches + 1)
+        running = (mean, variance, batches)
+        return tracking_norm(input, self.weight, self.bias, running, momentum, self.eps)
 
 
 class BatchNorm1d(_BatchNorm):

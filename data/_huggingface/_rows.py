@@ -137,8 +137,6 @@ def _scalar(value: np.generic) -> Any:
 def _as_array(items: list[Any], stored: str) -> np.ndarray:
     """Integers are widened, as ids and labels must be int64; bytes may be pixels, and stay."""
     if stored == "bool":
-        return np.array(items, np.int8).astype(
-            bool
-        )  # which refuses None, where bool makes it False
+        return np.array(items, np.int8).astype(bool)  # int8 refuses None; bool makes it False
     is_widened = stored in ("int8", "int16", "int32", "uint16", "uint32")
     return np.array(items, "int64" if is_widened else stored)

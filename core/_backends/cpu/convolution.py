@@ -9,6 +9,7 @@ import ctypes
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,25 +17,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from singe._backends.cpu import compiler
-from singe._engine import dtypes
-from singe._engine.op import Call
+from singe._engine.strides import layout_of
 from singe._engine.threads import in_parallel, shares
 from singe._engine.value import Shape
 from singe._primitives.base import Array
 from singe._primitives.conv import Conv, ConvFilter, ConvImage, Convolution, Geometry
 
-_WIDTHS = range(8, 257)  # fewer channels leave the vectors empty, and with more BLAS is as fast
+_WIDTHS = range(8, 257)  # fewer channels leave vectors empty; with more, the copy matters less
 _CHUNK_ELEMENTS = 1 << 19  # of the image and the result, so that a padded copy stays in cache
 _WORK_A_THREAD = 1 << 22  # in multiplications
 
 
-def is_narrow(call: Call) -> bool:
+def is_narrow(op: Convolution, a: Array, b: Array) -> bool:
     """Whether `convolve` can do the call, and should."""
-    if not isinstance(call.op, Convolution) or call.output.dtype != dtypes.float32:
-        return False
-    geometry = call.op.geometry
-    width = geometry.filter[1 if isinstance(call.op, ConvImage) else 0]
-    return geometry.groups == 1 and width in _WIDTHS and all(spec.numel for spec in call.inputs)
+    width = op.geometry.filter[1 if isinstance(op, ConvImage) else 0]
+    is_plain = a.dtype == np.float32 and op.geometry.groups == 1
+    return is_plain and width in _WIDTHS and a.size > 0 and b.size > 0
 
 
 def convolve(op: Convolution, a: Array, b: Array, out: Array) -> None:
@@ -120,9 +118,7 @@ def _patches(geometry: Geometry, image: Array) -> tuple[Array, Array, Array]:
     """The padded image, where each patch starts in it, and where each tap lies from there."""
     padded = _padded(image, [(pad, pad) for pad in geometry.padding])
     sample, *spatial, _ = _strides(padded)
-    moves, gaps = (
-        np.multiply(spatial, each).tolist() for each in (geometry.stride, geometry.dilation)
-    )
+    moves, gaps = (map(operator.mul, spatial, n) for n in (geometry.stride, geometry.dilation))
     positions = _grid((len(image), *geometry.result[2:]), (sample, *moves))
     return padded, positions, _grid((*geometry.filter[2:], geometry.filter[1]), (*gaps, 1))
 
@@ -138,7 +134,7 @@ def _padded(array: Array, margins: Sequence[tuple[int, int]]) -> Array:
 
 
 def _strides(array: Array) -> Shape:
-    return tuple(stride // array.itemsize for stride in array.strides)
+    return layout_of(array.shape, array.strides, array.itemsize).strides
 
 
 def _row_starts(array: Array) -> Array:

@@ -7,26 +7,14 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
-from numpy import dtype as dtype
 from numpy import newaxis as newaxis
 
+from singe import _backends as _backends
 from singe._compile import *
 from singe._engine.autocast import autocast as autocast
-from singe._engine.device import Device as _Device
-from singe._engine.dtypes import bfloat16 as bfloat16
-from singe._engine.dtypes import bool_ as _bool
-from singe._engine.dtypes import complex64 as complex64
-from singe._engine.dtypes import float16 as float16
-from singe._engine.dtypes import float32 as float32
-from singe._engine.dtypes import float64 as float64
-from singe._engine.dtypes import int8 as int8
-from singe._engine.dtypes import int16 as int16
-from singe._engine.dtypes import int32 as int32
-from singe._engine.dtypes import int64 as int64
-from singe._engine.dtypes import promote_types as promote_types
-from singe._engine.dtypes import uint8 as uint8
-from singe._engine.value import Size as Size
-from singe._jit.recording import jit as jit
+from singe._engine.composite import composite as composite
+from singe._engine.jit import defer as defer
+from singe._engine.jit import jit as jit
 from singe._ops.arrangement import *
 from singe._ops.complex_numbers import *
 from singe._ops.conversion import *
@@ -64,6 +52,22 @@ from singe._ops.transcendental import *
 from singe._out import accept_out as _accept_out
 from singe._settings import *
 from singe._tensor import Tensor as Tensor
+from singe._types.device import Device as _Device
+from singe._types.dtypes import Dtype as dtype  # noqa: F401
+from singe._types.dtypes import bfloat16 as bfloat16
+from singe._types.dtypes import bool_ as _bool
+from singe._types.dtypes import complex64 as complex64
+from singe._types.dtypes import float16 as float16
+from singe._types.dtypes import float32 as float32
+from singe._types.dtypes import float64 as float64
+from singe._types.dtypes import int8 as int8
+from singe._types.dtypes import int16 as int16
+from singe._types.dtypes import int32 as int32
+from singe._types.dtypes import int64 as int64
+from singe._types.dtypes import promote_types as promote_types
+from singe._types.dtypes import uint8 as uint8
+from singe._types.errors import OutOfMemoryError as OutOfMemoryError
+from singe._types.shape import Size as Size
 
 if _typing.TYPE_CHECKING:  # imported lazily below, but some ops call them
     from singe import fft as fft
@@ -77,9 +81,9 @@ half, float, double, cfloat = float16, float32, float64, complex64
 _accept_out(globals())
 
 _SUBMODULES = {
-    "amp", "autograd", "backends", "cuda", "data", "distributions", "fft", "linalg", "models", "nn",
-    "optim", "profiler", "quantization", "record", "segment", "special", "trainer", "utils",
-    "vision",
+    "accelerator", "amp", "autograd", "backends", "cuda", "data", "distributions", "fft", "linalg",
+    "models", "nn", "optim", "profiler", "quantization", "record", "segment", "special", "trainer",
+    "utils", "vision",
 }  # fmt: skip
 
 

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from singe._jit.recording import jit
+from singe._engine.jit import jit
 
 __all__ = ["compile"]
 

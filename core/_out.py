@@ -5,10 +5,10 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from singe._engine import dtypes
-from singe._engine.errors import DeviceError, DtypeError, ShapeError
 from singe._engine.modes import modes
 from singe._tensor import Tensor
+from singe._types import dtypes
+from singe._types.errors import DeviceError, DtypeError, ShapeError
 
 # The modules of _ops whose functions compute from tensors.
 _COMPUTING = {

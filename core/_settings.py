@@ -3,8 +3,8 @@
 import operator
 import os
 
-from singe._engine import modes
-from singe._engine.threads import thread_count
+from singe._engine import modes, program
+from singe._threads import thread_count
 
 __all__ = [
     "are_deterministic_algorithms_enabled",
@@ -27,7 +27,7 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
 
 def are_deterministic_algorithms_enabled() -> bool:
     """The mode that `use_deterministic_algorithms` set."""
-    return modes.settings.deterministic
+    return program.settings.deterministic
 
 
 def set_float32_matmul_precision(precision: str) -> None:
@@ -39,7 +39,7 @@ def set_float32_matmul_precision(precision: str) -> None:
 
 def get_float32_matmul_precision() -> str:
     """It is "high" if products may use TF32, and otherwise "highest"."""
-    return "high" if modes.settings.matmul_tf32 else "highest"
+    return "high" if program.settings.matmul_tf32 else "highest"
 
 
 def set_num_threads(count: int) -> None:

@@ -8,13 +8,14 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from singe._engine import aliasing, dtypes
-from singe._engine.device import CPU, Device
-from singe._engine.dtypes import Dtype
-from singe._engine.errors import ShapeError
-from singe._engine.handle import Handle
+import numpy as np
+
+from singe._engine import aliasing
+from singe._engine.dispatch import snapshot, value_of
+from singe._engine.handle import Handle, register_tensor_class
 from singe._engine.history import Leaf, Step
-from singe._engine.value import Size, Value
+from singe._engine.reading import read
+from singe._engine.value import Value
 from singe._methods.burn import BurnMethods
 from singe._methods.elementwise import ElementwiseMethods
 from singe._methods.numerical import NumericalMethods
@@ -32,6 +33,11 @@ from singe._ops import (
 )
 from singe._ops.arguments import existing_axis
 from singe._primitives.base import Array
+from singe._types import dtypes
+from singe._types.device import CPU, Device
+from singe._types.dtypes import Dtype
+from singe._types.errors import ShapeError
+from singe._types.shape import Size
 
 
 def _cast_to(dtype: Dtype) -> Callable[[Tensor], Tensor]:
@@ -44,6 +50,8 @@ def _cast_to(dtype: Dtype) -> Callable[[Tensor], Tensor]:
 
 def _restored(cls: type[Tensor], data: Any, device: Device, requires_grad: bool) -> Tensor:
     tensor = object.__new__(cls)
+    if isinstance(data, tuple):  # a shape and a dtype are all that a meta tensor has
+        data = creation.zeros(data[0], dtype=data[1], device=device)._value
     tensor._value = data if isinstance(data, Value) else creation.adopt(data, device)._value
     tensor._edge = tensor._alias = tensor._grad = None
     return tensor.requires_grad_(requires_grad)
@@ -54,7 +62,7 @@ class Tensor(
 ):
     """An n-dimensional array on a device, with PyTorch's methods. Make one with `singe.tensor`.
 
-    `Tensor(data)` and `Tensor(2, 3)` give float32, as in PyTorch.
+    `Tensor(data)` and `Tensor(2, 3)` have the default dtype, as in PyTorch.
     """
 
     __slots__ = ()
@@ -62,8 +70,7 @@ class Tensor(
     __hash__ = object.__hash__
 
     def __init__(self, *data: Any, device: str | None = None) -> None:
-        source = legacy.from_sizes_or_data(data, dtypes.float32, device)
-        self._value, self._edge, self._alias = source._value, source._edge, source._alias
+        aliasing.become(self, legacy.from_sizes_or_data(data, dtypes.default_float, device))
         self._grad = None
 
     # What it is
@@ -75,7 +82,7 @@ class Tensor(
 
     @property
     def dtype(self) -> Dtype:
-        """The type of the elements, as a NumPy dtype."""
+        """The type of the elements."""
         return self._value.spec.dtype
 
     @property
@@ -97,7 +104,17 @@ class Tensor(
     def is_cuda(self) -> builtins.bool:
         """Whether it is on a GPU."""
         # Inside a composite, a Python number is a tensor with no device.
-        return self.device is not None and self.device is not CPU
+        return self.device is not None and self.device.type == "cuda"
+
+    @property
+    def is_cpu(self) -> builtins.bool:
+        """Whether it is on the CPU."""
+        return self.device is CPU
+
+    @property
+    def is_meta(self) -> builtins.bool:
+        """Whether it is on the meta device, and so has no values."""
+        return self.device is not None and not self.device.has_values
 
     def size(self, dim: builtins.int | None = None) -> Any:
         """The shape, or the size of one axis."""
@@ -117,8 +134,7 @@ class Tensor(
 
     ndimension = dim
     itemsize = property(element_size)
-    is_cpu = property(lambda self: self.device is CPU, doc="Whether it is on the CPU.")
-    is_meta = is_quantized = is_sparse = False
+    is_quantized = is_sparse = False
     is_complex = information.is_complex
     is_floating_point = information.is_floating_point
     numel = nelement = information.numel
@@ -128,7 +144,7 @@ class Tensor(
     @property
     def requires_grad(self) -> builtins.bool:
         """Whether autodiff follows what is done with it."""
-        return gradients.edge_of(self) is not None
+        return aliasing.edge_of(self) is not None
 
     @requires_grad.setter
     def requires_grad(self, requires_grad: builtins.bool) -> None:
@@ -137,13 +153,13 @@ class Tensor(
     @property
     def is_leaf(self) -> builtins.bool:
         """Whether autodiff knows of no op that made it."""
-        edge = gradients.edge_of(self)
+        edge = aliasing.edge_of(self)
         return edge is None or isinstance(edge[0], Leaf)
 
     @property
     def grad_fn(self) -> Step | None:
         """Autodiff's note of the op that made it; None for a leaf."""
-        edge = gradients.edge_of(self)
+        edge = aliasing.edge_of(self)
         return edge[0] if edge and isinstance(edge[0], Step) else None
 
     @property
@@ -222,21 +238,23 @@ class Tensor(
         return format(self.item() if self.ndim == 0 else repr(self), format_spec)
 
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> Array:
-        if copy is False:
-            raise ValueError("a tensor never shares memory with an array; allow the copy")
-        return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
+        array = read(self).copy() if copy else self.numpy()
+        if copy is False and not value_of(self).is_exported:
+            raise ValueError(f"this tensor ({self._spec}) can't share its memory; allow a copy")
+        return np.asarray(array, dtype, copy=False if copy is False else None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (type(self), self.numpy(), self.device, self.requires_grad)
+        data = read(self).copy() if self.device.has_values else (self.shape, self.dtype)
+        return _restored, (type(self), data, self.device, self.requires_grad)
 
     def __copy__(self) -> Tensor:
-        twin = _restored(type(self), self._current(), self.device, False)
+        twin = _restored(type(self), value_of(self), self.device, False)
         aliasing.share(twin, self)
         vars(twin).update(vars(self))
         return twin.requires_grad_(self.requires_grad)
 
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
-        twin = _restored(type(self), self._current(), self.device, self.requires_grad)
+        twin = _restored(type(self), snapshot(self), self.device, self.requires_grad)
         if type(self) is Tensor:  # as in PyTorch, the copy of a Parameter is always its own
             aliasing.share_among_copies(twin, self, memo)
         twin._grad = copy.deepcopy(self._grad, memo)
@@ -282,3 +300,6 @@ class Tensor(
     new_full = creation.new_full
     new_ones = creation.new_ones
     new_tensor = creation.new_tensor
+
+
+register_tensor_class(Tensor)

@@ -12,9 +12,9 @@ from singe import Tensor
 from singe._engine.aliasing import overwrite
 from singe._engine.autocast import autocast
 from singe._engine.composite import composite
-from singe._engine.device import Device
-from singe._engine.dtypes import HALVES, Dtype
 from singe._engine.modes import modes, switched
+from singe._types.device import Device
+from singe._types.dtypes import HALVES, Dtype
 
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers

@@ -7,13 +7,14 @@ from types import SimpleNamespace as _Namespace
 from typing import Any as _Any
 
 from singe._engine import modes as _modes
+from singe._engine import program as _program
 
 __all__ = ["cuda", "cudnn", "mps"]
 
 
 def _flag(setting: str) -> _Any:
     return property(
-        lambda self: getattr(_modes.settings, setting),
+        lambda self: getattr(_program.settings, setting),
         lambda self, value: _modes.configure(**{setting: bool(value)}),
     )
 

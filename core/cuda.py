@@ -1,22 +1,37 @@
-"""The GPUs: whether there are any, waiting for them, and their memory."""
+"""The GPUs: whether there are any, waiting for them, timing them, and their memory."""
 
-from typing import Any as _Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, cast
 
 from singe._backends import cuda as _cuda
-from singe._engine.device import Device as _Device
+from singe._engine import reading
+from singe._engine.backend import backend_of
+from singe._engine.modes import modes
 from singe._ops.random import manual_seed
+from singe._types.device import Device
+from singe._types.errors import DeviceError, OutOfMemoryError
+
+if TYPE_CHECKING:
+    from singe._backends.cuda.backend import CudaBackend
 
 __all__ = [
-    "current_device", "device_count", "empty_cache", "get_device_name", "is_available",
-    "is_bf16_supported", "manual_seed", "manual_seed_all", "max_memory_allocated",
+    "Event", "OutOfMemoryError", "current_device", "device_count", "empty_cache", "get_device_name",
+    "is_available", "is_bf16_supported", "manual_seed", "manual_seed_all", "max_memory_allocated",
     "memory_allocated", "memory_reserved", "reset_peak_memory_stats", "synchronize",
 ]  # fmt: skip
+__dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
 manual_seed_all = manual_seed  # one generator serves every device
 
 
-def _backend(device: str | int | None) -> _Any:
-    return _Device(device if isinstance(device, str) else f"cuda:{device or 0}")._backend
+def _backend(device: str | int | None) -> CudaBackend:
+    """After running what has been recorded, so that a question about the GPU has its answer."""
+    place = Device(0 if device is None else device)
+    if place.type != "cuda":
+        raise DeviceError(f"singe.cuda takes a GPU, such as 'cuda:0', not {place}")
+    modes.recorder.flush()
+    return cast("CudaBackend", backend_of(place))
 
 
 def is_available() -> bool:
@@ -36,27 +51,63 @@ def current_device() -> int:
 
 def get_device_name(device: str | int | None = None) -> str:
     """The GPU's product name."""
-    return str(_backend(device).driver.name)
+    return _backend(device).driver.name
 
 
 def is_bf16_supported() -> bool:
     """Whether the first GPU multiplies bfloat16 natively."""
-    return is_available() and _backend(None).driver.architecture >= 80
+    return is_available() and cast("CudaBackend", backend_of(Device(0))).driver.architecture >= 80
 
 
 def synchronize(device: str | int | None = None) -> None:
-    """Wait for all the work sent to a GPU. Raises if it met an index out of range."""
-    _backend(device).synchronize()
+    """Run all that is recorded for a GPU, and wait for it. Raises if it met a bad index."""
+    reading.synchronize(_backend(device).device)
+
+
+class Event:
+    """A point in the first GPU's work. The other options are those of PyTorch's."""
+
+    def __init__(
+        self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
+    ) -> None:
+        if interprocess:
+            raise NotImplementedError("singe's events can't be shared between processes")
+        self._enable_timing = enable_timing
+        self._event: Any = None
+
+    def record(self, stream: None = None) -> None:
+        """Place it after every op so far, which are thus sent to the GPU."""
+        gpu = _backend(None).gpu
+        with gpu.in_use():
+            self._event = gpu.driver.record(gpu.driver.stream, self._enable_timing)
+
+    def query(self) -> bool:
+        """Whether the GPU has come to it."""
+        return self._event is None or bool(self._event.done)
+
+    def synchronize(self) -> None:
+        """Wait until the GPU has come to it."""
+        if self._event is not None:
+            self._event.synchronize()
+
+    def wait(self, stream: None = None) -> None:
+        """Nothing: a GPU does singe's work in order."""
+
+    def elapsed_time(self, end_event: Event) -> float:
+        """The milliseconds from this event to `end_event`, for which it waits."""
+        if not all(each._enable_timing and each._event for each in (self, end_event)):
+            raise RuntimeError("both events must be made with enable_timing=True, and recorded")
+        return _backend(None).driver.milliseconds(self._event, end_event._event)
 
 
 def memory_allocated(device: str | int | None = None) -> int:
     """The bytes that tensors and plans hold now."""
-    return int(_backend(device).heap.used)
+    return _backend(device).heap.used
 
 
 def max_memory_allocated(device: str | int | None = None) -> int:
     """The peak of `memory_allocated`, since the start or `reset_peak_memory_stats`."""
-    return int(_backend(device).heap.peak)
+    return _backend(device).heap.peak
 
 
 def reset_peak_memory_stats(device: str | int | None = None) -> None:
@@ -66,7 +117,7 @@ def reset_peak_memory_stats(device: str | int | None = None) -> None:
 
 def memory_reserved(device: str | int | None = None) -> int:
     """The bytes taken from the GPU, including those kept for reuse."""
-    return int(_backend(device).driver.bytes_reserved())
+    return _backend(device).driver.bytes_reserved()
 
 
 def empty_cache() -> None:

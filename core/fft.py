@@ -13,10 +13,10 @@ from typing import Any
 
 import singe
 from singe import Tensor
-from singe._engine.errors import DtypeError, ShapeError
 from singe._ops.arguments import Dims, as_axes, as_axis
 from singe._primitives.assembly import resized
 from singe._primitives.fourier import Fourier, InverseRealFourier, RealFourier
+from singe._types.errors import DtypeError, ShapeError
 
 __all__ = [
     "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift",
@@ -180,4 +180,4 @@ def rfftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
 
 
 def _frequencies(cycles: Tensor, duration: float, dtype: Any = None, **options: Any) -> Tensor:
-    return singe.tensor(cycles.double() / duration, dtype or singe.float32, **options)
+    return singe.tensor(cycles.double() / duration, dtype or singe.get_default_dtype(), **options)

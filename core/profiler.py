@@ -9,8 +9,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Self
 
-from singe._jit import timing
-from singe._jit.timing import Event
+from singe._engine.modes import modes
+from singe._planner import timing
+from singe._planner.timing import Event
 
 __all__ = ["Event", "profile"]
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
@@ -29,11 +30,15 @@ class profile:
     def __enter__(self) -> Self:
         if timing.events is not None:
             raise RuntimeError("a profile is already being taken; end that one first")
+        modes.recorder.flush()
         timing.events = self.events
         return self
 
     def __exit__(self, *exception: object) -> None:
-        timing.events = None
+        try:
+            modes.recorder.flush()
+        finally:
+            timing.events = None
 
     def table(self, row_limit: int = 25) -> str:
         """Kernels by total time, each with the bandwidth or the arithmetic rate that it reached."""

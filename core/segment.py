@@ -15,12 +15,12 @@ import ml_dtypes
 
 import singe
 from singe import Tensor
-from singe._engine import dtypes
 from singe._engine.composite import composite
-from singe._engine.errors import DtypeError, ShapeError
-from singe._engine.value import Number
-from singe._primitives.indexed import out_of_range, scatter
+from singe._primitives.indexed import scatter
 from singe._primitives.reduce import MAX, MIN, PROD, SUM, Combiner
+from singe._types import dtypes
+from singe._types.errors import DtypeError, ShapeError, out_of_range
+from singe._types.spec import Number
 
 __all__ = ["max", "mean", "min", "prod", "sqrt_n", "sum"]
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
@@ -84,7 +84,7 @@ def _flattened(name: str, data: Tensor, ids: Any, count: int | None) -> tuple[Te
 
 
 def _empty_value(combiner: Combiner, dtype: dtypes.Dtype) -> Number:
-    if combiner in (MAX, MIN) and dtypes.is_float(dtype):
+    if combiner in (MAX, MIN) and dtype.is_floating_point:
         largest = float(ml_dtypes.finfo(dtype).max)
         return largest if combiner is MIN else -largest
     return combiner.identity(dtype)
@@ -101,7 +101,7 @@ def _merged(rows: Tensor, ids: Tensor, *, combiner: Combiner, count: int) -> Ten
 
 @composite
 def _averaged(rows: Tensor, ids: Tensor, *, count: int, by_root: bool) -> Tensor:
-    dtype = rows.dtype if dtypes.is_differentiable(rows.dtype) else dtypes.float32
+    dtype = rows.dtype if dtypes.is_differentiable(rows.dtype) else dtypes.default_float
     totals = _merged(rows.to(dtypes.wide(dtype)), ids, combiner=SUM, count=count)
     sizes = _merged(singe.ones_like(ids), ids, combiner=SUM, count=count).clamp(min=1)
     return (totals / (sizes.to(totals.real.dtype).sqrt() if by_root else sizes)).to(dtype)

@@ -9,12 +9,12 @@ from typing import Any
 
 import singe
 from singe import Tensor
-from singe._engine import dtypes
 from singe._engine.composite import composite
-from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.opaque import Opaque
 from singe._ops.arguments import per_axis
 from singe._primitives.static import static
+from singe._types import dtypes
+from singe._types.errors import DtypeError, ShapeError
 
 __all__ = ["crop_and_resize", "non_max_suppression"]
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import singe
 from singe import Tensor
-from singe._engine.dtypes import wide
+from singe._types.dtypes import wide
 from singe.nn import functional as F
 from singe.nn._layers.linear import Linear, reset_affine
 from singe.nn._module import Module

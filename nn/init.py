@@ -54,7 +54,7 @@ def ones_(tensor: Tensor) -> Tensor:
 
 def _fill(tensor: Tensor, values: np.ndarray) -> Tensor:
     with no_grad():
-        return tensor.copy_(singe.tensor(values, tensor.dtype).view(tensor.shape))
+        return tensor.copy_(singe.tensor(values, tensor.dtype, tensor.device).view(tensor.shape))
 
 
 def trunc_normal_(
@@ -72,7 +72,7 @@ def trunc_normal_(
         raise ValueError(f"trunc_normal_ needs a <= b and std > 0, not {a}, {b} and {std}")
     scale = -std if a > mean else std  # the distribution function is exact only in its low tail
     start, end = ndtr((a - mean) / scale), ndtr((b - mean) / scale)
-    draws = singe.rand(tensor.shape, dtype=singe.float64, generator=generator).numpy()
+    draws = singe.rand(tensor.shape, dtype=singe.float64, device="cpu", generator=generator).numpy()
     return _fill(tensor, np.clip(mean + scale * ndtri(start + draws * (end - start)), a, b))
 
 
@@ -143,7 +143,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     if tensor.ndim < 2:
         raise ValueError(f"orthogonal_ needs at least 2 axes, not the shape {tensor.shape}")
     rows, columns = tensor.flatten(1).shape
-    tall = singe.randn(max(rows, columns), min(rows, columns), generator=generator)
+    tall = singe.randn(max(rows, columns), min(rows, columns), device="cpu", generator=generator)
     q, r = np.linalg.qr(tall.double().numpy())
     q = q * np.sign(np.diag(r)) * gain  # the signs make the distribution uniform
     return _fill(tensor, q if rows >= columns else q.T)
@@ -172,6 +172,6 @@ def sparse_(
 ) -> Tensor:
     """Normal, with the fraction `sparsity` of each column set to 0."""
     check_rank("sparse_", tensor, 2)
-    order = singe.rand(tensor.shape, generator=generator).numpy().argsort(0)
-    values = singe.randn(tensor.shape, generator=generator).numpy() * std
+    order = singe.rand(tensor.shape, device="cpu", generator=generator).numpy().argsort(0)
+    values = singe.randn(tensor.shape, device="cpu", generator=generator).numpy() * std
     return _fill(tensor, np.where(order < math.ceil(sparsity * len(tensor)), 0, values))

@@ -8,7 +8,7 @@ from typing import Any
 
 import singe
 from singe import Tensor
-from singe._engine.modes import switched
+from singe._engine.modes import at_once, switched
 from singe.optim._line_search import LineSearch, Point
 from singe.optim._optimizer import Group, Optimizer, Params, check_range
 
@@ -69,7 +69,7 @@ class LBFGS(Optimizer):
             if _largest(grad) <= group["tolerance_grad"]:
                 break
             state["n_iter"] += 1
-            with switched(tapes=None):  # under jit, each length of history would need a plan
+            with at_once():  # on a tape, each length of history would need a plan
                 direction = _direction(state, grad, group["history_size"])
             distance = float(group["lr"])
             if state["n_iter"] == 1:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 import singe
 from singe import Tensor
+from singe._engine.updates import updating
 from singe._ops.gradients import clear_grads
 
 Group = dict[str, Any]
@@ -24,6 +27,12 @@ class Optimizer:
     """The base of every optimizer: define `step`, and keep what it remembers in `state[param]`."""
 
     _never_negative: tuple[str, ...] = ()  # the options, apart from lr, that go from 0 up
+    _is_updating = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "step" in vars(cls):
+            cls.step = _as_update(vars(cls)["step"])  # type: ignore[method-assign]
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor) or hasattr(params, "parameters"):
@@ -61,6 +70,34 @@ class Optimizer:
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters from their gradients. Returns the loss that `closure` gives."""
         raise NotImplementedError
+
+    @contextlib.contextmanager
+    def _updating(self) -> Iterator[None]:
+        """A block that ends a deferred step, and is undone whole if that step turns out to fail."""
+        if self._is_updating:
+            yield
+            return
+        devices = {p._value.spec.device for group in self.param_groups for p in group["params"]}
+        self._is_updating = True
+        try:
+            with updating(devices, self._prepare_undo):
+                yield
+        finally:
+            del self._is_updating
+
+    def _prepare_undo(self) -> Callable[[], None]:
+        """The tape restores the tensors' values. This restores the counts, and which are there."""
+        state = self.state
+        before = [(param, entries, entries.copy()) for param, entries in state.items()]
+
+        def undo() -> None:
+            state.clear()
+            for param, entries, old_entries in before:
+                entries.clear()
+                entries.update(old_entries)
+                state[param] = entries
+
+        return undo
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradient of every parameter, or else zero it in place."""
@@ -123,6 +160,17 @@ class Optimizer:
     def __repr__(self) -> str:
         options = [{k: v for k, v in group.items() if k != "params"} for group in self.param_groups]
         return f"{type(self).__name__}({options})"
+
+
+def _as_update(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def update(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        if any(map(callable, (*args, *kwargs.values()))):  # a closure's passes are no part of it
+            return step(self, *args, **kwargs)
+        with self._updating():
+            return step(self, *args, **kwargs)
+
+    return update
 
 
 def _fitted(value: Any, param: Tensor) -> Any:

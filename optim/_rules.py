@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import singe
 from singe import Tensor
 from singe._engine.composite import composite
-from singe._engine.dtypes import wide
-from singe._engine.modes import switched
+from singe._engine.modes import at_once
+from singe._types.dtypes import wide
 from singe.optim._optimizer import Group, Optimizer
 
 
@@ -111,7 +111,7 @@ def _as_wide_reals(tensor: Tensor) -> Tensor:
 
 def _filled(param: Tensor, value: float) -> Tensor:
     filler: Any = complex(value, value) if param.is_complex() else value
-    with switched(tapes=None):  # made now, so that the first step needs no plan of its own
+    with at_once():  # made now, so that the first step needs no plan of its own
         return singe.full_like(param, filler)
 
 

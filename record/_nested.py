@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import singe
-from singe._engine.dtypes import is_differentiable
+from singe._types.dtypes import is_differentiable
 from singe.record._errors import reading
 from singe.record._pytorch.dtypes import SHARED
 from singe.record._pytorch.values import Global

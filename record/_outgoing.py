@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 import singe
-from singe._engine.dtypes import is_float
+from singe._types.dtypes import is_float
 from singe.quantization import QuantizedTensor
 from singe.record._errors import RecordError
 from singe.record._record import Record

@@ -9,7 +9,7 @@ from typing import Any
 import singe
 from singe import Tensor, nn
 from singe._engine.composite import composite
-from singe._engine.dtypes import wide
+from singe._types.dtypes import wide
 
 
 class WeightAveraging:

@@ -7,19 +7,17 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from singe._codegen.index import Bound, Index, Indices, Variable, flatten
-from singe._engine import dtypes
-from singe._engine.dtypes import Dtype
-from singe._engine.strides import extent
-from singe._engine.symbols import always, roughly
-from singe._engine.value import Number
+from singe._planner.node import Node
+from singe._planner.schedule import Place
 from singe._primitives.views import broadcast_source
-
-if TYPE_CHECKING:
-    from singe._jit.graph import Node
-    from singe._jit.schedule import Place
+from singe._types import dtypes
+from singe._types.dtypes import Dtype
+from singe._types.index import Bound, Index, Indices, Variable, flatten
+from singe._types.layout import extent
+from singe._types.spec import Number
+from singe._types.symbols import always, roughly
 
 _C_TYPES = {
     dtypes.bool_: "bool", dtypes.uint8: "uint8", dtypes.int8: "int8", dtypes.int16: "short",
@@ -142,6 +140,10 @@ class Body:
         raw, is_read = self.read_as(dtypes.int64, node, at), " && ".join(self._guards) or "true"
         text = f"checked_index({raw}, {{0}}, {str(wraps).lower()}, {is_read}, fault)"
         return Index.of(Variable(self.add("offset", text, constants=[size]), size))
+
+    def read_offset(self, number: Node, limit: int) -> Index:
+        """A Python number that is known to lie in range(limit)."""
+        return Index.of(Variable(self.add("offset", self.read(number, ())), limit))
 
     def integer(self, index: Index) -> str:
         return self.add("int64", "{0}", index)

@@ -14,15 +14,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from singe._codegen.body import c_literal, c_type
-from singe._codegen.index import Index, Variable
 from singe._codegen.lanes import Lanes
 from singe._codegen.lowering import Nest, Phase, Total, numbered
 from singe._codegen.signature import Argument, Signature
-from singe._engine import dtypes
-from singe._engine.strides import row_major
-from singe._engine.symbols import Symbol, always
-from singe._engine.value import Spec
-from singe._jit.schedule import Buffer, Place
+from singe._planner.schedule import Buffer, Place
+from singe._types import dtypes
+from singe._types.index import Index, Variable
+from singe._types.layout import row_major
+from singe._types.spec import Spec
+from singe._types.symbols import Symbol, always
 
 
 class Tiling(NamedTuple):

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import cast
 
 from singe._codegen.body import Access, Body, Statement, c_type
-from singe._codegen.index import Index, Variable
 from singe._codegen.signature import Signature
-from singe._engine.dtypes import wide
-from singe._engine.symbols import is_multiple
+from singe._types.dtypes import wide
+from singe._types.index import Index, Variable
+from singe._types.symbols import is_multiple
 
 
 def is_aligned_run(index: Index, inner: Variable, width: int) -> bool:

@@ -10,16 +10,16 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from singe._codegen.body import Access, Body, Statement
-from singe._codegen.index import Division, Index, Indices, Variable, flatten, unflatten
-from singe._engine.dtypes import Dtype
-from singe._engine.strides import row_major
-from singe._engine.symbols import always, is_multiple, roughly
-from singe._jit.fusion import Group, Pattern, pattern_of
-from singe._jit.graph import Node
-from singe._jit.schedule import Schedule
-from singe._primitives.base import replaced
+from singe._planner.fusion import Group, Pattern, pattern_of
+from singe._planner.node import Node
+from singe._planner.schedule import Place, Schedule
 from singe._primitives.indexed import Scatter
 from singe._primitives.reduce import Combiner, Reduce
+from singe._primitives.updates import Update
+from singe._types.dtypes import Dtype
+from singe._types.index import Division, Index, Indices, Variable, flatten, unflatten
+from singe._types.layout import row_major
+from singe._types.symbols import always, is_multiple, roughly
 
 _FAVOURED_BYTES = 64  # what a favoured index weighs, against the bytes of a load
 
@@ -79,8 +79,10 @@ def lower(group: Group, schedule: Schedule, is_serial: Callable[[Node], bool]) -
     places = {node: schedule.places[node] for node in group.reads}
     places |= {node: schedule.places[node] for node in schedule.graph.numbers}
     first = group.members[0]
-    if isinstance(first.op, Scatter):
-        return _lower_scatter(first, first.op, schedule, places, is_serial(first))
+    if isinstance(first.op, Update):
+        return _lower_update(
+            first, schedule, places, isinstance(first.op, Scatter) and is_serial(first)
+        )
 
     def build(element: Index, row: Index) -> list[Phase]:
         return _phases(group, schedule, Body(places), element, row)
@@ -116,10 +118,13 @@ def _phases(
     return phases
 
 
-def _lower_scatter(
-    node: Node, op: Scatter, schedule: Schedule, places: dict, is_serial: bool
+def _lower_update(
+    node: Node, schedule: Schedule, places: dict[Node, Place], is_serial: bool
 ) -> list[Nest]:
-    (base, index, source), target = node.inputs, schedule.places[node]
+    """A copy of the base, unless the update takes over its memory; then the source, merged in."""
+    op, target = node.op, schedule.places[node]
+    assert isinstance(op, Update)
+    base, source = node.inputs[0], op.source_of(node.inputs[1:])
 
     def fill(element: Index, row: Index) -> list[Phase]:
         body, at = Body(places), unflatten(element, node.spec.shape)
@@ -128,8 +133,7 @@ def _lower_scatter(
 
     def merge(element: Index, row: Index) -> list[Phase]:
         body, at = Body(places), unflatten(element, source.spec.shape)
-        position = body.read_index(index, at, node.spec.shape[op.axis], op.wraps)
-        address = flatten(replaced(at, op.axis, position), *target.layout)
+        address = flatten(op.target(body, node, at), *target.layout)
         value, combiner = body.read(source, at), op.combiner
         if combiner is None:
             text = f"put({{memory}}[{{0}}], {value})"
@@ -140,9 +144,13 @@ def _lower_scatter(
         body.lines.append(Statement("", "", text, [address], place=target))
         return [Phase(body, body.sibling())]
 
-    pattern = pattern_of(source.spec.shape, [op.axis] if is_serial else [])
+    pattern = pattern_of(
+        source.spec.shape, [op.axis] if is_serial and isinstance(op, Scatter) else []
+    )
     merging = _fitted(pattern, merge, is_serial)
     merging.inner_is_kept = True
+    if places.get(base) is target:
+        return [merging]
     return [_fitted(((node.spec.numel, False),), fill), merging]
 
 

@@ -77,6 +77,12 @@ INLINE int64 checked_index(int64 index, int64 size, bool wraps, bool is_read, in
   return 0;
 }
 
+INLINE bool is_faultless(int64 serial, int64* fault) {
+  if (fault[0]) return false;
+  fault[3] = serial;
+  return true;
+}
+
 // Arithmetic, with NumPy's answers where C has others or none
 
 template <class T> INLINE T maximum(T a, T b) { return (a > b) | (a != a) ? a : b; }

@@ -7,14 +7,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from singe._codegen.body import Statement, c_literal, c_type
-from singe._codegen.index import Atom, Division, Index
 from singe._codegen.lowering import Nest
-from singe._engine.value import Number
-from singe._jit.schedule import Buffer, Place
+from singe._planner.schedule import Buffer, Place
+from singe._types.index import Atom, Division, Index
+from singe._types.spec import Number
 
 Argument = Buffer | int | float
 
-FAULT = Buffer(24)  # where a kernel reports a bad index: a flag, the index and the axis's size
+# Where kernels report a bad index: a flag, the index, the axis's size, and the serial number of the
+# latest optimizer step before it.
+FAULT = Buffer(32)
 
 
 def prelude(backend_header: Path) -> str:

@@ -1,1 +1,1 @@
-"""The engine: values, the handles that name them, dispatch and autodiff. It knows no single op."""
+"""The engine: values and their memory, dispatch, the tape and autodiff. It knows no single op."""

@@ -9,172 +9,229 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from singe._engine.dispatch import apply, evaluate, with_history, wrap
-from singe._engine.handle import Handle
+from singe._engine import memory
+from singe._engine.backend import Array, backend_of
+from singe._engine.dispatch import apply, cut, snapshot, value_of
+from singe._engine.handle import STALE, Alias, Handle, Root, Storage, wrap
 from singe._engine.history import Edge, Leaf
 from singe._engine.modes import modes, switched
-from singe._engine.op import Call
+from singe._engine.op import Call, Op, checked
 from singe._engine.value import Value
+from singe._types.symbols import roughly
 
 if TYPE_CHECKING:
-    from singe import Tensor
-    from singe._primitives.views import View
+    from singe._tensor import Tensor
+
+Cuts = tuple[Call, ...]
+
+_MOST_CUTS = 12  # past this they are merged, so that a chain of views costs the same at any length
 
 
-class Storage:
-    """The value that a family of views is cut from."""
+class Cut(Op):
+    """An op whose result shares its writes with its operand."""
 
-    __slots__ = ("value", "version")
+    def put_back(self, base: Tensor, new: Tensor) -> Tensor:
+        """`base`, with the part that this cut shows replaced by `new`."""
+        raise NotImplementedError
 
-    def __init__(self, value: Value) -> None:
-        self.value = value
-        self.version = 0
+    def always_shares(self, call: Call) -> bool:
+        """Whether NumPy's result lies in its operand's memory, whatever layout that has."""
+        return False
 
-    def replace(self, value: Value) -> Value:
-        """Take a new value, which leaves every view stale. Returns the old one."""
-        old, self.value = self.value, value
-        self.version += 1
-        return old
-
-
-class Root:
-    """The tensor, `depth` cuts from the storage, whose history its views share.
-
-    `detach()` starts a new root on the same storage.
-    """
-
-    __slots__ = ("depth", "edge")
-
-    def __init__(self, edge: Edge | None, depth: int) -> None:
-        self.edge = edge
-        self.depth = depth
+    def merged(self, cuts: Cuts) -> Cuts:
+        """Fewer cuts, if there can be, that show the same elements."""
+        return cuts
 
 
-class Alias:
-    """How one tensor is cut from a storage, and which version of it the tensor has seen."""
-
-    __slots__ = ("cuts", "root", "storage", "version")
-
-    def __init__(self, storage: Storage, root: Root, cuts: tuple[Call, ...]) -> None:
-        self.storage = storage
-        self.root = root
-        self.cuts = cuts
-        self.version = storage.version
-
-    def cut_again(self, tensor: Handle) -> None:
-        with switched(grad=True):
-            fresh = _cut(self._root_tensor(), self.cuts[self.root.depth :])
-        tensor._value, tensor._edge = fresh._value, fresh._edge
-        self.version = self.storage.version
-
-    def write_back(self, new: Tensor) -> Edge | None:
-        """Put `new` into the storage. Returns the edge that the root's new value has."""
-        storage, depth = self.storage, self.root.depth
-        root = _put_back(self._root_tensor(), self.cuts[depth:], new)
-        whole = _put_back(wrap(storage.value), self.cuts[:depth], wrap(root._current()))
-        old = storage.replace(whole._value)
-        if whole._value.tape is not None:
-            whole._value.tape.note_writes([old], [whole._value])
-        return root._edge
-
-    def _root_tensor(self) -> Tensor:
-        untracked = _cut(wrap(self.storage.value), self.cuts[: self.root.depth])
-        return wrap(untracked._value, self.root.edge)
+# Sharing
 
 
-def view(op: View, tensor: Tensor) -> Tensor:
+def alias_of(tensor: Handle) -> Alias:
+    if tensor._alias is None:
+        tensor._alias = Alias(Storage(tensor._value, tensor), Root(tensor._edge), (), 0)
+    return tensor._alias
+
+
+def view(op: Cut, tensor: Tensor) -> Tensor:
     """Apply `op`, and tie the result to `tensor` so that each sees the other's writes."""
-    call, *rest = evaluate(op, (tensor,))
-    (result,) = with_history(call, *rest)  # type: ignore[arg-type]
-    parent = tensor._alias or _alias_of(tensor)
-    cuts = (*parent.cuts, call)
-    root = parent.root if modes.grad else Root(None, len(cuts))
-    result._alias = Alias(parent.storage, root, cuts)
+    return view_by(checked(op, tensor._value.spec), tensor)
+
+
+def view_by(call: Call, tensor: Tensor) -> Tensor:
+    parent = tensor._alias or alias_of(tensor)
+    storage, cuts = parent.storage, (*parent.cuts, call)
+    root, depth = (parent.root, parent.depth) if modes.grad else (Root(None), len(cuts))
+    if len(cuts) > _MOST_CUTS:
+        to_root, from_root = map(cast(Cut, call.op).merged, (cuts[:depth], cuts[depth:]))
+        cuts, depth = to_root + from_root, len(to_root)
+    alias = Alias(storage, root, cuts, depth)
+    if root.edge is not None:
+        result = wrap(*cut(call, value_of(tensor), tensor._edge, storage))
+    elif parent.version != storage.version or (not parent.cuts and _takes_a_part(call)):
+        # Cut when it is first read. One that is only written, as in x[i] = y, then records nothing.
+        result, alias.version = wrap(Value(call.output, None)), STALE
+    else:
+        result = wrap(cut(call, tensor._value, None, storage)[0])
+        storage.family.add(result)
+        if result._value.tape is not None:
+            result._value.tape.note_view(result)
+    if storage.value.is_exported:  # this cut may have copied
+        alias.version = STALE
+    result._alias = alias
     return result
 
 
-def share(result: Handle, tensor: Tensor) -> None:
+def _takes_a_part(call: Call) -> bool:
+    return roughly(call.output.numel) < roughly(call.inputs[0].numel)
+
+
+def share(result: Handle, tensor: Handle) -> None:
     """Make `result` another name for the values of `tensor`, with a history of its own."""
-    result._value = tensor._current()
-    parent = _alias_of(tensor)
-    result._alias = Alias(parent.storage, Root(result._edge, len(parent.cuts)), parent.cuts)
+    parent = alias_of(tensor)
+    result._value = tensor._value
+    result._alias = Alias(parent.storage, Root(result._edge), parent.cuts, len(parent.cuts))
+    result._alias.version = parent.version
+    parent.storage.family.add(result)
+    if parent.cuts and result._value.tape is not None:
+        result._value.tape.note_view(result)
+
+
+def become(tensor: Handle, view: Handle) -> None:
+    """Make `tensor` take the place of `view`, which nobody else has."""
+    tensor._value, tensor._edge, tensor._alias = view._value, view._edge, view._alias
+    if view._alias:
+        view._alias.storage.family.add(tensor)
 
 
 def share_among_copies(twin: Handle, original: Handle, memo: dict[int, Any]) -> None:
     """For `deepcopy`: the copies of tensors that share their writes do so too."""
     if alias := original._alias:
-        storage = memo.setdefault(id(alias.storage), Storage(alias.storage.value))
-        twin._alias = Alias(storage, Root(twin._edge, len(alias.cuts)), alias.cuts)
+        if id(alias.storage) not in memo:
+            memo[id(alias.storage)] = Storage(memory.frozen(alias.storage.value), twin)
+        twin._alias = Alias(memo[id(alias.storage)], Root(twin._edge), alias.cuts, len(alias.cuts))
+        twin._go_stale()
 
 
 def set_history(tensor: Handle, edge: Edge | None) -> None:
     """Give `tensor` a new edge, which its later views inherit."""
-    tensor._current()
     tensor._edge = edge
     if alias := tensor._alias:
-        alias.root = Root(edge, len(alias.cuts))
+        alias.root, alias.root_edge, alias.depth = Root(edge), edge, len(alias.cuts)
+
+
+def edge_of(tensor: Handle) -> Edge | None:
+    """Where the tensor's gradient goes, after any write through another view."""
+    alias = tensor._alias
+    if alias is not None and alias.root_edge is not alias.root.edge:
+        value_of(tensor)
+    return tensor._edge
+
+
+# Writing
 
 
 def write(target: Tensor, new: Tensor) -> None:
     """Rebind `target`, and all that aliases it, to the value of `new`, which has the same spec."""
     alias = target._alias
     edge = alias.root.edge if alias else target._edge
-    if not modes.grad or (edge is None and new._edge is None):
+    if not modes.grad or (edge is None and edge_of(new) is None):
         return overwrite(target, new)
+    _check_not_leaf(edge)
+    if alias is None:
+        overwrite(target, new)
+        target._edge = new._edge
+    else:
+        alias.root.edge = _write_back(alias, new)
+
+
+def edge_after_write(target: Tensor, new: Tensor) -> Edge | None:
+    """The edge that the root of `target` would have after a `write`."""
+    alias = alias_of(target)
+    _check_not_leaf(alias.root.edge)
+    return _new_root(alias, new)._edge
+
+
+def _check_not_leaf(edge: Edge | None) -> None:
     if edge is not None and isinstance(edge[0], Leaf):
         raise RuntimeError(
             "a leaf tensor that requires grad (or a view of one) can't be written in place; "
             "write inside `with singe.no_grad():`"
         )
-    if alias is None:
-        overwrite(target, new)
-        target._edge = new._edge
-    else:
-        alias.root.edge = alias.write_back(new)
-        if not alias.cuts:
-            target._current()
 
 
 def overwrite(target: Tensor, new: Tensor) -> None:
     """Like `write`, but unseen by autodiff, as for a parameter's update."""
-    overwrite_all([target], [new._current()])
+    overwrite_all([target], [snapshot(new)])
 
 
 def overwrite_all(targets: Sequence[Tensor], values: Sequence[Value]) -> None:
     """The values come from one call, so they are all on one tape or on none."""
-    olds, news = [], []
+    olds, news, indirect = [], [], []
     for target, value in zip(targets, values):
         alias = target._alias
         if alias is None:
             olds.append(target._value)
-        elif not alias.cuts:
-            olds.append(alias.storage.replace(value))
-            alias.version, target._edge = alias.storage.version, alias.root.edge
-        else:  # the target is cut again on its next read, if one comes
-            with switched(grad=False):
-                alias.write_back(wrap(value))
+            target._value = value
+        elif alias.cuts or alias.storage.value.is_exported:
+            indirect.append((alias, value))
             continue
-        target._value = value
+        else:
+            olds.append(alias.storage.value)
+            alias.storage.replace(value, target if alias.root_edge is alias.root.edge else None)
         news.append(value)
     if tape := values[0].tape:
         tape.note_writes(olds, news)
+    for alias, value in indirect:
+        with switched(grad=False):
+            _write_back(alias, wrap(value))
 
 
-def _alias_of(tensor: Tensor) -> Alias:
-    if tensor._alias is None:
-        tensor._alias = Alias(Storage(tensor._value), Root(tensor._edge, 0), ())
-    return tensor._alias
+def store(storage: Storage, new: Value) -> None:
+    """Give a storage a new value. Memory that NumPy shares takes it at once."""
+    old = storage.value
+    if old.is_exported and old.data.flags.writeable:
+        old.data[...] = new.realize()
+        new = memory.successor(old)
+    storage.replace(new)
+    if new.tape is not None:
+        new.tape.note_writes([old], [new])
 
 
-def _cut(tensor: Tensor, cuts: Sequence[Call]) -> Tensor:
-    for cut in cuts:
-        tensor = apply(cut.op, tensor)
-    return tensor
+def writable_array(storage: Storage) -> Array:
+    """The memory of a storage on the host, which then only its family and NumPy can see."""
+    storage.replace(memory.successor(storage.value))
+    value = storage.value
+    if not (value.is_exported and value.data.flags.writeable):
+        memory.make_sole_holder(value, backend_of(value.spec.device))
+    return value.data
 
 
-def _put_back(base: Tensor, cuts: Sequence[Call], new: Tensor) -> Tensor:
-    if not cuts:
+def _write_back(alias: Alias, new: Tensor) -> Edge | None:
+    """Put `new` into the storage. Returns the edge that the root's new value has."""
+    root, whole = _new_root(alias, new), wrap(alias.storage.value)
+    store(
+        alias.storage, snapshot(_put_back(whole, alias.cuts[: alias.depth], wrap(value_of(root))))
+    )
+    return root._edge
+
+
+def _new_root(alias: Alias, new: Tensor) -> Tensor:
+    to_root, from_root = alias.cuts[: alias.depth], alias.cuts[alias.depth :]
+    if not from_root:
         return new
-    first = cast("View", cuts[0].op)
-    inner = _put_back(apply(first, base), cuts[1:], new) if cuts[1:] else new
-    return first.put_back(base, inner)
+    old_root = _cut_in_turn(wrap(alias.storage.value), to_root)[-1]
+    return _put_back(wrap(old_root._value, alias.root.edge), from_root, new)
+
+
+def _cut_in_turn(base: Tensor, cuts: Cuts) -> list[Tensor]:
+    """`base`, and then the result of each cut."""
+    parts = [base]
+    for call in cuts:
+        parts.append(apply(call.op, parts[-1]))
+    return parts
+
+
+def _put_back(base: Tensor, cuts: Cuts, new: Tensor) -> Tensor:
+    for call, outer in reversed(list(zip(cuts, _cut_in_turn(base, cuts[:-1])))):
+        new = cast(Cut, call.op).put_back(outer, new)
+    return new

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from singe._engine import dtypes
-from singe._engine.device import Device
-from singe._engine.dtypes import Dtype
 from singe._engine.modes import modes, switched
+from singe._types import dtypes
+from singe._types.device import Device
+from singe._types.dtypes import Dtype
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 
 class autocast(switched):
@@ -29,7 +29,7 @@ class autocast(switched):
     ) -> None:
         super().__init__()
         self._device_type = Device(device_type).type
-        default = dtypes.bfloat16 if self._device_type == "cpu" else dtypes.float16
+        default = dtypes.bfloat16 if Device(device_type).is_host else dtypes.float16
         self._dtype = default if dtype is None else dtypes.as_dtype(dtype)
         self._enabled = enabled and self._dtype != dtypes.float32
         if self._enabled and self._dtype not in dtypes.HALVES:

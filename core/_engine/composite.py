@@ -7,21 +7,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
-import singe
 from singe._engine import autodiff
 from singe._engine.aliasing import overwrite_all
 from singe._engine.autocast import cast_all
-from singe._engine.device import CPU
-from singe._engine.dispatch import apply_all, evaluate, with_history, wrap
-from singe._engine.dtypes import Dtype
-from singe._engine.handle import Handle
+from singe._engine.dispatch import apply_all, evaluate, snapshot, value_of
+from singe._engine.handle import Handle, wrap
 from singe._engine.history import Leaf
-from singe._engine.modes import modes, switched
+from singe._engine.modes import modes, switched, traced_by
 from singe._engine.op import Call, Op
-from singe._engine.value import Spec, Value
+from singe._engine.recorders import Tracer
+from singe._engine.value import Value
+from singe._types.device import CPU
+from singe._types.dtypes import Dtype
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -29,12 +30,13 @@ Gradient = TypeVar("Gradient", bound=Callable[..., Sequence[Any]])
 
 
 class composite(Generic[Arguments, Result]):
-    """Marks a pure function, so that jit runs its body only when a plan is built.
+    """Makes a pure function of tensors cost one op: its body runs only when a plan is built.
 
     Positional arguments are data: tensors, None, or numbers, which the body may get as 0-d tensors
     and so must not branch on. Keyword arguments are static and hashable: each new value builds a
-    new plan. The body returns a tensor, or a tuple of two or more. It writes to no argument, reads
-    no value and draws no random number, and autocast is off inside it.
+    new plan. The body returns a tensor, or a tuple of two or more. Autocast is off inside it. It
+    may not write to an argument, read a value, draw random numbers or use a tensor that it wasn't
+    given; under jit or on a GPU, each of those raises.
     """
 
     narrows = False
@@ -63,7 +65,7 @@ class composite(Generic[Arguments, Result]):
 
     def into(self, targets: Sequence[Tensor], operands: Sequence[Any], **statics: Any) -> None:
         """Overwrite `targets` with the results, unseen by autodiff. No operand may be None."""
-        overwrite_all(targets, evaluate(_interned(self, None, **statics), operands)[3])
+        overwrite_all(targets, evaluate(_interned(self, None, **statics), operands, False)[0])
 
 
 class product(composite[Arguments, Result]):
@@ -79,11 +81,19 @@ def _interned(
     return Composite(function, statics, [n for n, is_none in enumerate(absent) if is_none], narrow)
 
 
-class _SpecsOnly:
-    """Stands in for a graph, to learn what a body returns without computing it."""
+class _Checker(Tracer):
+    """Learns what a body returns without computing it, and that it uses only its operands."""
 
-    def record(self, call: Call, values: Sequence[Value]) -> Sequence[Value]:
-        return [Value(spec, None) for spec in call.outputs]
+    def record(self, call: Call, values: Sequence[Value], is_tracked: bool) -> Sequence[Value]:
+        self.check(values)
+        return super().record(call, values, is_tracked)
+
+    def check(self, values: Sequence[Value]) -> None:
+        if any(value.tape or not (value.data is None or value.spec.is_number) for value in values):
+            raise RuntimeError(
+                "a composite used a tensor that it wasn't given, whose value its plan would keep "
+                "for ever; pass the tensor as a positional argument"
+            )
 
 
 class Pure(Op):
@@ -91,24 +101,29 @@ class Pure(Op):
 
     is_composite = True
     saves_all = True
+    has_own_gradient = False
 
     def call(self, operands: Sequence[Any]) -> Sequence[Tensor]:
-        if modes.tapes is None and modes.graph is None and self._gains_nothing(operands):
-            with switched(autocast=None):
-                return self.decompose(*operands)
-        return with_history(*evaluate(self, operands))
-
-    def _gains_nothing(self, operands: Sequence[Any]) -> bool:
-        """Eager NumPy fuses nothing, and plain autodiff spares it a second forward pass."""
-        return all(each._spec.device is CPU for each in operands if isinstance(each, Handle))
+        if self.has_own_gradient or _is_fused(operands):
+            return apply_all(self, operands)
+        with switched(autocast=None):  # plain autodiff spares NumPy a second forward pass
+            return self.decompose(*operands)
 
     def decompose(self, *operands: Any) -> Sequence[Tensor]:
         raise NotImplementedError
 
     def infer(self, *inputs: Spec) -> tuple[Spec, ...]:
-        with switched(graph=_SpecsOnly(), tapes=None, grad=False, autocast=None):
-            results = self.decompose(*(wrap(Value(spec, None)) for spec in inputs))
-        return tuple(result._spec for result in results)
+        blanks = [Value(spec, None) for spec in inputs]
+        operands = list(map(wrap, blanks))
+        with traced_by(checker := _Checker()):
+            results = list(map(value_of, self.decompose(*operands)))
+            checker.check(results)
+            if any(value_of(operand) is not blank for operand, blank in zip(operands, blanks)):
+                raise RuntimeError(
+                    f"the composite {self.name} wrote to an argument, which its caller would not "
+                    "see; return the new value instead"
+                )
+        return tuple(result.spec for result in results)
 
     def gradients(
         self,
@@ -130,15 +145,23 @@ class Pure(Op):
             results = self.decompose(*inputs)
         seeds = [(result._edge, grad) for result, grad in zip(results, grads) if result._edge]
         targets = [each._edge for each, wanted in zip(inputs, needed) if wanted and each._edge]
-        found = autodiff.gradients(seeds, targets, retain_graph=tracked, create_graph=tracked)
+        found = autodiff.backpropagate(seeds, targets, retain_graph=tracked, create_graph=tracked)
         return [found.get(each._edge) if each._edge else None for each in inputs]
+
+
+def _is_fused(operands: Sequence[Any]) -> bool:
+    """Whether an op on them becomes part of a plan, rather than running on NumPy."""
+    recorder = modes.recorder
+    if recorder.is_jitted or recorder.is_tracing:
+        return True
+    return any(x._value.spec.device is not CPU for x in operands if isinstance(x, Handle))
 
 
 def _fresh_origin(tensor: Tensor) -> Tensor:
     """The same value with an edge of its own, so that operands that are one tensor stay apart."""
     if tensor._edge is not None and modes.grad:
         return tensor.clone()
-    fresh = wrap(tensor._current())
+    fresh = wrap(snapshot(tensor))
     fresh._edge = (Leaf(fresh), 0)
     return fresh
 
@@ -160,8 +183,9 @@ class Composite(Pure):
         results = self.function.body(*self._arguments(operands), **self.statics)
         return results if isinstance(results, tuple) else (results,)
 
-    def _gains_nothing(self, operands: Sequence[Any]) -> bool:
-        return self.function.custom_gradient is None and super()._gains_nothing(operands)
+    @property
+    def has_own_gradient(self) -> bool:  # type: ignore[override]
+        return self.function.custom_gradient is not None
 
     def pull_back(
         self, needed: Sequence[bool], grads: Sequence[Tensor], inputs: Sequence[Tensor]
@@ -195,7 +219,7 @@ class Pullback(Pure):
         inputs, grads = operands[: len(self.needed)], operands[len(self.needed) :]
         found = self.forward.pull_back(self.needed, grads, inputs)
         return [
-            singe.zeros_like(operand) if grad is None else grad
+            autodiff.zeros_like(operand) if grad is None else grad
             for operand, grad, wanted in zip(inputs, found, self.needed)
             if wanted
         ]

@@ -2,109 +2,175 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import singe
-from singe._engine import dtypes
-from singe._engine.device import CPU
-from singe._engine.errors import DeviceError, DtypeError
-from singe._engine.handle import Handle
+from singe._engine.backend import backend_of
+from singe._engine.handle import STALE, Handle, Storage, wrap
 from singe._engine.history import Edge, Step
+from singe._engine.memory import frozen
 from singe._engine.modes import modes, switched
-from singe._engine.op import Call, Op, checked
-from singe._engine.value import NUMBER_SPECS, Value
-from singe._jit.tape import Tape
+from singe._engine.op import Call, Op, check_one_device, checked, interned_call
+from singe._engine.value import Value
+from singe._types import dtypes
+from singe._types.device import CPU
+from singe._types.errors import DeviceError, DtypeError, OperandError
+from singe._types.spec import NUMBER_SPECS, Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
-_spec_of = operator.attrgetter("spec")
-
-
-def wrap(value: Value, edge: Edge | None = None) -> Tensor:
-    """A new handle to `value`."""
-    tensor = object.__new__(singe.Tensor)
-    tensor._value = value
-    tensor._edge = edge
-    tensor._alias = tensor._grad = None
-    return tensor
+Edges = Sequence[Edge | None]
 
 
-def apply(op: Op, *operands: Any) -> Tensor:
+def apply(op: Op, *operands: object) -> Tensor:
     """The result of `op` on tensors and Python numbers."""
-    return with_history(*evaluate(op, operands))[0]
+    outputs, step = evaluate(op, operands)
+    return wrap(outputs[0], step and (step, 0))
 
 
-def apply_all(op: Op, operands: Sequence[Any]) -> list[Tensor]:
+def apply_all(op: Op, operands: Sequence[object]) -> list[Tensor]:
     """Like `apply`, for an op with any number of results."""
-    return with_history(*evaluate(op, operands))
+    outputs, step = evaluate(op, operands)
+    results = list(map(wrap, outputs))
+    if step is not None:
+        for position in step.call.differentiable:
+            results[position]._edge = (step, position)
+    return results
 
 
 def evaluate(
-    op: Op, operands: Sequence[Any]
-) -> tuple[Call, list[Edge | None], list[Value], Sequence[Value]]:
-    """The call, its operands' edges and values, and the values of its results."""
-    values, edges = [], []
+    op: Op, operands: Sequence[Any], may_track: bool = True
+) -> tuple[Sequence[Value], Step | None]:
+    """The values of the results, and the step through which their gradients flow back, if any."""
+    values, specs, edges = [], [], []
+    has_exports = False
     for operand in operands:
         if isinstance(operand, Handle):
             alias = operand._alias
             if alias is not None and alias.version != alias.storage.version:
-                alias.cut_again(operand)
-            values.append(operand._value)
+                _cut_again(operand)
+            value = operand._value
+            if value.buffer is not None and value.buffer.exports:
+                has_exports = True
             edges.append(operand._edge)
         elif (kind := operand.__class__) in NUMBER_SPECS:
             if kind is int and not -(2**63) <= operand < 2**63:
-                return evaluate(op, _within_int64(op, operands))
-            values.append(Value(NUMBER_SPECS[kind], operand))
+                return evaluate(op, _within_int64(op, operands), may_track)
+            value = Value(NUMBER_SPECS[kind], operand)
             edges.append(None)
         else:
-            return evaluate(op, [_converted(op, each, operands) for each in operands])
+            return evaluate(op, [_converted(op, each, operands) for each in operands], may_track)
+        values.append(value)
+        specs.append(value.spec)
+    is_tracked = may_track and any(edges) and modes.grad
+    if op.is_opaque:
+        return _evaluate_opaque(op, values, edges if is_tracked else None)
     try:
-        call = checked(op, *map(_spec_of, values))
+        call = interned_call(dtypes.default_float.name, op, *specs)
     except DeviceError:
-        return evaluate(op, _with_scalars_moved(operands))
-    tape = (tapes := modes.tapes) and tapes.get(call.device)
-    return call, edges, values, tape.record(call, values) if tape else _run(call, values)
+        return evaluate(op, _with_scalars_moved(operands), may_track)
+    is_tracked = is_tracked and bool(call.differentiable)
+    if has_exports:
+        values = _safe_from_numpy(call, values, is_tracked)
+    outputs = modes.recorder.record(call, values, is_tracked)
+    if has_exports:
+        outputs = list(map(frozen, outputs))  # as a reshape's may lie in its operand's memory
+    return outputs, Step(call, edges, values, outputs) if is_tracked else None
 
 
-def with_history(
-    call: Call, edges: Sequence[Edge | None], inputs: Sequence[Value], outputs: Sequence[Value]
-) -> list[Tensor]:
-    """Handles to the results of a call, from which gradients flow back along `edges`."""
-    results = [wrap(value) for value in outputs]
-    if any(edges) and modes.grad and call.differentiable:
-        step = Step(call, edges, inputs, outputs)
-        for position in call.differentiable:
-            results[position]._edge = (step, position)
-    return results
+def _safe_from_numpy(call: Call, values: list[Value], is_tracked: bool) -> list[Value]:
+    """With copies of those that a tape or autodiff will keep, if an array could change them."""
+    is_taped = call.is_recordable and modes.recorder.keeps(call.device)
+    return [
+        frozen(value) if is_taped or (is_tracked and is_saved) else value
+        for value, is_saved in zip(values, call.saves_inputs)
+    ]
+
+
+def _evaluate_opaque(
+    op: Op, values: list[Value], edges: Edges | None
+) -> tuple[Sequence[Value], Step | None]:
+    specs = tuple(value.spec for value in values)
+    values = values if edges is None else list(map(frozen, values))
+    try:
+        check_one_device(specs)
+        outputs = list(map(frozen, modes.recorder.run_opaque(op, values)))
+    except OperandError as error:
+        raise error.naming(op.name, *specs) from None
+    call = Call(op, specs, tuple(value.spec for value in outputs))
+    return outputs, Step(call, edges, values, outputs) if edges and call.differentiable else None
 
 
 def decomposed(call: Call, values: Sequence[Value]) -> list[Value]:
     """The results of a call, from the ops that it stands for."""
     with switched(grad=False, autocast=None):
         results = call.op.decompose(*map(wrap, values))
-    return [tensor._current() for tensor in ([results] if isinstance(results, Handle) else results)]
+    return list(map(value_of, [results] if isinstance(results, Handle) else results))
 
 
-def _run(call: Call, values: list[Value]) -> Sequence[Value]:
-    """Where there is no tape for the call's device."""
-    if modes.graph is not None:
-        return modes.graph.record(call, values)
-    if call.output.is_number:
-        with np.errstate(all="ignore"):
-            number = call.op.compute(call, *(value.data for value in values))
-        return [Value(call.output, np.asarray(number, call.output.dtype).item())]
-    if modes.tapes is None:
-        return call.device._backend.run_now(call, values)
-    tape = modes.tapes[call.device] = Tape(call.device, modes.recompute)
-    return tape.record(call, values)
+# Reading a tensor that may be a view
 
 
-def _converted(op: Op, operand: Any, operands: Sequence[Any]) -> Any:
+def value_of(tensor: Handle) -> Value:
+    """The value, after any write through another view. To keep it, use `snapshot`."""
+    alias = tensor._alias
+    if alias is not None and alias.version != alias.storage.version:
+        _cut_again(tensor)
+    return tensor._value
+
+
+def snapshot(tensor: Handle) -> Value:
+    """The value, in memory that no NumPy array can write."""
+    return frozen(value_of(tensor))
+
+
+def fresh_handle(tensor: Handle) -> Tensor:
+    """The same value and history, but none of the tensor's later writes."""
+    return wrap(snapshot(tensor), tensor._edge)
+
+
+def cut(call: Call, value: Value, edge: Edge | None, storage: Storage) -> tuple[Value, Edge | None]:
+    """One view of a value from `storage`. Unlike `apply`, it stays in memory that NumPy shares."""
+    recorder, result = modes.recorder, None
+    if value.tape is None and not recorder.is_tracing:
+        # Made at once, a slice of a dataset leaves its position out of the next plan. But it would
+        # hold up a write in place, and a backward pass is one entry only if it has all its steps.
+        is_free = edge is None and not (recorder.is_jitted or storage.has_partial_writes)
+        if is_free or value.is_exported:
+            result = backend_of(call.device).view(call, value)
+    if result is None:
+        (result,) = recorder.record(call, [value], edge is not None)
+    return result, edge and (Step(call, [edge], [value], [result]), 0)
+
+
+def _cut_again(tensor: Handle) -> None:
+    alias = tensor._alias
+    assert alias is not None
+    storage, root_edge = alias.storage, alias.root.edge
+    has_new_history = root_edge is not alias.root_edge
+    value, edge = storage.value, root_edge if has_new_history else None
+    for call in alias.cuts[: alias.depth]:
+        value, _ = cut(call, value, None, storage)
+    for call in alias.cuts[alias.depth :]:
+        value, edge = cut(call, value, edge, storage)
+    tensor._value = value
+    if has_new_history:
+        tensor._edge, alias.root_edge = edge, root_edge
+    # An array's writes would not reach a cut that had to copy, so that is made for each read.
+    is_copy = storage.value.is_exported and not value.is_exported
+    alias.version = STALE if is_copy else storage.version
+    storage.family.add(tensor)
+    if value.tape is not None and alias.cuts:
+        value.tape.note_view(tensor)
+
+
+# Operands that are not yet tensors or numbers
+
+
+def _converted(op: Op, operand: object, operands: Sequence[object]) -> object:
     """A NumPy value as a number, or as a tensor beside the other operands."""
     if isinstance(operand, Handle):
         return operand
@@ -116,32 +182,32 @@ def _converted(op: Op, operand: Any, operands: Sequence[Any]) -> Any:
     if not isinstance(operand, np.ndarray | complex):
         raise DtypeError(f"{op.name} takes tensors and numbers, not {type(operand).__name__}")
     device = next((each._spec.device for each in operands if isinstance(each, Handle)), CPU)
-    return singe.tensor(operand, device=device)
+    dtype = dtypes.as_dtype(operand.dtype if isinstance(operand, np.ndarray) else complex)
+    array = np.array(operand, dtype.dtype, order="C")
+    return wrap(Value(Spec(array.shape, dtype, CPU), array)).to(device)
 
 
-def _within_int64(op: Op, operands: Sequence[Any]) -> list[Any]:
+def _within_int64(op: Op, operands: Sequence[object]) -> list[object]:
     """Kernels take int64. A larger int becomes a float or, as a hash's uint64 constant, wraps."""
-    operands = [_converted(op, each, operands) for each in operands]
-    specs = [x._spec if isinstance(x, Handle) else NUMBER_SPECS[type(x)] for x in operands]
+    fitted = [_converted(op, each, operands) for each in operands]
+    specs = [x._spec if isinstance(x, Handle) else NUMBER_SPECS[type(x)] for x in fitted]
     call = checked(op, *specs)
     is_float = any(dtypes.is_differentiable(spec.dtype) for spec in (*specs, *call.outputs))
-    for position, number in enumerate(operands):
+    for position, number in enumerate(fitted):
         if type(number) is int and not -(2**63) <= number < 2**63:
             if not (is_float or 0 < number < 2**64):
                 raise OverflowError(f"{number} doesn't fit in 64 bits; compute in floats")
-            operands[position] = float(number) if is_float else number - 2**64
-    return operands
+            fitted[position] = float(number) if is_float else number - 2**64
+    return fitted
 
 
 def _with_scalars_moved(operands: Sequence[Any]) -> list[Any]:
-    """As in PyTorch, a 0-d CPU tensor may meet a GPU's. Re-raises for any other mismatch."""
+    """As in PyTorch, a 0-d CPU tensor may meet another device's. Re-raises any other mismatch."""
     specs = [each._spec if isinstance(each, Handle) else None for each in operands]
-    devices = {spec.device for spec in specs if spec and (spec.shape or spec.device is not CPU)}
-    devices.discard(None)
-    if len(devices) != 1 or CPU in devices or not any(s and s.device is CPU for s in specs):
+    on_host = [spec is not None and spec.device is CPU for spec in specs]
+    others = {spec.device for spec in specs if spec} - {CPU, None}
+    has_host_array = any(spec and spec.shape for spec, is_host in zip(specs, on_host) if is_host)
+    if len(others) != 1 or has_host_array or not any(on_host):
         raise
-    (device,) = devices
-    return [
-        each.to(device) if spec and spec.device is CPU else each
-        for each, spec in zip(operands, specs)
-    ]
+    (device,) = others
+    return [each.to(device) if is_host else each for each, is_host in zip(operands, on_host)]

@@ -1,22 +1,28 @@
-"""The state of a tensor: a handle to an immutable value."""
+"""The state of a tensor: a handle to an immutable value, and its ties to the tensors it aliases."""
 
 from __future__ import annotations
 
+import weakref
 from typing import TYPE_CHECKING
 
-from singe._engine.value import Spec, Value
+from singe._engine.history import Edge
+from singe._engine.op import Call
+from singe._engine.value import Value
+from singe._engine.weak import WeakList, alive
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
-    from singe._engine.aliasing import Alias
-    from singe._engine.history import Edge
+    from singe._tensor import Tensor
+
+STALE = -1  # the version of an alias that has to be cut again before it is read
 
 
 class Handle:
     """A write rebinds `_value`; whoever holds the old value is not affected.
 
     `_edge` leads to the op that made the value, and is None if no gradient is wanted. `_alias` is
-    set once the tensor shares its writes with others.
+    set once the tensor shares its writes with others. Then `_value` and `_edge` may be out of
+    date, and `dispatch.value_of` brings them up to date.
     """
 
     __slots__ = ("__dict__", "__weakref__", "_alias", "_edge", "_grad", "_value")
@@ -29,9 +35,80 @@ class Handle:
     def _spec(self) -> Spec:
         return self._value.spec
 
-    def _current(self) -> Value:
-        """The value, after any write through another view."""
-        alias = self._alias
-        if alias is not None and alias.version != alias.storage.version:
-            alias.cut_again(self)
-        return self._value
+    def _go_stale(self) -> None:
+        """Let go of the value, which can be cut from the storage again."""
+        assert self._alias is not None
+        self._alias.version = STALE
+        self._value = Value(self._value.spec, None)
+
+
+class Storage:
+    """The value that a family of tensors is cut from. A write gives it another."""
+
+    __slots__ = ("family", "has_partial_writes", "value", "version")
+
+    def __init__(self, value: Value, first: Handle) -> None:
+        self.value = value
+        self.version = 0
+        self.family = WeakList(first)  # all that may have a value cut from this one
+        self.has_partial_writes = False
+
+    def replace(self, value: Value, writer: Handle | None = None) -> None:
+        """Take a new value. The family lets go of the old one, so that its memory can be reused.
+
+        A `writer` that has no cuts takes the new value at once.
+        """
+        self.value = value
+        self.version += 1
+        references = self.family.references
+        if len(references) != 1 or references[0]() is not writer or writer is None:
+            for member in alive(references):
+                if member._alias and member._alias.storage is self:
+                    member._go_stale()
+            references[:] = [] if writer is None else [weakref.ref(writer)]
+        if writer is not None and (alias := writer._alias):
+            writer._value, alias.version = value, self.version
+
+
+class Root:
+    """The history that a tensor shares with its views. `detach()` starts another on one storage."""
+
+    __slots__ = ("edge",)
+
+    def __init__(self, edge: Edge | None) -> None:
+        self.edge = edge
+
+
+class Alias:
+    """How one tensor is cut from a storage. The first `depth` of the `cuts` lead to its root.
+
+    `version` and `root_edge` are the storage's and the root's when the tensor was last cut.
+    """
+
+    __slots__ = ("cuts", "depth", "root", "root_edge", "storage", "version")
+
+    def __init__(self, storage: Storage, root: Root, cuts: tuple[Call, ...], depth: int) -> None:
+        self.storage = storage
+        self.root = root
+        self.cuts = cuts
+        self.depth = depth
+        self.version = storage.version
+        self.root_edge = root.edge
+
+
+_tensor_class: type[Tensor]
+
+
+def register_tensor_class(cls: type[Tensor]) -> None:
+    """Tensor's methods are the ops, so it is defined above them, and makes itself known here."""
+    global _tensor_class
+    _tensor_class = cls
+
+
+def wrap(value: Value, edge: Edge | None = None) -> Tensor:
+    """A new handle to `value`."""
+    tensor = object.__new__(_tensor_class)
+    tensor._value = value
+    tensor._edge = edge
+    tensor._alias = tensor._grad = None
+    return tensor

@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from singe._engine.op import Call
-from singe._engine.value import Spec, Value
+from singe._engine.value import Value
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 Hook = Callable[["Tensor"], "Tensor | None"]
 _clock = itertools.count()

@@ -1,24 +1,23 @@
-"""What is switched on for the current thread, and the settings of the whole process."""
+"""What is switched on for the current thread, and changes to the settings of the process."""
 
 from __future__ import annotations
 
 import contextlib
 import threading
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, Self
 
-if TYPE_CHECKING:
-    from singe._engine.device import Device
-    from singe._engine.dtypes import Dtype
-    from singe._jit.graph import Graph
-    from singe._jit.tape import Tape
+from singe._engine import program
+from singe._engine.deferral import Deferring
+from singe._engine.recorders import Recorder, Tracer
+from singe._types.dtypes import Dtype
 
 
 class _Modes(threading.local):
     grad: bool = True
     autocast: dict[str, Dtype] | None = None  # by device type
-    tapes: dict[Device, Tape] | None = None  # inside jit, where ops are recorded
-    recompute: bool = False  # the option of the jit that is running
-    graph: Graph | None = None  # while a plan is built, where ops become nodes
+
+    def __init__(self) -> None:
+        self.recorder: Recorder = Deferring()
 
 
 modes = _Modes()
@@ -43,22 +42,18 @@ class switched(contextlib.ContextDecorator):
         modes.__dict__.update(self._before.pop())
 
 
-class Settings(NamedTuple):
-    """Choices that change what a plan computes, and so are part of its key."""
-
-    deterministic: bool = False
-    matmul_tf32: bool = False
-    conv_tf32: bool = True
+def at_once() -> switched:
+    """A block whose ops run as they are called, even under jit."""
+    return switched(recorder=Recorder())
 
 
-settings = Settings()
+def traced_by(tracer: Tracer) -> switched:
+    return switched(recorder=tracer, grad=False, autocast=None)
 
 
 def configure(**changes: bool) -> None:
     """Change settings. Ops that are already recorded run first, under the old ones."""
-    global settings
-    changed = settings._replace(**changes)
-    if changed != settings:
-        for tape in (modes.tapes or {}).values():
-            tape.flush()
-    settings = changed
+    changed = program.settings._replace(**changes)
+    if changed != program.settings:
+        modes.recorder.flush()
+        program.settings = changed

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from singe._engine import dtypes
-from singe._engine.errors import DtypeError, ShapeError
 from singe._ops import logic, pointwise, shape
 from singe._ops.arguments import existing_axis
 from singe._primitives.base import replaced
+from singe._types import dtypes
+from singe._types.errors import DtypeError, ShapeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 
 class BurnMethods:

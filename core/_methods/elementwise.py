@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from singe._engine.handle import Handle
-from singe._engine.value import Number
 from singe._ops import logic, pointwise, transcendental
 from singe._ops.writes import in_place
+from singe._types.spec import Number
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 
 def _equality(function: Callable[[Any, Any], Tensor]) -> Any:

@@ -19,7 +19,7 @@ from singe._ops import (
 from singe._ops.writes import in_place
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 
 class ReducingMethods:

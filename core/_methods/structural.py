@@ -5,13 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from singe._ops import arrangement, indexing, memory, parts, sampling, subscript, writes
+from singe._ops import (
+    arrangement,
+    indexed_writes,
+    indexing,
+    memory,
+    parts,
+    sampling,
+    subscript,
+    writes,
+)
 from singe._ops import shape as shapes
 from singe._ops.arguments import numpy_keywords
 from singe._ops.writes import in_place, reshaping
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 
 class StructuralMethods:
@@ -96,26 +105,26 @@ class StructuralMethods:
     __getitem__ = subscript.get_item
     __setitem__ = subscript.set_item
     index_put = subscript.index_put
-    index_put_ = in_place(index_put)
+    index_put_ = subscript.index_put_
     gather = indexing.gather
     index_select = indexing.index_select
     masked_select = indexing.masked_select
     take = indexing.take
     take_along_dim = indexing.take_along_dim
     index_add = indexing.index_add
-    index_add_ = in_place(index_add)
+    index_add_ = indexed_writes.index_add_
     index_copy = indexing.index_copy
-    index_copy_ = in_place(index_copy)
+    index_copy_ = indexed_writes.index_copy_
     index_fill = indexing.index_fill
-    index_fill_ = in_place(index_fill)
+    index_fill_ = indexed_writes.index_fill_
     index_reduce = indexing.index_reduce
     index_reduce_ = in_place(index_reduce)
     masked_scatter = indexing.masked_scatter
     masked_scatter_ = in_place(masked_scatter)
     scatter = indexing.scatter
-    scatter_ = in_place(scatter)
+    scatter_ = indexed_writes.scatter_
     scatter_add = indexing.scatter_add
-    scatter_add_ = in_place(scatter_add)
+    scatter_add_ = indexed_writes.scatter_add_
     scatter_reduce = indexing.scatter_reduce
     scatter_reduce_ = in_place(scatter_reduce)
 

@@ -7,9 +7,9 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
-from singe._engine.errors import ShapeError
 from singe._engine.handle import Handle
-from singe._engine.value import Shape
+from singe._types.errors import ShapeError
+from singe._types.shape import Shape
 
 Dims = int | Sequence[int] | None
 Function = TypeVar("Function", bound=Callable[..., Any])

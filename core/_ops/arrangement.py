@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from singe._engine import dtypes
 from singe._engine.dispatch import apply
-from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.handle import Handle
-from singe._engine.strides import Span
 from singe._ops.arguments import Dims, as_axes, as_axis, as_shape, numpy_keywords
 from singe._ops.creation import arange, zeros
 from singe._ops.parts import cat, stack
 from singe._ops.pointwise import where
 from singe._ops.shape import atleast_2d
 from singe._primitives.base import replaced
-from singe._primitives.views import Slice
+from singe._primitives.slices import Slice
+from singe._types import dtypes
+from singe._types.errors import DtypeError, ShapeError
+from singe._types.layout import Span
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "block_diag", "cartesian_prod", "diag", "diag_embed", "diagflat", "flip", "fliplr", "flipud",

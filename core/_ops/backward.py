@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from singe._engine import autodiff
-from singe._engine.dispatch import apply
-from singe._engine.errors import ShapeError
+from singe._engine.backward import gradients
+from singe._engine.dispatch import apply, fresh_handle
 from singe._engine.handle import Handle
 from singe._engine.history import Edge
 from singe._engine.modes import switched
 from singe._ops.gradients import tracked_edge
 from singe._ops.hooks import renew_retainers, retainers, retains_grad
 from singe._primitives.sources import Full
+from singe._types.errors import ShapeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
     Tensors = Tensor | Sequence[Tensor]
     Grads = Tensor | Sequence[Tensor | None] | None
@@ -28,7 +29,7 @@ def _gradients(
     if retainers:
         renew_retainers()
     retains = create_graph if retain_graph is None else retain_graph
-    return autodiff.gradients(seeds, targets, retain_graph=retains, create_graph=create_graph)
+    return gradients(seeds, targets, retain_graph=retains, create_graph=create_graph)
 
 
 def _listed(items: Any) -> list[Any]:
@@ -97,7 +98,7 @@ def grad(
     results: list[Tensor | None] = []
     for position, (edge, source) in enumerate(zip(edges, sources)):
         if edge in found:
-            results.append(autodiff.fresh_handle(found[edge]))
+            results.append(fresh_handle(found[edge]))
         elif materialize_grads or allow_unused:
             results.append(source.new_zeros(source.shape) if materialize_grads else None)
         else:

@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import singe
-from singe._engine import aliasing, dtypes
+from singe._engine import aliasing
 from singe._engine.composite import composite
-from singe._engine.errors import DtypeError
 from singe._ops.precision import as_floats
 from singe._primitives.base import zeros_as_ones
 from singe._primitives.complex import Conj, ViewAsComplex, ViewAsReal
+from singe._types import dtypes
+from singe._types.errors import DtypeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "adjoint", "angle", "complex", "conj", "conj_physical", "imag", "isreal", "polar", "real",

@@ -7,21 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from singe._engine import dtypes
-from singe._engine.device import CPU, Device
-from singe._engine.dispatch import apply, with_history
-from singe._engine.dtypes import Dtype
-from singe._engine.errors import ShapeError
+from singe._engine.dispatch import apply
 from singe._engine.handle import Handle
-from singe._engine.op import Op, checked
-from singe._engine.value import Spec, Value
+from singe._engine.modes import modes
+from singe._engine.reading import read, shared_array
 from singe._primitives.base import Array
 from singe._primitives.elementwise import Cast
-from singe._primitives.static import static
-from singe._primitives.views import Reshape
+from singe._primitives.moves import CLONE, Transfer
+from singe._types import dtypes
+from singe._types.device import Device
+from singe._types.dtypes import Dtype
+from singe._types.errors import ShapeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = ["channels_last", "channels_last_3d", "clone", "contiguous_format", "preserve_format"]
 
@@ -36,17 +35,6 @@ class MemoryFormat(enum.Enum):
 
 
 contiguous_format, channels_last, channels_last_3d, preserve_format = MemoryFormat
-
-
-@static
-class Transfer(Op):
-    device: Device
-
-    def infer(self, x: Spec) -> Spec:
-        return Spec(x.shape, x.dtype, self.device)
-
-    def gradient(self, position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
-        return to(grad, x.device)
 
 
 def destination(
@@ -80,30 +68,11 @@ def to(
     """
     place, dtype = destination(targets, device, dtype)
     result, spec = input, input._value.spec
-    if dtype is not None and dtype != spec.dtype:
-        result = _cast(result, dtype)
+    if dtype is not None and dtype is not spec.dtype:
+        result = apply(Cast(dtype), result)
     if place is not None and place is not spec.device:
-        result = _moved(result, place, non_blocking)
+        result = apply(Transfer(place, non_blocking), result)
     return clone(input) if copy and result is input else result
-
-
-def _cast(input: Tensor, dtype: Dtype) -> Tensor:
-    if input.dtype in dtypes.KINDS and dtype in dtypes.KINDS:
-        return apply(Cast(dtype), input)
-    # No kernel knows the dtypes that singe only stores, so NumPy converts them.
-    value = input._current()
-    call = checked(Cast(dtype), value.spec)
-    with np.errstate(all="ignore"):
-        array = call.op.compute(call, input.device._backend.to_host(value)).astype(dtype)
-    result = Value(call.output, input.device._backend.from_host(array))
-    return with_history(call, [input._edge], [value], [result])[0]
-
-
-def _moved(input: Tensor, device: Device, overlaps: bool) -> Tensor:
-    value = input._current()
-    call = checked(Transfer(device), value.spec)
-    data = device._backend.from_host(value.spec.device._backend.to_host(value), overlaps)
-    return with_history(call, [input._edge], [value], [Value(call.output, data)])[0]
 
 
 def type_as(input: Tensor, other: Tensor) -> Tensor:
@@ -112,23 +81,23 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
 
 
 def clone(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
-    """A tensor that shares no writes with `input`. Values are immutable, so nothing is copied."""
-    value = input._current()
-    call = checked(Reshape(value.spec.shape), value.spec)
-    if input._edge is None:
-        return with_history(call, [None], [value], [value])[0]
-    return apply(call.op, input)
+    """A copy, which shares no writes with `input`. Gradients flow back through it."""
+    return apply(CLONE, input)
 
 
 def numpy(input: Tensor, *, force: bool = False) -> Array:
-    """A fresh array, from any device and with gradients on."""
-    array = input.device._backend.to_host(input._current())
-    return array.copy() if input.device is CPU else array
+    """An array that shares its writes with this tensor, or else a copy.
+
+    It is a copy where PyTorch would refuse: on a GPU, or while autodiff follows the tensor.
+    """
+    if not input.device.is_host:
+        return read(input)
+    return read(input).copy() if modes.grad and input.requires_grad else shared_array(input)
 
 
 def tolist(input: Tensor) -> Any:
     """The values as nested lists of Python numbers."""
-    array = input.device._backend.to_host(input._current())
+    array = read(input)
     return (array.astype(np.float32) if array.dtype.kind == "V" else array).tolist()
 
 

@@ -8,20 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from singe._engine import dtypes
-from singe._engine.device import CPU, Device
-from singe._engine.dispatch import apply, wrap
-from singe._engine.dtypes import Dtype
-from singe._engine.handle import Handle
-from singe._engine.value import Number, Spec, Value
+from singe._engine.backend import backend_of
+from singe._engine.dispatch import apply, snapshot
+from singe._engine.handle import Handle, wrap
+from singe._engine.reading import share_with_numpy
+from singe._engine.value import Value
 from singe._ops.arguments import as_shape
 from singe._ops.exchange import from_cuda_array
 from singe._ops.overflow import check_fits
 from singe._primitives.base import Array
 from singe._primitives.sources import Arange, Full
+from singe._types import device as devices
+from singe._types import dtypes
+from singe._types.device import CPU, Device, device_or_default
+from singe._types.dtypes import Dtype
+from singe._types.spec import Number, Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "arange", "as_tensor", "empty", "empty_like", "from_numpy", "frombuffer", "full", "full_like",
@@ -29,30 +33,28 @@ __all__ = [
     "zeros_like",
 ]  # fmt: skip
 
-_default_device = CPU
-
 
 def set_default_device(device: str | None) -> None:
     """Where new tensors and layers go when they are given no device. None is the CPU."""
-    global _default_device
-    _default_device = Device(device or CPU)._backend.device
+    devices.process_default = backend_of(Device(device or CPU)).device
 
 
 def get_default_device() -> Device:
-    """The device that `set_default_device` chose; at first, the CPU."""
-    return _default_device
+    """The device of the `with` block, or the one that `set_default_device` chose, or the CPU."""
+    return device_or_default(None)
 
 
 def adopt(array: Array, device: Device = CPU) -> Tensor:
-    """A tensor around an array that nobody will write again. On the CPU nothing is copied."""
-    return wrap(Value(Spec(array.shape, array.dtype, device), device._backend.from_host(array)))
+    """A tensor around an array that nobody will use again. On the CPU nothing is copied."""
+    host = Spec(array.shape, dtypes.as_dtype(array.dtype), CPU)
+    result = wrap(Value(host, backend_of(CPU).from_host(array)))
+    return result if device is CPU else result.to(device)
 
 
 def spec_for(shape: Sequence[int], dtype: Any, device: str | None, default: Dtype) -> Spec:
     """The spec that a factory's arguments ask for. Raises if the device can't be used."""
-    place = _default_device if device is None else Device(device)
     dtype = default if dtype is None else dtypes.as_dtype(dtype)
-    return Spec(shape, dtype, place._backend.device)
+    return Spec(shape, dtype, backend_of(device_or_default(device)).device)
 
 
 def like(input: Tensor, options: dict[str, Any]) -> dict[str, Any]:
@@ -68,21 +70,20 @@ def tensor(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """A copy of an array, a tensor, a number or nested lists. Python floats become float32."""
+    """A copy of an array, a tensor, a number or nested lists. Floats take the default dtype."""
     if not isinstance(data, Handle) and hasattr(data, "__cuda_array_interface__"):
         data = from_cuda_array(data)
     if isinstance(data, Handle):
-        copy = wrap(data._current()).to(device=device, dtype=dtype)
+        copy = wrap(snapshot(data)).to(device=device, dtype=dtype)
         return copy.requires_grad_(requires_grad)
     array = np.array(data, None if dtype is None else dtypes.as_dtype(dtype))
     if array.dtype.kind in "OUSMm" or array.dtype.names:
         raise TypeError(f"can't make a tensor of {array.dtype} data; pass numbers of one shape")
     if dtype is None and array.dtype in (np.float64, np.complex128) and not _has_dtype(data):
-        array = array.astype(np.float32 if array.dtype == np.float64 else np.complex64)
+        array = array.astype(dtypes.default_float if array.dtype == np.float64 else np.complex64)
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    place = _default_device if device is None else Device(device)
-    return adopt(array, place).requires_grad_(requires_grad)
+    return adopt(array, device_or_default(device)).requires_grad_(requires_grad)
 
 
 def _has_dtype(data: Any) -> bool:
@@ -92,20 +93,38 @@ def _has_dtype(data: Any) -> bool:
 
 
 def as_tensor(data: Any, dtype: Dtype | None = None, device: str | None = None) -> Tensor:
-    """`data` itself if it is a tensor of that dtype and device, and otherwise a copy."""
+    """`data` as a tensor. A tensor or an array of that dtype and device shares its memory."""
     if isinstance(data, Handle):
         return data.to(device=device, dtype=dtype)  # type: ignore[attr-defined]
-    return tensor(data, dtype, device)
+    is_kept = isinstance(data, np.ndarray) and (
+        dtype is None or dtypes.as_dtype(dtype) == data.dtype
+    )
+    return (
+        from_numpy(data)
+        if is_kept and device_or_default(device).is_host
+        else tensor(data, dtype, device)
+    )
 
 
 def from_numpy(ndarray: Array) -> Tensor:
-    """A copy: unlike PyTorch's, a tensor never shares writable memory with an array."""
-    return tensor(ndarray, device=CPU)
+    """A tensor that shares its memory with the array: each sees the other's writes.
+
+    An array of another byte order, which PyTorch refuses, is copied, as is a read-only one when the
+    tensor is first written.
+    """
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(
+            f"from_numpy takes an array, not {type(ndarray).__name__}; use singe.tensor"
+        )
+    dtype = ndarray.dtype
+    if dtype.kind in "OUSMm" or dtype.names or not (dtype.isnative and ndarray.flags.aligned):
+        return tensor(ndarray, device=CPU)
+    return share_with_numpy(ndarray)
 
 
 def frombuffer(buffer: Any, *, dtype: Dtype, count: int = -1, offset: int = 0) -> Tensor:
-    """A copy of `count` elements of a bytes-like object, from the byte at `offset`."""
-    return tensor(np.frombuffer(buffer, dtypes.as_dtype(dtype), count, offset), device=CPU)
+    """`count` elements of a bytes-like object, from the byte at `offset`. It shares the memory."""
+    return from_numpy(np.frombuffer(buffer, dtypes.as_dtype(dtype), count, offset))
 
 
 def full(
@@ -124,19 +143,19 @@ def full(
         if value.imag and dtype.kind not in "cb":
             raise OverflowError(f"{value} doesn't fit in {dtype}; use complex64")
         return tensor(np.full(size, value), dtype, device, requires_grad)
-    default = dtypes.DEFAULTS[dtypes.kind(np.dtype(type(value)))]
+    default = dtypes.default_of(dtypes.kind(dtypes.as_dtype(type(value))))
     spec = spec_for(as_shape([size]), dtype, device, default)
     check_fits(value, spec.dtype)
     return apply(Full(spec), value).requires_grad_(requires_grad)
 
 
 def zeros(*sizes: Any, size: Sequence[int] | None = None, **options: Any) -> Tensor:
-    """A tensor of zeros, float32 by default. The options are those of `full`."""
+    """A tensor of zeros. The options are those of `full`."""
     return full(as_shape(sizes) if size is None else size, 0.0, **options)
 
 
 def ones(*sizes: Any, size: Sequence[int] | None = None, **options: Any) -> Tensor:
-    """A tensor of ones, float32 by default. The options are those of `full`."""
+    """A tensor of ones. The options are those of `full`."""
     return full(as_shape(sizes) if size is None else size, 1.0, **options)
 
 
@@ -201,7 +220,7 @@ def arange(
         raise ValueError(f"arange can't get from {start} to {end} in steps of {step}")
     is_whole = all(isinstance(each, int) for each in (start, end, step))
     count = -((start - end) // step) if is_whole else math.ceil((end - start) / step)
-    spec = spec_for([count], dtype, device, dtypes.int64 if is_whole else dtypes.float32)
+    spec = spec_for([count], dtype, device, dtypes.int64 if is_whole else dtypes.default_float)
     values = apply(Arange(spec.like(dtype=dtypes.int64 if is_whole else dtypes.float64)))
     if (start, step) != (0, 1):
         values = values * step + start

@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from singe._engine import dtypes
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply
-from singe._engine.dtypes import Dtype
-from singe._engine.errors import ShapeError
 from singe._ops.arguments import as_axis, existing_axis, numpy_keywords
 from singe._ops.parts import cat
 from singe._ops.pointwise import mul, where
@@ -19,9 +16,12 @@ from singe._ops.shape import atleast_1d
 from singe._ops.transcendental import logaddexp
 from singe._primitives.reduce import MAX, MIN, SUM, Combiner
 from singe._primitives.scan import Scan
+from singe._types import dtypes
+from singe._types.dtypes import Dtype
+from singe._types.errors import ShapeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
     Merge = Callable[[Tensor, Tensor], Tensor]
 

@@ -7,17 +7,17 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import singe
-from singe._engine import dtypes
 from singe._engine.autocast import widened
 from singe._engine.composite import composite
-from singe._engine.errors import DtypeError, OperandError, ShapeError
 from singe._ops.norms import norm
 from singe._ops.precision import floats
 from singe._ops.reductions import root
 from singe._primitives.base import broadcast_shapes, zeros_as_ones
+from singe._types import dtypes
+from singe._types.errors import DtypeError, OperandError, ShapeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = ["cdist", "dist", "distance"]
 
@@ -65,9 +65,11 @@ def distance(a: Tensor, b: Tensor, metric: str, dim: int = -1) -> Tensor:
 @composite
 def _distance(a: Tensor, b: Tensor, *, metric: str, dim: int) -> Tensor:
     common = dtypes.promote_types(a.dtype, b.dtype)
-    is_float = dtypes.is_float(common)
+    is_float = common.is_floating_point
     wide = dtypes.wide(common) if is_float else dtypes.float64  # which keeps large integers apart
-    return _METRICS[metric](a.to(wide), b.to(wide), dim).to(common if is_float else dtypes.float32)
+    return _METRICS[metric](a.to(wide), b.to(wide), dim).to(
+        common if is_float else dtypes.default_float
+    )
 
 
 # With more rows than this, Euclidean distances come from a matrix product, as in PyTorch.

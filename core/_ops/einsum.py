@@ -8,14 +8,14 @@ import re
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
-from singe._engine import dtypes
 from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
-from singe._engine.errors import DtypeError, OperandError, ShapeError
 from singe._engine.modes import switched
+from singe._types import dtypes
+from singe._types.errors import DtypeError, OperandError, ShapeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = ["einsum"]
 

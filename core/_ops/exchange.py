@@ -1,6 +1,7 @@
 """Trading arrays with other libraries, by DLPack and the CUDA array interface.
 
-A tensor never shares writable memory, so both directions copy, on the device where the data is.
+On the CPU, memory is shared as it is with NumPy. On a GPU both directions copy, since plans move
+tensors about.
 """
 
 from __future__ import annotations
@@ -8,17 +9,22 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-import singe
-from singe._engine import dtypes
-from singe._engine.device import Device
+from singe._engine.backend import Array, backend_of
+from singe._engine.dispatch import apply
+from singe._engine.handle import Handle
 from singe._engine.opaque import Opaque
+from singe._engine.reading import share_with_numpy
+from singe._primitives.sources import Full
+from singe._types import dtypes
+from singe._types.device import Device
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = ["from_dlpack"]
 
@@ -94,26 +100,48 @@ class _Import(Opaque):
         return copy
 
     def on(self, index: int) -> Tensor:
-        return self(singe.empty(1, device=Device("cuda", index)))[0]
+        """`index` is the GPU's number as other libraries count."""
+        return self(apply(Full(Spec((1,), dtypes.uint8, _gpu_numbered(index))), 0))[0]
+
+
+def _gpu_numbered(ordinal: int) -> Device:
+    """Under a launcher, each rank counts the GPUs from its own."""
+    return Device("cuda", backend_of(Device("cuda")).index_of(ordinal))
 
 
 def from_dlpack(ext_tensor: Any, *, device: str | None = None, copy: bool | None = None) -> Tensor:
-    """A copy of an array from PyTorch, NumPy, CuPy, JAX or any other producer of DLPack."""
-    if copy is False:
-        raise BufferError("a tensor never shares memory with another library; allow the copy")
-    if isinstance(ext_tensor, singe.Tensor | np.ndarray):
-        return singe.tensor(ext_tensor, device=device)
-    source = ext_tensor if hasattr(ext_tensor, "__dlpack__") else _Capsule(ext_tensor)
-    kind, index = source.__dlpack_device__()
-    if kind in (_CUDA, _MANAGED):
-        return _Import(lambda xp: xp.from_dlpack(source)).on(index).to(device=device)
-    if kind not in (_CPU, _PINNED):
-        raise BufferError(f"singe can't read DLPack device type {kind}; move the array to the CPU")
-    capsule = _Capsule(source.__dlpack__())
+    """An array of PyTorch, NumPy, CuPy, JAX or any other producer of DLPack, as a tensor.
+
+    It shares the array's memory on the CPU, unless `copy` is true.
+    """
+    if isinstance(ext_tensor, Handle):
+        result = cast("Tensor", ext_tensor).detach()
+    elif isinstance(ext_tensor, np.ndarray):
+        result = share_with_numpy(ext_tensor)
+    else:
+        source = ext_tensor if hasattr(ext_tensor, "__dlpack__") else _Capsule(ext_tensor)
+        kind, index = source.__dlpack_device__()
+        if kind in (_CUDA, _MANAGED):
+            _check_may_copy(copy)
+            return _Import(lambda xp: xp.from_dlpack(source)).on(index).to(device=device)
+        if kind not in (_CPU, _PINNED):
+            raise BufferError(f"singe can't read DLPack device type {kind}; move it to the CPU")
+        result = share_with_numpy(_as_array(_Capsule(source.__dlpack__())))
+    if device is not None and Device(device) is not result.device:
+        _check_may_copy(copy)
+    return result.to(device=device, copy=bool(copy))
+
+
+def _as_array(capsule: _Capsule) -> Array:
     if capsule.header.type_code != _BFLOAT:
-        return singe.tensor(np.from_dlpack(capsule), device=device)
+        return np.from_dlpack(capsule)
     capsule.header.type_code = _UNSIGNED
-    return singe.tensor(np.from_dlpack(capsule).view(dtypes.bfloat16), device=device)
+    return np.from_dlpack(capsule).view(dtypes.bfloat16)
+
+
+def _check_may_copy(copy: bool | None) -> None:
+    if copy is False:
+        raise BufferError("only memory on the CPU is shared with another library; allow the copy")
 
 
 def from_cuda_array(source: Any) -> Tensor:
@@ -126,7 +154,7 @@ def from_cuda_array(source: Any) -> Tensor:
 
 
 def dlpack_device(input: Tensor) -> tuple[int, int]:
-    return (_CUDA, input.device.index or 0) if input.is_cuda else (_CPU, 0)
+    return (_CUDA, backend_of(input.device).ordinal) if input.is_cuda else (_CPU, 0)
 
 
 def to_dlpack(
@@ -137,14 +165,17 @@ def to_dlpack(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
-    """A capsule that holds a copy, for another library's `from_dlpack`."""
-    if copy is False:
-        raise BufferError("a tensor never shares memory with another library; allow the copy")
+    """A capsule for another library's `from_dlpack`."""
+    input = input.detach()
+    if input.is_cuda or dl_device not in (None, (_CPU, 0)):
+        _check_may_copy(copy)
+    elif copy:
+        input = input.clone()
     if dl_device is not None:
         kind, index = dl_device
         if kind not in (_CPU, _CUDA):
             raise BufferError(f"singe can't export to DLPack device type {kind}")
-        input = input.to("cpu" if kind == _CPU else Device("cuda", index))
+        input = input.to("cpu" if kind == _CPU else _gpu_numbered(index))
     if input.is_cuda:
         visit = _Visit(lambda a: a.copy().__dlpack__(stream=stream, max_version=max_version))
         return visit.result_for(input)

@@ -5,22 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from singe._engine import aliasing, dtypes
-from singe._engine.dispatch import wrap
-from singe._engine.errors import DtypeError
-from singe._engine.handle import Handle
+from singe._engine import aliasing
+from singe._engine.aliasing import edge_of
+from singe._engine.handle import Handle, wrap
 from singe._engine.history import Edge, Leaf
+from singe._types import dtypes
+from singe._types.errors import DtypeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = ["detach"]
-
-
-def edge_of(tensor: Tensor) -> Edge | None:
-    """Where the tensor's gradient goes, after any write through another view."""
-    tensor._current()
-    return tensor._edge
 
 
 def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from singe._engine import dtypes
-from singe._engine.dtypes import Dtype
 from singe._ops.creation import arange
 from singe._ops.overflow import check_in_range
 from singe._ops.pointwise import where
+from singe._types import dtypes
+from singe._types.dtypes import Dtype
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = ["eye", "linspace", "logspace"]
 
 
 def _finished(values: Tensor, dtype: Dtype | None, requires_grad: bool) -> Tensor:
-    return values.to(dtypes.float32 if dtype is None else dtype).requires_grad_(requires_grad)
+    return values.to(dtypes.default_float if dtype is None else dtype).requires_grad_(requires_grad)
 
 
 def eye(
@@ -47,7 +47,7 @@ def linspace(
         raise NotImplementedError("linspace has no gradient by its bounds; detach them")
     first, last, gaps = float(start), float(end), max(steps - 1, 1)
     for bound in (first, last):
-        check_in_range(bound, dtypes.float32 if dtype is None else dtypes.as_dtype(dtype))
+        check_in_range(bound, dtypes.default_float if dtype is None else dtypes.as_dtype(dtype))
     places, step = arange(steps, dtype=dtypes.float64, device=device), (last - first) / gaps
     values = where(places <= gaps / 2, first + places * step, last - (gaps - places) * step)
     return _finished(values, dtype, requires_grad)

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from singe._engine import autodiff
-from singe._engine.dispatch import wrap
-from singe._engine.errors import ShapeError
+from singe._engine.dispatch import fresh_handle
 from singe._engine.history import Hook, Leaf
 from singe._ops.gradients import tracked_edge
+from singe._types.errors import ShapeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 
 class RemovableHandle:
@@ -41,7 +41,7 @@ def register_hook(self: Tensor, hook: Hook) -> RemovableHandle:
     """Call `hook(grad)` in backward. A tensor that it returns replaces the gradient."""
 
     def checked(grad: Tensor) -> Tensor:
-        own = wrap(grad._current(), grad._edge)  # other tensors may have the same gradient
+        own = fresh_handle(grad)  # other tensors may have the same gradient
         result = own if (returned := hook(own)) is None else returned
         if (found := getattr(result, "_spec", type(result).__name__)) is not grad._spec:
             raise ShapeError(f"a hook turned a gradient of {grad._spec} into {found}")
@@ -73,7 +73,7 @@ def retain_grad(self: Tensor) -> None:
 
     def keep(grad: Tensor) -> None:
         if (tensor := reference()) is not None:
-            autodiff.accumulate(tensor, autodiff.fresh_handle(grad))
+            autodiff.accumulate(tensor, fresh_handle(grad))
 
     if retains_grad(self):
         vars(self)["_retainer"].remove()

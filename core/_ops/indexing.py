@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from singe._engine import dtypes
+from singe._engine import aliasing
 from singe._engine.dispatch import apply
-from singe._engine.errors import DtypeError, OperandError, ShapeError
 from singe._engine.handle import Handle
-from singe._engine.value import Number
 from singe._ops.arguments import as_axis, numpy_keywords
 from singe._ops.creation import full_like, ones_like
 from singe._ops.pointwise import scaled, where
 from singe._ops.shape import atleast_1d, broadcast_tensors
 from singe._primitives import indexed
-from singe._primitives.assembly import Paste
 from singe._primitives.base import replaced
 from singe._primitives.indexed import Gather
 from singe._primitives.reduce import MAX, MIN, PROD, SUM, Combiner
-from singe._primitives.views import Slice
+from singe._primitives.slices import Paste, Slice
+from singe._types import dtypes
+from singe._types.errors import DtypeError, OperandError, ShapeError
+from singe._types.spec import Number
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "gather", "index_add", "index_copy", "index_fill", "index_reduce", "index_select",
@@ -83,10 +83,42 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     return apply(Gather(axis), input, _along("index_select", input, axis, index))
 
 
-def _merged(
-    base: Tensor, axis: int, index: Tensor, source: Tensor, reduce: str | None, include_self: bool
-) -> Tensor:
-    """The scatter that all the others come down to. With no `reduce`, it overwrites."""
+class Scattering(NamedTuple):
+    """The operands of the scatter that all the others come down to. `base` is a view."""
+
+    base: Tensor
+    index: Tensor  # type: ignore[assignment]
+    source: Tensor
+    axis: int
+
+
+def by_element(name: str, x: Tensor, dim: int, index: Tensor, src: Any) -> Scattering | None:
+    """For an index that places each element. None if it is empty."""
+    base, index = atleast_1d(x), atleast_1d(index)
+    axis = as_axis(dim, base.ndim)
+    source = atleast_1d(src) if isinstance(src, Handle) else x.new_full(index.shape, src)
+    if index.numel() == 0:
+        return None
+    if source.ndim != index.ndim or any(a > b for a, b in zip(index.shape, source.shape)):
+        reason = "the index must have the rank of the source, and be no larger"
+        raise ShapeError(reason).naming(name, x, index, source)
+    region = _reach(name, base, axis, index)
+    base = base if region.shape == base.shape else aliasing.view(region, base)
+    return Scattering(base, index, _cut(Slice.corner(index.shape), source), axis)
+
+
+def by_slice(name: str, x: Tensor, dim: int, index: Tensor, src: Tensor) -> Scattering:
+    """For a 1-d index, which places whole slices."""
+    base, source = atleast_1d(x), atleast_1d(src)
+    axis = as_axis(dim, base.ndim)
+    if source.shape != (expected := replaced(base.shape, axis, index.numel())):
+        raise ShapeError(f"the source must have the shape {expected}").naming(name, x, index, src)
+    return Scattering(base, _along(name, base, axis, index), source, axis)
+
+
+def _merged(scattering: Scattering, reduce: str | None, include_self: bool) -> Tensor:
+    """With no `reduce`, it overwrites."""
+    base, index, source, axis = scattering
     if reduce is None:
         return indexed.scatter(base, index, source, axis)
     if reduce not in _REDUCTIONS:
@@ -94,7 +126,8 @@ def _merged(
     combiner = _REDUCTIONS[reduce]
     is_16_bit = base.dtype in dtypes.HALVES and source.dtype == base.dtype
     if reduce == "mean" and is_16_bit:  # the sum may overflow
-        return _merged(base.float(), axis, index, source.float(), reduce, include_self).to(base)
+        wide = Scattering(base.float(), index, source.float(), axis)
+        return _merged(wide, reduce, include_self).to(base)
 
     def merge(into: Tensor, values: Tensor, combiner: Combiner) -> Tensor:
         if not include_self:
@@ -112,19 +145,15 @@ def _merged(
 def _scattered(
     name: str, x: Tensor, dim: int, index: Tensor, src: Any, reduce: str | None, include_self: bool
 ) -> Tensor:
-    base, index = atleast_1d(x), atleast_1d(index)
-    axis = as_axis(dim, base.ndim)
-    source = atleast_1d(src) if isinstance(src, Handle) else x.new_full(index.shape, src)
-    if index.numel() == 0:
+    scattering = by_element(name, x, dim, index, src)
+    if scattering is None:
         return x.clone()
-    if source.ndim != index.ndim or any(a > b for a, b in zip(index.shape, source.shape)):
-        reason = "the index must have the rank of the source, and be no larger"
-        raise ShapeError(reason).naming(name, x, index, source)
-    region = _reach(name, base, axis, index)
-    source = _cut(Slice.corner(index.shape), source)
-    result = _merged(_cut(region, base), axis, index, source, reduce, include_self)
-    result = result if result.shape == base.shape else apply(Paste(region), base, result)
-    return result if x.ndim else result.view(())
+    result = _merged(scattering, reduce, include_self)
+    if x.ndim == 0:
+        return result.view(())
+    return (
+        result if result.shape == x.shape else apply(Paste(Slice.corner(result.shape)), x, result)
+    )
 
 
 def scatter(
@@ -137,12 +166,20 @@ def scatter(
     reduce: str | None = None,
 ) -> Tensor:
     """A copy with out[index[i, j], j] = src[i, j] for dim 0. `src` may be a number."""
-    if (src is None) == (value is None):
+    source, reduce = scatter_options(src, value, reduce)
+    return _scattered("scatter", input, dim, index, source, reduce, True)
+
+
+def scatter_options(
+    src: Tensor | Number | None, value: Number | None, reduce: str | None
+) -> tuple[Tensor | Number, str | None]:
+    """The source, and the reduction under the name that `scatter_reduce` has for it."""
+    source = value if src is None else src
+    if source is None or (src is not None and value is not None):
         raise TypeError("scatter takes one of src and value")
     if reduce not in (None, "add", "multiply"):
         raise ValueError(f"reduce is None, 'add' or 'multiply', not {reduce!r}")
-    reduce = reduce and {"add": "sum", "multiply": "prod"}[reduce]
-    return _scattered("scatter", input, dim, index, value if src is None else src, reduce, True)
+    return source, reduce and {"add": "sum", "multiply": "prod"}[reduce]
 
 
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
@@ -166,11 +203,7 @@ def _slices_merged(
     reduce: str | None,
     include_self: bool,
 ) -> Tensor:
-    base, source = atleast_1d(x), atleast_1d(src)
-    axis = as_axis(dim, base.ndim)
-    if source.shape != (expected := replaced(base.shape, axis, index.numel())):
-        raise ShapeError(f"the source must have the shape {expected}").naming(name, x, index, src)
-    result = _merged(base, axis, _along(name, base, axis, index), source, reduce, include_self)
+    result = _merged(by_slice(name, x, dim, index, src), reduce, include_self)
     return result if x.ndim else result.view(())
 
 

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import ml_dtypes
 import numpy as np
 
-from singe._engine import dtypes
-from singe._engine.dtypes import Dtype
 from singe._engine.handle import Handle
-from singe._engine.value import NUMBER_SPECS, Number, Spec, common_dtype
+from singe._engine.modes import modes
+from singe._types import dtypes
+from singe._types.dtypes import Dtype
+from singe._types.spec import NUMBER_SPECS, Number, Spec, common_dtype
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "can_cast", "finfo", "get_default_dtype", "iinfo", "is_complex", "is_floating_point",
@@ -24,11 +25,11 @@ __all__ = [
 class finfo:
     """The limits of a floating dtype, as Python numbers."""
 
-    def __init__(self, type: Dtype = dtypes.float32) -> None:
-        dtype = dtypes.as_dtype(type)
-        if not (dtypes.is_float(dtype) or dtype.kind == "c"):
+    def __init__(self, type: Dtype | None = None) -> None:
+        dtype = dtypes.default_float if type is None else dtypes.as_dtype(type)
+        if not (dtype.is_floating_point or dtype.kind == "c"):
             raise TypeError(f"finfo takes a floating dtype; for {dtype}, use iinfo")
-        info = ml_dtypes.finfo(dtype)
+        info = ml_dtypes.finfo(dtype.dtype)
         self.dtype, self.bits = info.dtype.name, int(info.bits)
         self.min, self.max, self.eps = float(info.min), float(info.max), float(info.eps)
         self.tiny = self.smallest_normal = float(info.smallest_normal)
@@ -45,7 +46,7 @@ class iinfo:
         dtype = dtypes.as_dtype(type)
         if dtype.kind not in "iu":
             raise TypeError(f"iinfo takes an integer dtype, not {dtype}; for floats, use finfo")
-        info = np.iinfo(dtype)
+        info = np.iinfo(dtype.dtype)
         self.dtype, self.bits, self.min, self.max = dtype.name, info.bits, info.min, info.max
 
     def __repr__(self) -> str:
@@ -59,7 +60,7 @@ def is_tensor(obj: Any) -> bool:
 
 def is_floating_point(input: Tensor) -> bool:
     """Whether the dtype is a real floating one."""
-    return dtypes.is_float(input.dtype)
+    return input.dtype.is_floating_point
 
 
 def is_complex(input: Tensor) -> bool:
@@ -85,17 +86,18 @@ def _spec_of(operand: Tensor | Number) -> Spec:
 
 def can_cast(from_: Dtype, to: Dtype) -> bool:
     """Whether a result of one dtype may be written in place to a tensor of another."""
-    return dtypes.kind(from_) <= dtypes.kind(to)
+    return dtypes.kind(dtypes.as_dtype(from_)) <= dtypes.kind(dtypes.as_dtype(to))
 
 
 def get_default_dtype() -> Dtype:
-    """float32, always."""
-    return dtypes.float32
+    """The dtype of Python's floats, and of new tensors and layers that are given none."""
+    return dtypes.default_float
 
 
 def set_default_dtype(d: Dtype) -> None:
-    """Only float32 is accepted."""
-    if dtypes.as_dtype(d) != dtypes.float32:
-        raise NotImplementedError(
-            f"the default dtype is always float32; pass dtype, or use .to({d})"
-        )
+    """Choose the default dtype, which at first is float32."""
+    dtype = dtypes.as_dtype(d)
+    if dtypes.KINDS.get(dtype) is not dtypes.Kind.FLOAT:
+        raise TypeError(f"the default dtype is float16, bfloat16, float32 or float64, not {dtype}")
+    modes.recorder.flush()  # what is recorded is planned under the old one
+    dtypes.default_float = dtype

@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from singe._engine import dtypes
-from singe._engine.device import CPU
-from singe._engine.dtypes import Dtype
 from singe._engine.handle import Handle
-from singe._engine.value import Size
 from singe._ops.creation import tensor, zeros
+from singe._types import dtypes
+from singe._types.device import CPU
+from singe._types.dtypes import Dtype
+from singe._types.shape import Size
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor",

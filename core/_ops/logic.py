@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from singe._engine import dtypes
-from singe._engine.errors import DtypeError
 from singe._ops.pointwise import binary, copysign, unary
 from singe._primitives import elementwise as ops
+from singe._types import dtypes
+from singe._types.errors import DtypeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "allclose", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import singe
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "cholesky_inverse", "cholesky_solve", "det", "inverse", "logdet", "matrix_exp", "matrix_power",

@@ -10,16 +10,16 @@ import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from singe._codegen.index import ZERO, flatten, unflatten
-from singe._engine.aliasing import Storage
+from singe._engine.handle import Storage
 from singe._engine.op import Call
-from singe._engine.strides import Layout, row_major
 from singe._ops.arguments import existing_axis
 from singe._ops.reinterpret import Reinterpreted
 from singe._primitives.views import View, restrided
+from singe._types.index import ZERO, flatten, unflatten
+from singe._types.layout import Layout, row_major
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 
 def cuts_of(x: Tensor) -> tuple[Call, ...]:

@@ -6,17 +6,17 @@ import math
 from typing import TYPE_CHECKING
 
 import singe
-from singe._engine import dtypes
 from singe._engine.composite import composite
-from singe._engine.dtypes import Dtype
-from singe._engine.errors import ShapeError
 from singe._ops.arguments import Dims, as_axes, as_axis, numpy_keywords
 from singe._ops.pointwise import where
 from singe._ops.precision import floats, widened_on_gpu
 from singe._ops.reductions import root, without_axes
+from singe._types import dtypes
+from singe._types.dtypes import Dtype
+from singe._types.errors import ShapeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = ["norm", "renorm"]
 

@@ -9,8 +9,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from singe._engine import dtypes
-from singe._engine.dtypes import Dtype
+from singe._types import dtypes
+from singe._types.dtypes import Dtype
 
 
 def check_in_range(value: Any, dtype: Dtype) -> None:

@@ -8,21 +8,23 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from singe._engine import aliasing, dtypes
+from singe._engine import aliasing
 from singe._engine.dispatch import apply, apply_all
-from singe._engine.errors import ShapeError
 from singe._engine.handle import Handle
 from singe._engine.op import Op
-from singe._engine.value import Shape, Spec
 from singe._ops.arguments import as_axis, as_shape, existing_axis, numpy_keywords
 from singe._ops.shape import atleast_1d, atleast_2d, atleast_3d, unsqueeze
 from singe._primitives.assembly import Cat
 from singe._primitives.base import replaced
+from singe._primitives.slices import Slice
 from singe._primitives.static import static
-from singe._primitives.views import Slice
+from singe._types import dtypes
+from singe._types.errors import ShapeError
+from singe._types.shape import Shape
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "cat", "chunk", "column_stack", "concat", "concatenate", "dstack", "hsplit", "hstack",

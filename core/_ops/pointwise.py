@@ -7,21 +7,22 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from singe._engine import dtypes
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply
-from singe._engine.errors import DtypeError, OperandError, ShapeError
 from singe._engine.handle import Handle
 from singe._engine.modes import modes
-from singe._engine.value import Number, common_dtype
+from singe._engine.reading import read
 from singe._ops import complex_numbers
 from singe._ops.information import finfo, is_tensor, result_type
 from singe._ops.overflow import check_fits, check_in_range
 from singe._ops.precision import as_floats, floats, widened_on_gpu
 from singe._primitives import elementwise as ops
+from singe._types import dtypes
+from singe._types.errors import DtypeError, OperandError, ShapeError
+from singe._types.spec import Number, common_dtype
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
     Operand = Tensor | Number
 
@@ -65,8 +66,12 @@ def _dividing(op: ops.Elementwise, doc: str) -> Callable[[Operand, Operand], Ten
 
     def function(input: Any, other: Any) -> Tensor:
         result = apply(op, input, other)
-        is_on_host = not is_tensor(other) or (modes.graph is None and not other.is_cuda)
-        if is_on_host and not result.is_floating_point() and not np.all(np.asarray(other)):
+        is_on_host = not is_tensor(other) or (not modes.recorder.is_tracing and other.is_cpu)
+        if (
+            is_on_host
+            and not result.is_floating_point()
+            and not np.all(read(other) if is_tensor(other) else other)
+        ):
             raise OperandError("integer division by zero").naming(op.name, input, other)
         return result
 

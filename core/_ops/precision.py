@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from singe._engine import dtypes
 from singe._engine.autocast import widened
-from singe._engine.dtypes import Dtype
-from singe._engine.errors import DtypeError
+from singe._types import dtypes
+from singe._types.dtypes import Dtype
+from singe._types.errors import DtypeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 
 def floats(name: str, x: Tensor, dtype: Dtype | None = None) -> Tensor:

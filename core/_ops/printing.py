@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from singe._engine import dtypes
+from singe._engine.reading import read
 from singe._primitives.base import Array
+from singe._types import dtypes
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = ["set_printoptions"]
 
@@ -70,10 +71,23 @@ def _float_formatter(values: Array) -> Callable[[Any], str]:
 
 def describe(input: Tensor) -> str:
     """The values, then whatever they don't show."""
-    array = input.numpy()
+    parts = [_formatted(input) if input.device.has_values else "..."]
+    if not input.device.has_values or (input.numel() == 0 and input.ndim != 1):
+        parts.append(f"size={input.shape}")
+    if not input.device.is_host:
+        parts.append(f"device={str(input.device)!r}")
+    if input.dtype not in map(dtypes.default_of, dtypes.Kind):
+        parts.append(f"dtype={input.dtype}")
+    if input.requires_grad:
+        parts.append("requires_grad=True")
+    return f"tensor({', '.join(parts)})"
+
+
+def _formatted(input: Tensor) -> str:
+    array = read(input)
     is_float = input.is_floating_point()
     array = array.astype(np.float32) if is_float and array.itemsize < 4 else array
-    values = np.array2string(
+    return np.array2string(
         array,
         max_line_width=_options["linewidth"],
         precision=_options["precision"],
@@ -83,13 +97,3 @@ def describe(input: Tensor) -> str:
         threshold=_options["threshold"],
         edgeitems=_options["edgeitems"],
     )
-    parts = [values]
-    if array.size == 0 and array.ndim != 1:
-        parts.append(f"size={input.shape}")
-    if input.is_cuda:
-        parts.append(f"device={str(input.device)!r}")
-    if input.dtype not in dtypes.DEFAULTS.values():
-        parts.append(f"dtype={input.dtype}")
-    if input.requires_grad:
-        parts.append("requires_grad=True")
-    return f"tensor({', '.join(parts)})"

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply
-from singe._engine.errors import DtypeError, OperandError, ShapeError
 from singe._engine.handle import Handle
-from singe._engine.value import Number
 from singe._ops.arguments import as_axis, as_shape
 from singe._ops.creation import as_tensor
 from singe._ops.pointwise import scaled
 from singe._ops.shape import common_shape
 from singe._primitives.matmul import MATMUL
+from singe._types.errors import DtypeError, OperandError, ShapeError
+from singe._types.spec import Number
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "addbmm", "addmm", "addmv", "addr", "baddbmm", "bmm", "cross", "dot", "ger", "inner", "kron",

@@ -9,20 +9,22 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from singe._engine import dtypes
-from singe._engine.device import Device
 from singe._engine.dispatch import apply
-from singe._engine.dtypes import Dtype
-from singe._engine.errors import DtypeError
-from singe._engine.value import Spec
+from singe._engine.modes import modes
+from singe._engine.reading import read
 from singe._ops import complex_numbers
 from singe._ops.arguments import as_shape
 from singe._ops.creation import adopt, like, spec_for
 from singe._ops.overflow import check_in_range
 from singe._primitives.sources import Uniform
+from singe._types import dtypes
+from singe._types.device import Device
+from singe._types.dtypes import Dtype
+from singe._types.errors import DtypeError
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "Generator", "default_generator", "get_rng_state", "initial_seed", "manual_seed", "rand",
@@ -60,7 +62,7 @@ class Generator:
         """Go back to a position from `get_state`."""
         if new_state.shape != (16,) or new_state.dtype != dtypes.uint8:
             raise ValueError("a random state is the 16 bytes that singe's get_state() returns")
-        self._seed, self._draws = new_state.numpy().view("<i8").tolist()
+        self._seed, self._draws = read(new_state).copy().view("<i8").tolist()
         return self
 
 
@@ -70,6 +72,11 @@ default_generator.seed()
 
 def next_draw(generator: Generator | None = None) -> tuple[int, int]:
     """The two numbers that `uniform` makes a fresh tensor from."""
+    if modes.recorder.is_tracing:
+        raise RuntimeError(
+            "a composite can't draw random numbers, since its plan would repeat them; "
+            "draw them before the call, and pass them in"
+        )
     generator = generator or default_generator
     generator._draws += 1
     return generator._seed, generator._draws
@@ -77,7 +84,7 @@ def next_draw(generator: Generator | None = None) -> tuple[int, int]:
 
 def uniform(spec: Spec, seed: Any, draw: Any) -> Tensor:
     """Floats in [0, 1), in 32 bits or more. It is pure, so a composite may call it."""
-    if not dtypes.is_float(spec.dtype):
+    if not spec.dtype.is_floating_point:
         raise DtypeError(f"can't draw random floats as {spec.dtype}; use randint")
     return apply(Uniform(spec.like(dtype=dtypes.wide(spec.dtype))), seed, draw)
 
@@ -117,7 +124,7 @@ def rand(
     pin_memory: bool = False,
 ) -> Tensor:
     """Uniform in [0, 1)."""
-    spec = spec_for(as_shape(sizes) if size is None else size, dtype, device, dtypes.float32)
+    spec = spec_for(as_shape(sizes) if size is None else size, dtype, device, dtypes.default_float)
     if spec.dtype == dtypes.complex64:
         parts = uniform(spec.like((*spec.shape, 2), dtypes.float32), *next_draw(generator))
         return complex_numbers.view_as_complex(parts).clone().requires_grad_(requires_grad)
@@ -132,9 +139,11 @@ def randn(
     *sizes: Any, dtype: Dtype | None = None, requires_grad: bool = False, **options: Any
 ) -> Tensor:
     """Standard normal, by Box and Muller's transform. The options are those of `rand`."""
-    dtype = dtypes.float32 if dtype is None else dtypes.as_dtype(dtype)
+    dtype = dtypes.default_float if dtype is None else dtypes.as_dtype(dtype)
     if dtype == dtypes.complex64:
-        real, imaginary = (randn(*sizes, **options) * math.sqrt(0.5) for _ in range(2))
+        real, imaginary = (
+            randn(*sizes, dtype=dtypes.float32, **options) * math.sqrt(0.5) for _ in range(2)
+        )
         return complex_numbers.complex(real, imaginary).requires_grad_(requires_grad)
     radius, angle = (rand(*sizes, dtype=dtypes.wide(dtype), **options) for _ in range(2))
     values = (-2 * (1 - radius).log()).sqrt() * (2 * math.pi * angle).cos()
@@ -198,5 +207,5 @@ def randperm(
     """The integers below `n` in random order."""
     spec = spec_for([n], dtype, device, dtypes.int64)
     check_in_range(max(n - 1, 0), spec.dtype)
-    keys = rand(n, generator=generator, dtype=dtypes.float64).numpy()
+    keys = read(rand(n, generator=generator, dtype=dtypes.float64, device="cpu"))
     return adopt(keys.argsort(kind="stable").astype(spec.dtype), spec.device)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from singe._engine import dtypes
-from singe._engine.errors import DtypeError, ShapeError
 from singe._ops.arguments import as_axis, numpy_keywords
 from singe._ops.creation import as_tensor
 from singe._ops.pointwise import lerp, where
 from singe._ops.reductions import ValuesAndIndices, nonempty_axis, positions
 from singe._ops.shape import atleast_1d
 from singe._ops.sorting import argsort, check_k, picked, sort
+from singe._types import dtypes
+from singe._types.errors import DtypeError, ShapeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = ["kthvalue", "median", "mode", "nanmedian", "nanquantile", "nth_element", "quantile"]
 

@@ -6,12 +6,9 @@ import builtins
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from singe._engine import dtypes
 from singe._engine.autocast import widened
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply
-from singe._engine.dtypes import Dtype
-from singe._engine.errors import ShapeError
 from singe._engine.handle import Handle
 from singe._ops.arguments import Dims, as_axes, as_axis, names_no_axis, numpy_keywords
 from singe._ops.creation import arange
@@ -19,9 +16,12 @@ from singe._ops.pointwise import maximum, minimum, where
 from singe._ops.precision import accumulating, floats
 from singe._primitives.reduce import MAX, MIN, PROD, SUM, Combiner, Reduce
 from singe._primitives.views import Reshape
+from singe._types import dtypes
+from singe._types.dtypes import Dtype
+from singe._types.errors import ShapeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum",

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from singe._engine.aliasing import Alias, Root, Storage
-from singe._engine.dispatch import wrap
-from singe._engine.dtypes import Dtype
-from singe._engine.errors import ShapeError
+from singe._engine.dispatch import value_of
+from singe._engine.handle import Alias, Root, Storage, wrap
+from singe._engine.reading import read
 from singe._engine.value import Value
+from singe._engine.weak import WeakList
 from singe._ops.creation import adopt
+from singe._types.dtypes import Dtype
+from singe._types.errors import ShapeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 
 class Reinterpreted(Storage):
@@ -21,12 +23,13 @@ class Reinterpreted(Storage):
     def __init__(self, source: Tensor, dtype: Dtype) -> None:
         self.source, self._dtype, self._version = source, dtype, 0
         self._seen: Value | None = None
+        self.family, self.has_partial_writes = WeakList(source), False
 
     def _follow(self) -> None:
         source = self.source
-        if source._current() is not self._seen:
-            self._bytes = adopt(source.numpy().copy("C").view(self._dtype), source.device)._value
-            self._seen, self._version = source._current(), self._version + 1
+        if value_of(source) is not self._seen or source._value.is_exported:
+            self._bytes = adopt(read(source).copy("C").view(self._dtype), source.device)._value
+            self._seen, self._version = value_of(source), self._version + 1
 
     @property
     def version(self) -> int:  # type: ignore[override]
@@ -51,5 +54,5 @@ def reinterpret(input: Tensor, dtype: Dtype) -> Tensor:
         raise ShapeError(reason).naming("view", input)
     storage = Reinterpreted(input.detach(), dtype)
     result = wrap(storage.value)
-    result._alias = Alias(storage, Root(None, 0), ())
+    result._alias = Alias(storage, Root(None), (), 0)
     return result

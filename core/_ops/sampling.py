@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from singe._engine import dtypes
-from singe._engine.errors import ShapeError
 from singe._engine.handle import Handle
 from singe._ops.information import is_tensor
 from singe._ops.precision import floats
 from singe._ops.random import Generator, rand_like, randn, randn_like
+from singe._types import dtypes
+from singe._types.errors import ShapeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = ["bernoulli", "multinomial", "normal"]
 

@@ -6,20 +6,20 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from singe._engine import dtypes
 from singe._engine.composite import composite
-from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.handle import Handle
-from singe._engine.value import Number
 from singe._ops.arguments import as_axis, as_shape, numpy_keywords
 from singe._ops.creation import arange, full, ones_like, zeros_like
 from singe._ops.information import result_type
 from singe._ops.pointwise import where
 from singe._ops.shape import atleast_1d
 from singe._primitives.sort import Argwhere
+from singe._types import dtypes
+from singe._types.errors import DtypeError, ShapeError
+from singe._types.spec import Number
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "argwhere", "bincount", "bucketize", "histc", "isin", "nonzero", "searchsorted", "unique",

@@ -11,10 +11,7 @@ import numpy as np
 
 from singe._engine import aliasing
 from singe._engine.dispatch import apply
-from singe._engine.errors import ShapeError
 from singe._engine.op import checked
-from singe._engine.strides import Span
-from singe._engine.value import Shape, Size
 from singe._ops.arguments import (
     Dims,
     as_axes,
@@ -30,10 +27,16 @@ from singe._ops.reinterpret import reinterpret
 from singe._primitives import base
 from singe._primitives.base import replaced
 from singe._primitives.reduce import SUM, Reduce
-from singe._primitives.views import Expand, Permute, Reshape, Slice, Windows
+from singe._primitives.slices import Slice
+from singe._primitives.views import Diagonal, Expand, Permute, Reshape
+from singe._primitives.windows import Windows
+from singe._types.dtypes import Dtype
+from singe._types.errors import ShapeError
+from singe._types.layout import Span
+from singe._types.shape import Shape, Size
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_shapes", "broadcast_tensors",
@@ -58,8 +61,8 @@ def view(input: Tensor, *shape: Any) -> Tensor:
 
     With a dtype, the same bytes as that: a read-only view, made by way of the host.
     """
-    if shape and isinstance(shape[0], np.dtype):
-        return input if shape[0] == input.dtype else reinterpret(input, shape[0])
+    if shape and isinstance(shape[0], Dtype | np.dtype):
+        return input if input.dtype == shape[0] else reinterpret(input, Dtype(shape[0]))
     return aliasing.view(Reshape(_completed(input, as_shape(shape), input.numel())), input)
 
 
@@ -174,7 +177,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
         raise ShapeError("it needs at least 2 axes").naming("diagonal", input)
     matrices = movedim(input, (dim1, dim2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
     size = min(matrices.shape[-2:])
-    return matrices[..., :size, :size].view(*matrices.shape[:-2], size * size)[..., :: size + 1]
+    return aliasing.view(Diagonal(), matrices[..., :size, :size])
 
 
 def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:

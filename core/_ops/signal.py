@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import singe
-from singe._engine import dtypes
 from singe._engine.dispatch import apply
-from singe._engine.errors import DtypeError, ShapeError
-from singe._primitives.assembly import OverlapAdd, resized
+from singe._primitives.assembly import resized
 from singe._primitives.base import Array
-from singe._primitives.views import Windows
+from singe._primitives.windows import OverlapAdd, Windows
+from singe._types import dtypes
+from singe._types.errors import DtypeError, ShapeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "bartlett_window", "blackman_window", "hamming_window", "hann_window", "istft",
@@ -33,10 +33,10 @@ def _window(
     **options: Any,
 ) -> Tensor:
     """A periodic window is the symmetric one that is a point longer, less its last point."""
-    dtype = dtypes.float32 if dtype is None else dtypes.as_dtype(dtype)
+    dtype = dtypes.default_float if dtype is None else dtypes.as_dtype(dtype)
     if length < 0:
         raise ValueError(f"a window's length can't be negative, but it is {length}")
-    if not dtypes.is_float(dtype):
+    if not dtype.is_floating_point:
         raise DtypeError(f"a window holds floats, not {dtype}")
     values = symmetric(length + periodic)[:length] if length > 1 else np.ones(length)
     return singe.tensor(values, dtype, **options)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from singe._engine import dtypes
 from singe._engine.autocast import widened
 from singe._engine.composite import composite
-from singe._engine.dtypes import Dtype
 from singe._ops.arguments import Dims, as_axes, numpy_keywords
 from singe._ops.pointwise import where
 from singe._ops.precision import as_floats, floats, widened_on_gpu
 from singe._ops.reductions import without_axes
+from singe._types import dtypes
+from singe._types.dtypes import Dtype
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = ["log_softmax", "logsumexp", "softmax"]
 

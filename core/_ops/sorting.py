@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from singe._engine import dtypes
 from singe._engine.composite import composite
-from singe._engine.errors import DtypeError, ShapeError
 from singe._ops.arguments import as_axis, numpy_keywords
 from singe._ops.parts import cat
 from singe._ops.pointwise import where
 from singe._ops.reductions import ValuesAndIndices, positions, without_axes
 from singe._ops.shape import atleast_1d
 from singe._primitives.sort import Argsort
+from singe._types import dtypes
+from singe._types.errors import DtypeError, ShapeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = ["argsort", "msort", "sort", "sort_by_key", "sort_by_value", "topk"]
 

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import singe
-from singe._engine import dtypes
 from singe._engine.composite import composite
 from singe._ops.pointwise import unary, where
 from singe._ops.precision import as_floats
 from singe._primitives.base import zeros_as_ones
 from singe._primitives.special import ERFC, LGAMMA, SpecialFunction
+from singe._types import dtypes
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "digamma", "erfc", "erfinv", "i0", "igamma", "igammac", "lgamma", "logit", "mvlgamma",

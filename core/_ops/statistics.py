@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from singe._engine import dtypes
 from singe._engine.autocast import widened
-from singe._engine.dtypes import Dtype
-from singe._engine.errors import ShapeError
 from singe._ops.arguments import Dims, numpy_keywords
 from singe._ops.precision import as_floats, floats
 from singe._ops.reductions import var
 from singe._ops.shape import atleast_2d
+from singe._types import dtypes
+from singe._types.dtypes import Dtype
+from singe._types.errors import ShapeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "aminmax", "corrcoef", "count_nonzero", "cov", "nanmean", "nansum", "std_mean", "trace",

@@ -2,37 +2,57 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from singe._engine import aliasing, dtypes
+from singe._engine import aliasing
 from singe._engine.dispatch import apply
-from singe._engine.errors import OperandError, ShapeError
 from singe._engine.handle import Handle
-from singe._engine.strides import Span
-from singe._engine.value import Shape
+from singe._engine.op import Call, checked
 from singe._ops.arguments import as_size
 from singe._ops.creation import arange, as_tensor, full
+from singe._ops.updates import scatter_into
 from singe._primitives.base import broadcast_shapes
-from singe._primitives.indexed import Gather, out_of_range, scatter
+from singe._primitives.indexed import Gather
 from singe._primitives.reduce import SUM
-from singe._primitives.views import Reshape, Slice
+from singe._primitives.slices import Slice
+from singe._primitives.views import Reshape
+from singe._types import dtypes
+from singe._types.errors import OperandError, ShapeError, out_of_range
+from singe._types.layout import Span
+from singe._types.shape import Shape
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = ["index_put"]
 
 
 def get_item(x: Tensor, key: Any) -> Tensor:
     """x[key]: a view, unless the key holds index tensors or lists."""
+    if type(key) is int and x._value.spec.shape:
+        for call in _row_cuts(x._value.spec, key):
+            x = aliasing.view_by(call, x)
+        return x
     sliced, indices = _split_key(x, key)
     if indices:
         return _Selection(sliced, indices).read()
     return sliced
+
+
+@functools.lru_cache(maxsize=4096)
+def _row_cuts(spec: Spec, row: int) -> tuple[Call, Call]:
+    """The commonest subscript, x[row], with nothing left to parse."""
+    length, *others = spec.shape
+    if not -length <= row < length:
+        raise out_of_range(row, length)
+    sliced = checked(Slice.along(spec.shape, 0, Span(row % length, 1)), spec)
+    return sliced, checked(Reshape(tuple(others)), sliced.output)
 
 
 def set_item(x: Tensor, key: Any, value: Any) -> None:
@@ -45,7 +65,7 @@ def set_item(x: Tensor, key: Any, value: Any) -> None:
         return
     sliced, indices = _split_key(x, key)
     if indices:
-        sliced.copy_(_Selection(sliced, indices).replaced_by(value))
+        _Selection(sliced, indices).write(value)
     else:
         sliced.copy_(_without_leading_ones(value, sliced.ndim))
 
@@ -62,9 +82,17 @@ def index_put(
     input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
 ) -> Tensor:
     """A copy with `values` at `indices`, or added there."""
+    return index_put_(input.clone(), indices, values, accumulate)
+
+
+def index_put_(
+    self: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    """`index_put`, in place."""
     # In a subscript, a 0-d integer would be read, and taken as a plain number.
     parts = tuple(each if each.ndim else each.view(1) for each in indices)
-    return _Selection(*_split_key(input, parts)).replaced_by(values, accumulate)
+    _Selection(*_split_key(self, parts)).write(values, accumulate)
+    return self
 
 
 def _without_leading_ones(value: Tensor, rank: int) -> Tensor:
@@ -163,8 +191,8 @@ class _Selection:
         others = [axis for axis in range(x.ndim) if axis not in indices]
         # As in NumPy, indexed axes that are not adjacent move to the front.
         split = axes[0] if axes[-1] - axes[0] < len(axes) else 0
-        self._order = [*others[:split], *axes, *others[split:]]
-        self._permuted = x.permute(self._order)
+        order = [*others[:split], *axes, *others[split:]]
+        self._permuted = x if order == sorted(order) else x.permute(order)
         before = [x.shape[axis] for axis in others[:split]]
         after = [x.shape[axis] for axis in others[split:]]
         try:
@@ -174,7 +202,7 @@ class _Selection:
         self._shape = (*before, *index_shape, *after)
         self._axis = len(before)
         indexed = math.prod(x.shape[axis] for axis in axes)
-        self._data = self._permuted.reshape(*before, indexed, *after)
+        self._data = self._permuted.view(*before, indexed, *after) if axes[1:] else self._permuted
         flat = self._flat_index(x, indices)
         self._index = flat.reshape(*[1] * len(before), flat.numel(), *[1] * len(after))
         self._flat_shape = (*before, flat.numel(), *after)
@@ -194,14 +222,12 @@ class _Selection:
         gathered = apply(Gather(self._axis, True), self._data, self._index)
         return apply(Reshape(self._shape), gathered)
 
-    def replaced_by(self, value: Tensor, accumulate: bool = False) -> Tensor:
-        """The whole tensor, with the selected elements set to `value` or increased by it."""
+    def write(self, value: Tensor, accumulate: bool = False) -> None:
+        """Set the selected elements to `value`, or increase them by it."""
         try:
             source = _without_leading_ones(value, len(self._shape)).expand(self._shape)
         except OperandError:
             reason = f"the value doesn't broadcast to the selection's shape {self._shape}"
             raise ShapeError(reason).naming("index_put", self._permuted, value) from None
         source, combiner = source.reshape(self._flat_shape), SUM if accumulate else None
-        result = scatter(self._data, self._index, source, self._axis, combiner, wraps=True)
-        inverse = [self._order.index(axis) for axis in range(len(self._order))]
-        return result.view(self._permuted.shape).permute(inverse).clone()
+        scatter_into(self._data, self._index, source, self._axis, combiner, wraps=True)

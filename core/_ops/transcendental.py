@@ -9,7 +9,7 @@ from singe._ops.pointwise import binary, unary
 from singe._primitives import elementwise as ops
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 __all__ = [
     "acos", "acosh", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",

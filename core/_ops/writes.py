@@ -5,23 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from singe._engine import dtypes
-from singe._engine.aliasing import write
+from singe._engine.aliasing import become
 from singe._engine.composite import composite
-from singe._engine.errors import DtypeError, OperandError, ShapeError
+from singe._engine.dispatch import value_of
 from singe._engine.handle import Handle
 from singe._engine.modes import modes
 from singe._engine.op import checked
 from singe._ops.creation import as_tensor, full_like, like
 from singe._ops.information import finfo
+from singe._ops.memory import cuts_of
 from singe._ops.overflow import check_in_range
 from singe._ops.pointwise import where
 from singe._ops.random import Generator, rand_like, randint_like
 from singe._ops.sampling import bernoulli, normal
+from singe._ops.updates import write
 from singe._primitives.views import Expand
+from singe._types import dtypes
+from singe._types.errors import DtypeError, OperandError, ShapeError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 
 def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -53,8 +56,7 @@ def reshaping(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
             raise RuntimeError(
                 f"a tensor that requires grad can't change shape here; use {function.__name__}"
             )
-        view = function(self, *args, **kwargs)
-        self._value, self._edge, self._alias = view._value, view._edge, view._alias
+        become(self, function(self, *args, **kwargs))
         return self
 
     return _named_after(function, method)
@@ -81,7 +83,7 @@ def copy_(self: Tensor, other: Any, non_blocking: bool = False) -> Tensor:
     if modes.grad and (self.requires_grad or source.requires_grad):
         # The old values stay in the graph, so that their gradient is 0 rather than missing.
         source = where(True, source, self)  # type: ignore[call-overload]
-    elif source._current().tape is not None:
+    elif value_of(source).tape is not None and not cuts_of(self):
         source = _replacement(self, source)
     write(self, source)
     return self

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import singe
-from singe._engine import dtypes
 from singe._engine.composite import Pure
 from singe._engine.dispatch import apply_all
 from singe._engine.op import OUTPUT
-from singe._engine.value import Spec
+from singe._primitives.sources import counting
 from singe._primitives.static import static
+from singe._types import dtypes
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 
 @static
@@ -36,7 +36,7 @@ class Attention(Pure):
         scores = query.to(dtype) @ key.to(dtype).mT * self.scale
         if not self.is_causal:
             return scores
-        rows, columns = (singe.arange(size, device=query.device) for size in scores.shape[-2:])
+        rows, columns = (counting(size, query.device) for size in scores.shape[-2:])
         return scores.masked_fill(columns > rows.unsqueeze(1), -float("inf"))
 
     def decompose(self, *operands: Tensor) -> Sequence[Tensor]:

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from singe._codegen.index import Indices
-from singe._engine.errors import ShapeError
+from singe._engine.backend import Array as Array
 from singe._engine.op import Op
-from singe._engine.value import Shape
+from singe._primitives.emitting import Body, Node
+from singe._types.errors import ShapeError
+from singe._types.index import Indices
+from singe._types.shape import Shape
 
 if TYPE_CHECKING:
-    from singe import Tensor
-    from singe._codegen.body import Body
-    from singe._jit.graph import Node
-
-Array = np.ndarray[Any, Any]
+    from singe._tensor import Tensor
 
 
 class Fusible(Op):
@@ -24,6 +20,7 @@ class Fusible(Op):
 
     cost = 1  # roughly, in additions an element; dear ops are stored rather than recomputed
     selects = False  # each element is one of an operand's, so it needs no rounding
+    is_pure = True  # if not, it runs once, in a kernel of its own
 
     def emit(self, body: Body, node: Node, at: Indices) -> str:
         """A C expression for the element of `node` at `at`."""

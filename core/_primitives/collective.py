@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from singe._engine import dtypes
 from singe._engine.op import Call, Op
-from singe._engine.value import Spec
 from singe._primitives.base import Array
 from singe._primitives.static import static
 from singe._ranks import world
+from singe._types import dtypes
+from singe._types.spec import Spec
 
 
 @static

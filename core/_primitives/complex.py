@@ -6,22 +6,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from singe._codegen.index import ZERO, Indices
-from singe._engine import dtypes
+from singe._engine.aliasing import Cut
 from singe._engine.dispatch import apply
-from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.op import Call
-from singe._engine.value import Spec
 from singe._primitives.base import Array, Fusible
+from singe._primitives.emitting import Body, Node
 from singe._primitives.static import static
+from singe._types import dtypes
+from singe._types.errors import DtypeError, ShapeError
+from singe._types.index import ZERO, Indices
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
-    from singe._codegen.body import Body
-    from singe._jit.graph import Node
+    from singe._tensor import Tensor
 
 
-class Reading(Fusible):
+class Reading(Fusible, Cut):
     """A change of form that loses nothing. Its inverse carries writes and gradients back."""
 
     def inverse(self) -> Reading:

@@ -12,20 +12,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from singe._engine import dtypes
 from singe._engine.dispatch import apply
-from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.op import Call, Op
-from singe._engine.strides import Span
-from singe._engine.threads import in_parallel, matmul
-from singe._engine.value import Shape, Spec
-from singe._primitives.assembly import OverlapAdd, Paste
 from singe._primitives.base import Array
+from singe._primitives.slices import Paste, Slice
 from singe._primitives.static import static
-from singe._primitives.views import Slice, Windows
+from singe._primitives.windows import OverlapAdd, Windows
+from singe._threads import in_parallel, matmul
+from singe._types import dtypes
+from singe._types.errors import DtypeError, ShapeError
+from singe._types.layout import Span
+from singe._types.shape import Shape
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 _CHUNK_BYTES = 4 << 20  # of patches at a time, so that they are still in cache for the product
 
@@ -91,7 +92,7 @@ class Convolution(Op):
 
     def infer(self, a: Spec, b: Spec) -> Spec:
         self.geometry.check()
-        if a.dtype != b.dtype or not dtypes.is_float(a.dtype):
+        if a.dtype != b.dtype or not a.dtype.is_floating_point:
             raise DtypeError("they must have one float dtype; cast with .to(dtype)")
         return a.like(self.shape)
 
@@ -111,6 +112,14 @@ class Convolution(Op):
         return result
 
     def _fill(self, out: Array, a: Array, b: Array) -> None:
+        raise NotImplementedError
+
+    def decompose(self, a: Tensor, b: Tensor) -> Tensor:
+        if a.dtype in dtypes.HALVES:  # a library may have float32, as cuDNN does on any card
+            return apply(self, a.float(), b.float()).to(a.dtype)
+        return self._by_products(a, b)
+
+    def _by_products(self, a: Tensor, b: Tensor, /) -> Tensor:
         raise NotImplementedError
 
     def saves(self, position: int) -> Sequence[int]:
@@ -186,7 +195,7 @@ class Conv(Convolution):
 
         list(self._by_chunk(fill))
 
-    def decompose(self, image: Tensor, weight: Tensor) -> Tensor:
+    def _by_products(self, image: Tensor, weight: Tensor) -> Tensor:
         return (self._grouped(weight, 0) @ self._patch_tensor(image)).reshape(self.shape)
 
     def gradient(self, position: int, grad: Tensor, out: Tensor, *inputs: Tensor) -> Tensor:
@@ -226,7 +235,7 @@ class ConvImage(Convolution):
 
         list(self._by_chunk(fill))
 
-    def decompose(self, result: Tensor, weight: Tensor) -> Tensor:
+    def _by_products(self, result: Tensor, weight: Tensor) -> Tensor:
         g, rank = self.geometry, len(self.geometry.stride)
         patches = self._grouped(weight, 0).mT @ self._grouped(result, 1)
         patches = patches.reshape(*g.image[:2], *g.filter[2:], *g.result[2:])
@@ -259,7 +268,7 @@ class ConvFilter(Convolution):
 
         self._filter_rows(weight)[...] = sum(self._by_chunk(share))
 
-    def decompose(self, image: Tensor, result: Tensor) -> Tensor:
+    def _by_products(self, image: Tensor, result: Tensor) -> Tensor:
         return (self._grouped(result, 1) @ self._patch_tensor(image).mT).sum(0).reshape(self.shape)
 
     def gradient(self, position: int, grad: Tensor, out: Tensor, *inputs: Tensor) -> Tensor:

@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import singe
-from singe._codegen.index import Indices
-from singe._engine import dtypes
-from singe._engine.dtypes import Dtype, Kind
-from singe._engine.errors import DtypeError
+from singe._engine.dispatch import apply
 from singe._engine.op import OUTPUT, Call
-from singe._engine.value import Spec, common_dtype
 from singe._primitives.base import Array, Fusible, broadcast_shapes
+from singe._primitives.emitting import Body, Node
 from singe._primitives.static import static
+from singe._types import dtypes
+from singe._types.dtypes import Dtype, Kind
+from singe._types.errors import DtypeError
+from singe._types.index import Indices
+from singe._types.spec import Number, Spec, common_dtype
 
 if TYPE_CHECKING:
-    from singe import Tensor
-    from singe._codegen.body import Body
-    from singe._jit.graph import Node
+    from singe._tensor import Tensor
 
 ANY = frozenset(Kind)
 NUMERIC = ANY - {Kind.BOOL}
@@ -46,7 +44,7 @@ class Elementwise(Fusible):
         c: str,
         *gradients: Callable[..., Tensor] | None,
         kinds: frozenset[Kind] = ORDERED,
-        floating: bool = False,  # integers are computed as float32
+        floating: bool = False,  # integers are computed in the default dtype
         result: Dtype | None = None,
         cost: int = 1,
         selects: bool = False,
@@ -65,18 +63,17 @@ class Elementwise(Fusible):
         if dtypes.kind(dtype) not in self._kinds:
             raise DtypeError(f"it is not defined for {dtype}; cast with .to(dtype)")
         if self._floating and dtypes.kind(dtype) < Kind.FLOAT:
-            dtype = dtypes.float32
-        if dtype == dtypes.float32 and all(spec.is_number for spec in inputs):
+            dtype = dtypes.default_float
+        if dtype.is_floating_point and all(spec.is_number for spec in inputs):
             dtype = dtypes.float64
         return [dtype] * len(inputs)
 
-    @functools.lru_cache(maxsize=4096)  # noqa: B019  # ops live as long as the process
-    def _conversions(self, inputs: tuple[Spec, ...]) -> list[Dtype]:
+    def _conversions(self, call: Call) -> list[Dtype]:
         """As in PyTorch, 16-bit arithmetic takes a number at float32's precision."""
         is_arithmetic = self._result is None and not self.selects
         return [
             dtypes.wide(dtype) if is_arithmetic and not spec.shape else dtype
-            for spec, dtype in zip(inputs, self.operand_dtypes(inputs))
+            for spec, dtype in zip(call.inputs, self.operand_dtypes(call.inputs))
         ]
 
     def infer(self, *inputs: Spec) -> Spec:
@@ -86,16 +83,28 @@ class Elementwise(Fusible):
         return Spec(shape, dtype if self._result is None else self._result, device)
 
     def compute(self, call: Call, *arrays: Any) -> Any:
-        operands = (
-            np.asarray(array).astype(dtype, copy=False).astype(dtypes.wide(dtype), copy=False)
-            for array, dtype in zip(arrays, self._conversions(call.inputs))
-        )
-        return self._numpy(*operands)
+        return self.specialized(call)(*arrays)
+
+    def specialized(self, call: Call) -> Callable[..., Any]:
+        conversions = [
+            (position, dtype.dtype, dtypes.wide(dtype).dtype)
+            for position, (spec, dtype) in enumerate(zip(call.inputs, self._conversions(call)))
+            if spec.is_number or spec.dtype is not dtype or dtype in dtypes.HALVES
+        ]
+
+        def converting(*arrays: Any) -> Any:
+            operands = list(arrays)
+            for position, rounded, wide in conversions:
+                operand = np.asarray(operands[position]).astype(rounded, copy=False)
+                operands[position] = operand if rounded is wide else operand.astype(wide)
+            return self._numpy(*operands)
+
+        return converting if conversions else self._numpy
 
     def emit(self, body: Body, node: Node, at: Indices) -> str:
         operands = (
             body.read_as(dtype, operand, at)
-            for operand, dtype in zip(node.inputs, self._conversions(node.call.inputs))
+            for operand, dtype in zip(node.inputs, self._conversions(node.call))
         )
         return self._c.format(**dict(zip("abc", operands)))
 
@@ -109,7 +118,7 @@ class Elementwise(Fusible):
     def gradient(self, position: int, grad: Tensor, out: Tensor, *inputs: Tensor) -> Tensor:
         gradient = self._gradients[position] if self._gradients else None
         if gradient is None:
-            return singe.zeros_like(grad)
+            return grad.new_zeros(grad.shape)
         return gradient(grad, *((*inputs, out)[saved] for saved in self.saves(position)))
 
 
@@ -130,7 +139,7 @@ class Cast(Fusible):
         return x.like(dtype=self.dtype)
 
     def compute(self, call: Call, x: Array) -> Array:
-        loses_imaginary = np.iscomplexobj(x) and self.dtype.kind not in "cb"
+        loses_imaginary = call.inputs[0].dtype.is_complex and self.dtype.kind not in "cb"
         return x.real if loses_imaginary else x
 
     def emit(self, body: Body, node: Node, at: Indices) -> str:
@@ -162,26 +171,30 @@ def _comparison(name: str, numpy: Callable[..., Any], symbol: str) -> Elementwis
     return Elementwise(name, numpy, f"{{a}} {symbol} {{b}}", kinds=kinds, result=dtypes.bool_)
 
 
+def where(condition: Tensor, chosen: Tensor | Number, other: Tensor | Number) -> Tensor:
+    return apply(WHERE, condition, chosen, other)
+
+
 def _share_if(wins: Tensor, ties: Tensor, grad: Tensor) -> Tensor:
-    return singe.where(ties, grad / 2, singe.where(wins, grad, 0))
+    return where(ties, grad / 2, where(wins, grad, 0))
 
 
 def _odds(a: Tensor, b: Tensor) -> Tensor:
     """exp(a) / (exp(a) + exp(b)), which is a half if they are the same infinity."""
-    return singe.where((a == b) & a.isinf(), 0, a - b).sigmoid()
+    return where((a == b) & a.isinf(), 0, a - b).sigmoid()
 
 
 def _over(dividend: Tensor, divisor: Tensor) -> Tensor:
     """The quotient, with 0 / 0 as 0."""
-    return dividend / singe.where(divisor == 0, 1, divisor)
+    return dividend / where(divisor == 0, 1, divisor)
 
 
 def _pow_base_gradient(grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    return singe.where(b == 0, 0, grad * b * a ** (b - 1))
+    return where(b == 0, 0, grad * b * a ** (b - 1))
 
 
 def _pow_exponent_gradient(grad: Tensor, a: Tensor, b: Tensor, out: Tensor) -> Tensor:
-    return singe.where((a == 0) & (b >= 0), 0, grad * out * a.log())
+    return where((a == 0) & (b >= 0), 0, grad * out * a.log())
 
 
 def _power(a: Array, b: Array) -> Array:
@@ -218,7 +231,7 @@ ABS = Elementwise("abs", np.abs, "absolute({a})", lambda g, a: g * a.sign(), kin
 SIGN = Elementwise("sign", lambda a: (a > 0) * 1 - (a < 0), "({a} > 0) - ({a} < 0)")
 RELU = Elementwise(
     "relu", lambda a: np.maximum(a, 0), "rectified({a})",
-    lambda g, out: singe.where(out <= 0, 0, g), kinds=REAL, selects=True,
+    lambda g, out: where(out <= 0, 0, g), kinds=REAL, selects=True,
 )  # fmt: skip
 MAXIMUM = Elementwise(
     "maximum", np.maximum, "maximum({a}, {b})",
@@ -230,15 +243,15 @@ MINIMUM = Elementwise(
 )  # fmt: skip
 CLAMP_MIN = Elementwise(
     "clamp", np.maximum, "maximum({a}, {b})",
-    lambda g, a, b: singe.where(a >= b, g, 0), lambda g, a, b: singe.where(a < b, g, 0),
+    lambda g, a, b: where(a >= b, g, 0), lambda g, a, b: where(a < b, g, 0),
 )  # fmt: skip
 CLAMP_MAX = Elementwise(
     "clamp", np.minimum, "minimum({a}, {b})",
-    lambda g, a, b: singe.where(a <= b, g, 0), lambda g, a, b: singe.where(a > b, g, 0),
+    lambda g, a, b: where(a <= b, g, 0), lambda g, a, b: where(a > b, g, 0),
 )  # fmt: skip
 WHERE = Where(
     "where", np.where, "{a} ? {b} : {c}",
-    None, lambda g, a: singe.where(a, g, 0), lambda g, a: singe.where(a, 0, g), selects=True,
+    None, lambda g, a: where(a, g, 0), lambda g, a: where(a, 0, g), selects=True,
 )  # fmt: skip
 
 EXP = libm("exp", np.exp, lambda g, out: g * out)

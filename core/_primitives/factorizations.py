@@ -18,7 +18,7 @@ from singe._primitives.solvers import Solve, converging, failing_with, identity_
 from singe._primitives.static import static
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 
 class Factorization(Opaque):

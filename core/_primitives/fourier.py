@@ -5,14 +5,14 @@ from __future__ import annotations
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-import singe
 from singe._engine.opaque import Opaque
 from singe._primitives.assembly import resized
 from singe._primitives.base import replaced
+from singe._primitives.sources import counting
 from singe._primitives.static import static
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 
 @static
@@ -59,7 +59,7 @@ class InverseRealFourier(Opaque):
         return xp.fft.irfft(x, self.length, norm="forward").swapaxes(self.axis, -1)
 
     def gradient(self, position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
-        frequency = singe.arange(x.shape[self.axis], device=x.device)
+        frequency = counting(x.shape[self.axis], x.device)
         has_mirror = (frequency > 0) & (2 * frequency < self.length)
         uses = (1.0 + has_mirror).view(replaced((1,) * x.ndim, self.axis, -1))
         return RealFourier(self.axis)(grad)[0] * uses

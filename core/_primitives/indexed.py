@@ -6,30 +6,28 @@ The index has the rank of the data. Along every other axis, operands broadcast.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-import singe
-from singe._codegen.index import Indices
-from singe._engine import dtypes
+from singe._engine.aliasing import Cuts
 from singe._engine.dispatch import apply
-from singe._engine.errors import DtypeError, ShapeError
-from singe._engine.op import OUTPUT, Call, Op
-from singe._engine.value import Shape, Spec
+from singe._engine.op import OUTPUT, Call
 from singe._primitives.base import Array, Fusible, broadcast_shapes, replaced, zeros_as_ones
+from singe._primitives.elementwise import where
+from singe._primitives.emitting import Body, Node
 from singe._primitives.reduce import PROD, SUM, Combiner
 from singe._primitives.static import static
-from singe._primitives.views import broadcast_source
+from singe._primitives.updates import Item, Region, Update
+from singe._primitives.views import View, broadcast_source
+from singe._types import dtypes
+from singe._types.errors import DtypeError, ShapeError, out_of_range
+from singe._types.index import Indices
+from singe._types.shape import Shape
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
-    from singe._codegen.body import Body
-    from singe._jit.graph import Node
-
-
-def out_of_range(index: int, size: int) -> IndexError:
-    return IndexError(f"index {index} is out of range for an axis of size {size}")
+    from singe._tensor import Tensor
 
 
 def _check_range(index: Array, size: int, wraps: bool) -> None:
@@ -61,6 +59,9 @@ class Gather(Fusible):
     def infer(self, x: Spec, index: Spec) -> Spec:
         return x.like(_indexed_shape(x, index, self.axis))
 
+    def axis_size(self, call: Call) -> int:
+        return call.inputs[0].shape[self.axis]
+
     def compute(self, call: Call, x: Array, index: Array) -> Array:
         _check_range(index, x.shape[self.axis], self.wraps)
         if index.size == index.shape[self.axis] > 0:  # whole slices, which copy much faster
@@ -83,30 +84,48 @@ class Gather(Fusible):
 
 
 @static
-class Scatter(Op):
+class Scatter(Update):
     """base[index[i, j], j] = source[i, j] for axis 0, or merged into it by a combiner."""
 
     axis: int
     combiner: Combiner | None
     wraps: bool
+    cuts: Cuts = ()
 
-    def infer(self, base: Spec, index: Spec, source: Spec) -> Spec:
+    def infer(self, whole: Spec, index: Spec, source: Spec) -> Spec:
+        base = self.cuts[-1].output if self.cuts else whole
         shape = _indexed_shape(base, index, self.axis)
         if source.dtype != base.dtype:
             raise DtypeError("the source must have the dtype of the data")
         if source.shape != shape or replaced(shape, self.axis, base.shape[self.axis]) != base.shape:
             raise ShapeError("the source and the index don't match the data's other axes")
-        return base
+        return whole
 
-    def compute(self, call: Call, base: Array, index: Array, source: Array) -> Array:
-        _check_range(index, base.shape[self.axis], self.wraps)
-        result = base.copy()
-        where = replaced(np.indices(source.shape, sparse=True), self.axis, index)
-        if self.combiner is None:
-            result[where] = source
+    def axis_size(self, call: Call) -> int:
+        return (self.cuts[-1].output if self.cuts else call.output).shape[self.axis]
+
+    def within(self, cuts: Cuts) -> tuple[Update, Sequence[int]]:
+        return Scatter(self.axis, self.combiner, self.wraps, cuts), ()
+
+    def region(self, whole: Array, *operands: Array) -> Region:
+        index, source = operands
+        size = (self.cuts[-1].output.shape if self.cuts else whole.shape)[self.axis]
+        _check_range(index, size, self.wraps)
+        if index.size == index.shape[self.axis] > 0:  # whole slices, which copy much faster
+            key = replaced((slice(None),) * index.ndim, self.axis, index.ravel())
         else:
-            self.combiner.numpy.at(result, where, source)
-        return result
+            key = replaced(np.indices(source.shape, sparse=True), self.axis, index)
+        return Region.through(self.cuts, whole, key)
+
+    def source_of(self, operands: Sequence[Item]) -> Item:
+        return operands[1]
+
+    def target(self, body: Body, node: Node, at: Indices) -> Indices:
+        size = self.axis_size(node.call)
+        at = replaced(at, self.axis, body.read_index(node.inputs[1], at, size, self.wraps))
+        for cut in reversed(self.cuts):
+            at = cast(View, cut.op).source(cut, at)
+        return at
 
     def saves(self, position: int) -> Sequence[int]:
         return (1,) if self.combiner in (None, SUM) else (0, 1, 2, OUTPUT)
@@ -121,18 +140,20 @@ class Scatter(Op):
             return scatter(of_base, index, of_source, self.axis, combiner, self.wraps)
 
         if self.combiner is None:
-            return gathered(grad) if position else merged(None, grad, singe.zeros_like(source))
+            return (
+                gathered(grad) if position else merged(None, grad, source.new_zeros(source.shape))
+            )
         if self.combiner is SUM:
             return gathered(grad) if position else grad
         # `beside` gives, for each element of the operand, that of the result which it went into.
-        own, beside = (source, gathered) if position else (base, singe.clone)
+        own, beside = (source, gathered) if position else (base, lambda tensor: tensor)
         if self.combiner is PROD:
             product = merged(PROD, zeros_as_ones(base), zeros_as_ones(source))
             zeros = merged(SUM, (base == 0).int(), (source == 0).int())
             others = beside(grad * product) / zeros_as_ones(own)
-            return singe.where(beside(zeros) == (own == 0).int(), others, 0)
+            return where(beside(zeros) == (own == 0).int(), others, 0)
         ties = merged(SUM, (base == out).int(), (source == gathered(out)).int())
-        return singe.where(own == beside(out), beside(grad / ties), 0)
+        return where(own == beside(out), beside(grad / ties), 0)
 
 
 def scatter(
@@ -147,5 +168,5 @@ def scatter(
     op, dtype = Scatter(axis, combiner, wraps), base.dtype
     if combiner is None or dtype.itemsize >= 4 or source.dtype != dtype:
         return apply(op, base, index, source)
-    wide = dtypes.float32 if dtypes.is_float(dtype) else dtypes.int32
+    wide = dtypes.float32 if dtype.is_floating_point else dtypes.int32
     return apply(op, base.to(wide), index, source.to(wide)).to(dtype)

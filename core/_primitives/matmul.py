@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from singe._engine import dtypes
+import numpy as np
+
 from singe._engine.dispatch import apply
-from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.op import Call, Op
-from singe._engine.threads import matmul
-from singe._engine.value import Spec
 from singe._primitives.base import Array, broadcast_shapes
 from singe._primitives.static import static
+from singe._threads import matmul
+from singe._types import dtypes
+from singe._types.errors import DtypeError, ShapeError
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
+
+_SMALL = 1 << 14  # elements; such a product is not worth sharing among threads
 
 
 @static
@@ -34,9 +38,15 @@ class Matmul(Op):
         a, b = (each.astype(dtypes.wide(a.dtype), copy=False) for each in (a, b))
         return matmul(a, b, out)
 
+    def specialized(self, call: Call) -> Callable[..., Array]:
+        is_small = sum(spec.numel for spec in (*call.inputs, call.output)) < _SMALL
+        is_plain = is_small and call.output.dtype not in dtypes.HALVES
+        return np.matmul if is_plain else super().specialized(call)
+
     def decompose(self, a: Tensor, b: Tensor) -> Tensor:
-        dtype = dtypes.wide(a.dtype)
-        return (a.to(dtype).unsqueeze(-1) * b.to(dtype).unsqueeze(-3)).sum(-2).to(a.dtype)
+        if a.dtype in dtypes.HALVES:  # a library may have float32, as cuBLAS does on any card
+            return apply(self, a.float(), b.float()).to(a.dtype)
+        return (a.unsqueeze(-1) * b.unsqueeze(-3)).sum(-2).to(a.dtype)
 
     def saves(self, position: int) -> Sequence[int]:
         return (1 - position,)

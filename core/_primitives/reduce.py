@@ -10,22 +10,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-import singe
-from singe._codegen.index import Indices
-from singe._engine import dtypes
 from singe._engine.dispatch import apply
-from singe._engine.dtypes import Dtype
-from singe._engine.errors import DtypeError, ShapeError
 from singe._engine.op import OUTPUT, Call, Op
-from singe._engine.value import Number, Spec
 from singe._primitives.base import Array
+from singe._primitives.elementwise import where
+from singe._primitives.emitting import Body, Node
 from singe._primitives.static import static
 from singe._primitives.views import broadcast_source
+from singe._types import dtypes
+from singe._types.dtypes import Dtype
+from singe._types.errors import DtypeError, ShapeError
+from singe._types.index import Indices
+from singe._types.spec import Number, Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
-    from singe._codegen.body import Body
-    from singe._jit.graph import Node
+    from singe._tensor import Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +71,14 @@ class Reduce(Op):
         return x.like(1 if axis in self.axes else size for axis, size in enumerate(x.shape))
 
     def compute(self, call: Call, x: Array) -> Array:
-        dtype = dtypes.wide(x.dtype)
-        if self.combiner is SUM and dtypes.is_float(dtype):
+        return self.specialized(call)(x)
+
+    def specialized(self, call: Call) -> Callable[..., Array]:
+        dtype = dtypes.wide(call.output.dtype)
+        if self.combiner is SUM and dtype.is_floating_point:
             dtype = dtypes.float64  # NumPy sums pairwise only along the last axis
-        initial = self.combiner.identity(dtype)
-        return self.combiner.numpy.reduce(x, self.axes, dtype, keepdims=True, initial=initial)
+        reduce, initial = self.combiner.numpy.reduce, self.combiner.identity(dtype)
+        return lambda x: reduce(x, self.axes, dtype.dtype, None, True, initial)
 
     def emit(self, body: Body, node: Node, at: Indices) -> str:
         """A short reduction, unrolled into the kernel that reads it."""
@@ -99,14 +101,14 @@ class Reduce(Op):
         if self.combiner is PROD:
             return grad * self._product_of_others(x).conj()
         winners = (x == out) | x.isnan()
-        return singe.where(winners, grad / winners.sum(self.axes, keepdim=True), 0)
+        return where(winners, grad / winners.sum(self.axes, keepdim=True), 0)
 
     def _product_of_others(self, x: Tensor) -> Tensor:
         is_zero = x == 0
-        nonzero = singe.where(is_zero, 1, x)
-        zeros = singe.where(is_zero, x, 0)
+        nonzero = where(is_zero, 1, x)
+        zeros = where(is_zero, x, 0)
         other_zeros = is_zero.sum(self.axes, keepdim=True) - is_zero.long()
         # A lone other zero stays in the product as a factor, for the sake of second derivatives.
         lone_zero = zeros.sum(self.axes, keepdim=True) - zeros
-        factor = singe.where(other_zeros == 0, 1, singe.where(other_zeros == 1, lone_zero, 0))
+        factor = where(other_zeros == 0, 1, where(other_zeros == 1, lone_zero, 0))
         return apply(self, nonzero) / nonzero * factor

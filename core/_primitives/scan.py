@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import singe
-from singe._engine import dtypes
 from singe._engine.dispatch import apply
 from singe._engine.op import Call, Op
-from singe._engine.value import Spec
+from singe._primitives.assembly import Cat
 from singe._primitives.base import Array
 from singe._primitives.elementwise import ADD, MAXIMUM, MINIMUM
 from singe._primitives.reduce import MAX, MIN, SUM, Combiner, Reduce
+from singe._primitives.sources import counting
 from singe._primitives.static import static
+from singe._types import dtypes
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 _BLOCK = 16  # each element reduces this many others; a larger block needs fewer kernels
 _MERGES = {SUM: ADD, MAX: MAXIMUM, MIN: MINIMUM}
@@ -40,7 +41,7 @@ class Scan(Op):
         return x
 
     def compute(self, call: Call, x: Array) -> Array:
-        dtype = dtypes.float64 if dtypes.is_float(x.dtype) else x.dtype
+        dtype = dtypes.float64 if call.output.dtype.is_floating_point else x.dtype
         return self.combiner.numpy.accumulate(x, self.axis, dtype)
 
     def decompose(self, x: Tensor) -> Tensor:
@@ -54,13 +55,13 @@ class Scan(Op):
         *batch, size = x.shape
         identity = self.combiner.identity(x.dtype)
         if size <= _BLOCK:
-            places = singe.arange(size, device=x.device)
+            places = counting(size, x.device)
             so_far = x.unsqueeze(-2).masked_fill(places > places.unsqueeze(1), identity)
             return apply(Reduce(self.combiner, (x.ndim,)), so_far).view(x.shape)
-        padded = singe.cat([x, x.new_full((*batch, -size % _BLOCK), identity)], -1)
+        padded = apply(Cat(len(batch)), x, x.new_full((*batch, -size % _BLOCK), identity))
         within = self._along_rows(padded.view(*batch, -1, _BLOCK))
         totals = self._along_rows(within[..., :-1, -1])
-        before = singe.cat([x.new_full((*batch, 1), identity), totals], -1)
+        before = apply(Cat(len(batch)), x.new_full((*batch, 1), identity), totals)
         merged = apply(_MERGES[self.combiner], before.unsqueeze(-1), within)
         return merged.flatten(-2)[..., :size]
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import singe
-from singe._engine.errors import OperandError
 from singe._engine.op import OUTPUT
 from singe._engine.opaque import Opaque
 from singe._primitives.static import static
+from singe._types.errors import OperandError
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 
 class LinAlgError(OperandError):

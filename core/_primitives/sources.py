@@ -6,18 +6,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from singe._codegen.index import Indices, flatten
-from singe._engine import dtypes
-from singe._engine.errors import ShapeError
+from singe._engine.dispatch import apply
 from singe._engine.op import Call
-from singe._engine.strides import row_major
-from singe._engine.value import Number, Spec
 from singe._primitives.base import Array, Fusible
+from singe._primitives.emitting import Body, Node
 from singe._primitives.static import static
+from singe._types import dtypes
+from singe._types.device import Device
+from singe._types.errors import ShapeError
+from singe._types.index import Indices, flatten
+from singe._types.layout import row_major
+from singe._types.spec import Number, Spec
 
 if TYPE_CHECKING:
-    from singe._codegen.body import Body
-    from singe._jit.graph import Node
+    from singe._tensor import Tensor
 
 
 @static
@@ -48,6 +50,11 @@ class Arange(Source):
 
     def emit(self, body: Body, node: Node, at: Indices) -> str:
         return body.integer(at[0])
+
+
+def counting(size: int, device: Device) -> Tensor:
+    """`arange(size)`."""
+    return apply(Arange(Spec((size,), dtypes.int64, device)))
 
 
 class Uniform(Source):

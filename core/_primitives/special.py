@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from singe._engine import dtypes
-from singe._engine.errors import DtypeError, OperandError
 from singe._engine.handle import Handle
 from singe._engine.opaque import Opaque
-from singe._engine.value import common_dtype
 from singe._ops.creation import as_tensor
 from singe._primitives.base import broadcast_shapes
 from singe._primitives.elementwise import from_scipy, libm
+from singe._types import dtypes
+from singe._types.errors import DtypeError, OperandError
+from singe._types.spec import common_dtype
 
 if TYPE_CHECKING:
-    from singe import Tensor
+    from singe._tensor import Tensor
 
 ERFC = libm("erfc", from_scipy("erfc"), lambda g, a: g * (-2 / math.sqrt(math.pi)) * (-a * a).exp())
 LGAMMA = libm("lgamma", from_scipy("gammaln"), lambda g, a: g * a.digamma(), cost=32)
@@ -46,7 +46,7 @@ class SpecialFunction(Opaque):
         """The result for tensors and numbers, which broadcast. Integers give float32."""
         specs = tuple(each._spec for each in operands if isinstance(each, Handle))
         try:
-            dtype = common_dtype(specs) if specs else dtypes.float32
+            dtype = common_dtype(specs) if specs else dtypes.default_float
             if dtype == dtypes.complex64:
                 raise DtypeError("it takes real numbers")
             device = max(specs, key=lambda spec: len(spec.shape)).device if specs else None
@@ -54,7 +54,7 @@ class SpecialFunction(Opaque):
             broadcast_shapes(*(each.shape for each in wide))
         except OperandError as error:
             raise error.naming(self.name, *specs) from None
-        return self(*wide)[0].to(dtype if dtypes.is_float(dtype) else dtypes.float32)
+        return self(*wide)[0].to(dtype if dtype.is_floating_point else dtypes.default_float)
 
     def run(self, xp: ModuleType, *arrays: Any) -> Any:
         library = importlib.import_module("scipy.special" if xp is np else "cupyx.scipy.special")

@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from singe._codegen.index import ZERO, Index, Indices, Variable, flatten, unflatten
+from singe._engine.aliasing import Cut, Cuts
 from singe._engine.dispatch import apply
-from singe._engine.errors import ShapeError
-from singe._engine.op import Call
-from singe._engine.strides import Layout, Span, row_major
-from singe._engine.value import Shape, Spec
-from singe._primitives.base import Array, Fusible, replaced
+from singe._engine.op import Call, checked
+from singe._primitives.base import Array, Fusible
+from singe._primitives.emitting import Body, Node
+from singe._primitives.sources import counting
 from singe._primitives.static import static
+from singe._types.errors import ShapeError
+from singe._types.index import ZERO, Index, Indices, Variable, flatten, unflatten
+from singe._types.layout import Layout, row_major
+from singe._types.shape import Shape
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
-    from singe import Tensor
-    from singe._codegen.body import Body
-    from singe._jit.graph import Node
+    from singe._tensor import Tensor
 
 
-class View(Fusible):
+class View(Fusible, Cut):
     is_view = selects = True
     cost = 0
 
@@ -33,8 +35,17 @@ class View(Fusible):
         """Where in the operand the result's element `at` comes from."""
         raise NotImplementedError
 
+    def repeats(self, call: Call) -> bool:
+        """Whether the result may show an element twice, and so can't be written."""
+        return False
+
+    def always_shares(self, call: Call) -> bool:
+        return True
+
+    def merged(self, cuts: Cuts) -> Cuts:
+        return _merged(cuts)
+
     def put_back(self, base: Tensor, new: Tensor) -> Tensor:
-        """`base`, with the part that this view shows replaced by `new`."""
         raise RuntimeError(
             f"can't write to the result of {self.name}, whose elements share memory; "
             "write to a .clone() of it"
@@ -67,6 +78,13 @@ class Reshape(View):
 
     def compute(self, call: Call, x: Array) -> Array:
         return x.reshape(self.shape)
+
+    def specialized(self, call: Call) -> Callable[..., Array]:
+        return operator.methodcaller("reshape", self.shape)
+
+    def always_shares(self, call: Call) -> bool:
+        old, new = ([n for n in shape if n != 1] for shape in (call.inputs[0].shape, self.shape))
+        return old == new
 
     def source(self, call: Call, at: Indices) -> Indices:
         shape = call.inputs[0].shape
@@ -146,6 +164,9 @@ class Expand(View):
     def source(self, call: Call, at: Indices) -> Indices:
         return broadcast_source(call.inputs[0].shape, at)
 
+    def repeats(self, call: Call) -> bool:
+        return call.output.numel != call.inputs[0].numel
+
     def put_back(self, base: Tensor, new: Tensor) -> Tensor:
         if base.numel() == new.numel():
             return apply(Reshape(base.shape), new)
@@ -160,93 +181,76 @@ def broadcast_source(shape: Shape, at: Indices) -> Indices:
 
 
 @static
-class Slice(View):
-    """Takes a span of positions, which the caller keeps in bounds, from each axis."""
-
-    spans: tuple[Span, ...]
-
-    @staticmethod
-    def corner(shape: Shape) -> Slice:
-        """The first positions of each axis."""
-        return Slice(tuple([Span(0, size) for size in shape]))
-
-    @staticmethod
-    def along(shape: Shape, axis: int, span: Span) -> Slice:
-        return Slice(replaced(Slice.corner(shape).spans, axis, span))
-
-    @staticmethod
-    def in_turn(shape: Shape, axis: int, sizes: Sequence[int]) -> list[Slice]:
-        """Slices that follow each other along an axis."""
-        whole, starts = Slice.corner(shape).spans, itertools.accumulate(sizes, initial=0)
-        return [Slice(replaced(whole, axis, span)) for span in map(Span, starts, sizes)]
-
-    @property
-    def shape(self) -> Shape:
-        return tuple([span.size for span in self.spans])
-
-    @property
-    def slices(self) -> tuple[slice, ...]:
-        return tuple(
-            slice(s.start, s.stop if s.stop >= 0 else None, s.step) if s.size else slice(0)
-            for s in self.spans
-        )
+class Diagonal(View):
+    """The main diagonal of the last two axes, which have one size."""
 
     def infer(self, x: Spec) -> Spec:
-        return x.like(self.shape)
+        return x.like(x.shape[:-1])
 
     def compute(self, call: Call, x: Array) -> Array:
-        return x[self.slices]
+        return with_strides(x, call.output.shape, (*x.strides[:-2], sum(x.strides[-2:])))
 
     def source(self, call: Call, at: Indices) -> Indices:
-        return tuple(index * span.step + span.start for index, span in zip(at, self.spans))
+        return (*at, at[-1])
 
     def put_back(self, base: Tensor, new: Tensor) -> Tensor:
-        from singe._primitives.assembly import Paste  # each is the other's gradient
-
-        return apply(Paste(self), base, new)
+        places = counting(base.shape[-1], base.device)
+        return new.unsqueeze(-1).where(places == places.unsqueeze(1), base)
 
     def gradient(self, position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
         return self.put_back(grad.new_zeros(x.shape), grad)
 
 
 @static
-class Windows(View):
-    """Sliding windows: `axis` comes to count them, and a new last axis runs through each."""
+class Strided(View):
+    """Any layout over the operand's elements in row-major order. None is shown twice."""
 
-    axis: int
-    size: int
-    step: int
-    dilation: int = 1
-
-    @property
-    def name(self) -> str:
-        return "unfold"
-
-    @property
-    def span(self) -> int:
-        return self.dilation * (self.size - 1) + 1
+    shape: Shape
+    layout: Layout
 
     def infer(self, x: Spec) -> Spec:
-        length = x.shape[self.axis]
-        if min(self.size, self.step, self.dilation) < 1 or self.span > length:
-            raise ShapeError(
-                f"windows of size {self.size}, step {self.step} and dilation {self.dilation} "
-                f"don't fit axis {self.axis}, of size {length}"
-            )
-        count = (length - self.span) // self.step + 1
-        return x.like((*replaced(x.shape, self.axis, count), self.size))
+        return x.like(self.shape)
+
+    def always_shares(self, call: Call) -> bool:
+        return False
 
     def compute(self, call: Call, x: Array) -> Array:
-        stride = x.strides[self.axis]
-        strides = (*replaced(x.strides, self.axis, stride * self.step), stride * self.dilation)
-        raw = x.view(f"V{x.itemsize}")  # as_strided can't describe bfloat16
-        windows = np.lib.stride_tricks.as_strided(raw, call.output.shape, strides, writeable=False)
-        return windows.view(x.dtype)
+        flat = x.reshape(-1)
+        strides = tuple(stride * flat.strides[0] for stride in self.layout.strides)
+        return with_strides(flat[self.layout.offset :], self.shape, strides)
 
     def source(self, call: Call, at: Indices) -> Indices:
-        return replaced(at[:-1], self.axis, at[self.axis] * self.step + at[-1] * self.dilation)
+        return unflatten(flatten(at, *self.layout), call.inputs[0].shape)
+
+    def restride(self, call: Call, layout: Layout) -> Layout | None:
+        if layout.strides != row_major(call.inputs[0].shape).strides:
+            return None
+        return Layout(self.layout.strides, layout.offset + self.layout.offset)
+
+    def put_back(self, base: Tensor, new: Tensor) -> Tensor:
+        positions = apply(self, counting(base.numel(), base.device)).flatten()
+        return base.flatten().scatter(0, positions, new.flatten()).view(base.shape)
 
     def gradient(self, position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
-        from singe._primitives.assembly import OverlapAdd  # each is the other's gradient
+        return self.put_back(grad.new_zeros(x.shape), grad)
 
-        return apply(OverlapAdd(self, x.shape[self.axis]), grad)
+
+def with_strides(x: Array, shape: Shape, strides: Sequence[int], writeable: bool = True) -> Array:
+    raw = x.view(f"V{x.itemsize}")  # as_strided can't describe bfloat16
+    return np.lib.stride_tricks.as_strided(raw, shape, strides, writeable=writeable).view(x.dtype)
+
+
+def _merged(cuts: Cuts) -> Cuts:
+    """Each run of views that strides can describe, as one."""
+    if not cuts:
+        return cuts
+    layout, count = row_major(cuts[0].inputs[0].shape), 0
+    for call in cuts:
+        is_plain = isinstance(call.op, View) and not call.op.repeats(call)
+        if (following := restrided(call, layout) if is_plain else None) is None:
+            break
+        layout, count = following, count + 1
+    if count < 2:
+        return (cuts[0], *_merged(cuts[1:]))
+    whole = checked(Strided(cuts[count - 1].output.shape, layout), cuts[0].inputs[0])
+    return (whole, *_merged(cuts[count:]))

@@ -10,13 +10,14 @@ from typing import Any
 
 from singe import Tensor
 from singe._engine import aliasing
-from singe._engine.dispatch import wrap
-from singe._engine.errors import OperandError, ShapeError
+from singe._engine.aliasing import edge_of
+from singe._engine.dispatch import fresh_handle, snapshot
+from singe._engine.handle import wrap
 from singe._engine.history import Edge, Step
 from singe._engine.modes import modes, switched
 from singe._engine.op import OUTPUT, Call, Op, checked
-from singe._ops.gradients import edge_of
 from singe._primitives.views import Expand
+from singe._types.errors import OperandError, ShapeError
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
@@ -124,7 +125,7 @@ class _UserOp(Op):
         extras = self._place_saved(len(inputs), outputs)
         onward = [*(edges[place] for place in self.arg_places), *map(edge_of, extras)]
         inputs += extras
-        operands, values = ([each._current() for each in side] for side in (inputs, outputs))
+        operands, values = ([snapshot(each) for each in side] for side in (inputs, outputs))
         call = Call(self, tuple(v.spec for v in operands), tuple(v.spec for v in values))
         step = Step(call, onward, operands, values)
         step.tape = None  # no tape holds this op, so jit records backward op by op
@@ -175,7 +176,7 @@ class _UserOp(Op):
             raise NotImplementedError(f"{self.name} has no gradient; give it a backward method")
         held = [*inputs, *outputs]
         # New handles, so that a write in `backward` can't reach a gradient that others share.
-        by_place = {n: wrap(g._current(), g._edge) for n, g in zip(self.result_places, grads)}
+        by_place = {n: fresh_handle(g) for n, g in zip(self.result_places, grads)}
         self.ctx._saved = tuple(None if n is None else held[n] for n in self.saved_places)
         try:
             found = self.function.backward(self.ctx, *map(by_place.get, range(self.result_count)))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import singe
 from singe import Tensor
-from singe._engine.errors import ShapeError
 from singe._ops.arrangement import diagonals_of
 from singe._primitives.assembly import resized
+from singe._types.errors import ShapeError
 from singe.linalg._checks import check_stack
 
 __all__ = ["band_part", "diag_part", "diagonal", "set_diag"]

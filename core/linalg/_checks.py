@@ -1,8 +1,8 @@
 """What the functions of linear algebra ask of their operands."""
 
 from singe import Tensor
-from singe._engine import dtypes
-from singe._engine.errors import DtypeError, ShapeError
+from singe._types import dtypes
+from singe._types.errors import DtypeError, ShapeError
 
 
 def check_stack(name: str, a: Tensor, *, square: bool = False) -> None:

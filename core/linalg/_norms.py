@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 import singe
 from singe import Tensor
-from singe._engine.dtypes import Dtype
-from singe._engine.errors import ShapeError
 from singe._ops.arguments import Dims, as_axes, as_axis, as_shape
 from singe._ops.precision import floats
 from singe._ops.reductions import without_axes
 from singe._primitives.solvers import inverse_of_regular
+from singe._types.dtypes import Dtype
+from singe._types.errors import ShapeError
 from singe.linalg._checks import check_matrices, check_stack
 from singe.linalg._factor import svdvals
 from singe.linalg._solve import slogdet

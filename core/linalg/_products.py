@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import singe
 from singe import Tensor
-from singe._engine.errors import ShapeError
 from singe._engine.modes import switched
 from singe._primitives.solvers import identity_like, per_matrix
+from singe._types.errors import ShapeError
 from singe.linalg._checks import check_matrices, check_stack
 from singe.linalg._solve import inv
 

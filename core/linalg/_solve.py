@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from singe import Tensor
-from singe._engine.errors import DtypeError, OperandError, ShapeError
 from singe._engine.modes import switched
 from singe._primitives.base import broadcast_shapes
 from singe._primitives.solvers import Det, Slogdet, Solve, identity_like
+from singe._types.errors import DtypeError, OperandError, ShapeError
 from singe.linalg._checks import check_matrices
 from singe.linalg._factor import matrix_rank, pinv, svdvals
 

@@ -8,10 +8,10 @@ import ml_dtypes
 
 import singe
 from singe import Tensor
-from singe._engine import dtypes
 from singe._engine.composite import composite
-from singe._engine.dtypes import Dtype
-from singe._engine.value import Shape
+from singe._types import dtypes
+from singe._types.dtypes import Dtype
+from singe._types.shape import Shape
 from singe.quantization._format import Format
 
 

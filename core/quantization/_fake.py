@@ -7,10 +7,10 @@ from typing import Any
 
 import singe
 from singe import Tensor
-from singe._engine import dtypes
 from singe._engine.composite import composite
-from singe._engine.errors import ShapeError
 from singe._engine.modes import modes
+from singe._types import dtypes
+from singe._types.errors import ShapeError
 from singe.quantization._arithmetic import calibrated, restored, rounded
 from singe.quantization._format import Format
 from singe.quantization._tensor import check_floats
@@ -58,7 +58,7 @@ def fake_quant_with_min_max(
     if any(bound.shape not in ((), (1,), x.shape[-1:]) for bound in (low, high)):
         reason = "a bound is one number, or one for each position along the last axis"
         raise ShapeError(reason).naming("fake_quant_with_min_max", x, low, high)
-    if modes.tapes is None and not _is_valid(low, high).all():
+    if not modes.recorder.is_jitted and not _is_valid(low, high).all():
         raise ValueError(f"min must be below max, but they are {low.tolist()} and {high.tolist()}")
     return between_bounds(x, low, high, steps=steps)
 

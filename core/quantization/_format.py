@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from singe._engine import dtypes
-from singe._engine.dtypes import Dtype
-from singe._engine.value import Shape
 from singe._ops.arguments import as_axis
+from singe._types import dtypes
+from singe._types.dtypes import Dtype
+from singe._types.shape import Shape
 
 _VERSION = 1
 _BITS = {"int8": 8, "int4": 4}

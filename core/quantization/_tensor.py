@@ -10,10 +10,10 @@ import numpy as np
 
 import singe
 from singe import Tensor
-from singe._engine import dtypes
-from singe._engine.device import Device
-from singe._engine.errors import DtypeError
-from singe._engine.value import Size
+from singe._types import dtypes
+from singe._types.device import Device
+from singe._types.errors import DtypeError
+from singe._types.shape import Size
 from singe.quantization._arithmetic import calibrated, dequantized, packed, rounded, unpacked
 from singe.quantization._format import KEY_START, Format
 

@@ -6,13 +6,16 @@ import math
 from dataclasses import replace
 
 from singe import Size, Tensor
-from singe._engine import dtypes
-from singe._engine.aliasing import Alias, Root, Storage
 from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
-from singe._engine.errors import DtypeError, ShapeError
+from singe._engine.dispatch import value_of
+from singe._engine.handle import Alias, Root, Storage, wrap
 from singe._engine.modes import modes, switched
-from singe._engine.value import Shape, Value
+from singe._engine.recorders import Jitted
+from singe._engine.weak import WeakList
+from singe._types import dtypes
+from singe._types.errors import DtypeError, ShapeError
+from singe._types.shape import Shape
 from singe.quantization._arithmetic import dequantized, half_byte, restored, unpacked
 from singe.quantization._format import Format
 from singe.quantization._tensor import QuantizedTensor
@@ -30,8 +33,9 @@ class _Dequantized(Storage):
     __slots__ = ("_floats", "source")
     value = property(lambda self: self._floats, _refuse)
 
-    def __init__(self, floats: Value, source: QuantizedTensor) -> None:
-        self._floats, self.source, self.version = floats, source, 0
+    def __init__(self, floats: Tensor, source: QuantizedTensor) -> None:
+        self._floats, self.source, self.version = value_of(floats), source, 0
+        self.family, self.has_partial_writes = WeakList(floats), False
 
 
 class _ReadOnly(Tensor):
@@ -41,11 +45,12 @@ class _ReadOnly(Tensor):
 
 def as_weight(quantized: QuantizedTensor, shape: Shape) -> Tensor:
     """A read-only tensor of the floats, which are computed only if something reads them."""
-    with switched(tapes={} if modes.tapes is None else modes.tapes):  # record, even when eager
+    is_lazy = modes.recorder.is_tracing or modes.recorder.keeps(quantized.device)
+    with switched(recorder=modes.recorder if is_lazy else Jitted()):
         weight = quantized.dequantize()
         weight = weight if shape == weight.shape else weight.view(shape)
-    storage = _Dequantized(weight._value, quantized)
-    weight._alias = Alias(storage, Root(None, 0), ())
+        weight = wrap(value_of(weight))
+    weight._alias = Alias(_Dequantized(weight, quantized), Root(None), (), 0)
     weight.__class__ = _ReadOnly
     return weight
 
@@ -70,7 +75,7 @@ def linear(input: Tensor, weight: QuantizedTensor, bias: Tensor | None) -> Tenso
     if any(each is not None and each.dtype != scale.dtype for each in (x, bias)):
         reason = f"the quantized weight stands for {scale.dtype}; cast with .to(dtype)"
         raise DtypeError(reason).naming("linear", x, bias)
-    is_planned = modes.tapes is not None or x.is_cuda  # eager NumPy fuses nothing
+    is_planned = modes.recorder.is_jitted or not x.is_cpu  # eager NumPy fuses nothing
     fused = is_planned and math.prod(x.shape[:-1]) <= _FEW_ROWS
     return _linear(x, *weight._parts, bias, format=weight._format, shape=weight.shape, fused=fused)
 

@@ -10,24 +10,23 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import singe
 from singe import Tensor
-from singe._codegen.index import Indices
-from singe._engine.dispatch import apply, wrap
+from singe._engine.aliasing import edge_of
+from singe._engine.dispatch import apply, fresh_handle, value_of
+from singe._engine.handle import wrap
 from singe._engine.history import Leaf, Origin, Step, _clock
 from singe._engine.modes import modes, switched
 from singe._engine.op import Call
-from singe._engine.value import Spec
-from singe._ops.gradients import edge_of
+from singe._engine.recorders import Recorder
 from singe._ops.hooks import RemovableHandle
 from singe._primitives.base import Array, Fusible
+from singe._primitives.emitting import Body, Node
 from singe._primitives.static import static
-
-if TYPE_CHECKING:
-    from singe._codegen.body import Body
-    from singe._jit.graph import Node
+from singe._types.index import Indices
+from singe._types.spec import Spec
 
 __all__ = ["checkpoint", "checkpoint_sequential"]
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
@@ -75,15 +74,15 @@ class _Region:
 
     def __init__(self, function: Callable[..., Any], arguments: Any, keeps_rng: bool) -> None:
         self.function = function
-        self.arguments = _mapped(lambda x: wrap(x._current(), x._edge), arguments)
+        self.arguments = _mapped(fresh_handle, arguments)
         self.rng_state = singe.get_rng_state() if keeps_rng else None
-        self.autocast, self.is_jitted = modes.autocast, modes.tapes is not None
+        self.autocast, self.is_jitted = modes.autocast, modes.recorder.is_jitted
         self.gaps: list[tuple[Call, list[Any], list[Any]]] = []
 
     def take_over(self, origins: list[Origin]) -> None:
         """Empty the steps, and keep their empty containers to fill."""
         leaves = (each.tensor() for each in origins if isinstance(each, Leaf))
-        self.leaves = [(leaf, leaf._current()) for leaf in leaves if leaf is not None]
+        self.leaves = [(leaf, value_of(leaf)) for leaf in leaves if leaf is not None]
         for step in _savers(origins):
             step.inputs, step.outputs, step.hooks = [], [], step.hooks or {}
             self.gaps.append((step.call, step.inputs, step.outputs))
@@ -93,14 +92,16 @@ class _Region:
     def on_gradient(self, grad: Tensor) -> None:
         if not self.gaps:
             return
-        if any(leaf._current() is not value for leaf, value in self.leaves):
+        if any(value_of(leaf) is not value for leaf, value in self.leaves):
             raise RuntimeError(
                 "a parameter of a checkpointed region changed before backward, so the region can't "
                 "run again; call backward before the optimizer's step"
             )
         # Eager and jitted runs leave different steps, so the second run is of the first one's kind.
-        tapes = modes.tapes if self.is_jitted else None
-        with switched(grad=True, autocast=self.autocast, tapes=tapes), _drawing(self.rng_state):
+        is_same_kind = modes.recorder.is_jitted <= self.is_jitted
+        recorder = modes.recorder if is_same_kind else Recorder()
+        modes_of_forward = switched(grad=True, autocast=self.autocast, recorder=recorder)
+        with modes_of_forward, _drawing(self.rng_state):
             (singe.jit(self._refill) if self.is_jitted else self._refill)()
         vars(self).update(gaps=[], leaves=[], arguments=None, function=None)
 
@@ -148,7 +149,7 @@ def _drawing(rng_state: Tensor | None) -> Iterator[None]:
 def _unrelated(tensor: Tensor) -> Tensor:
     """An equal tensor that neither autodiff nor the planner can trace to `tensor`."""
     result = wrap(tensor._value)
-    if modes.tapes is not None:
+    if modes.recorder.keeps(tensor.device):
         result = apply(Barrier(), result)
     return result.requires_grad_().clone() if tensor._edge else result
 

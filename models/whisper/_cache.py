@@ -2,7 +2,7 @@
 
 import singe
 from singe import Tensor, nn
-from singe._engine.dtypes import Dtype
+from singe._types.dtypes import Dtype
 
 
 class _Entry:

@@ -13,7 +13,7 @@ import numpy as np
 
 import singe
 from singe import Tensor, nn
-from singe._engine.dtypes import Dtype
+from singe._types.dtypes import Dtype
 from singe.models._hub import Source
 from singe.models._inference import inference
 from singe.models.whisper import _decoding

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import singe
 from singe import Tensor, nn
 from singe._engine.composite import composite
-from singe._engine.value import Spec
-from singe._jit.repeat import repeating
+from singe._engine.repeat import repeating
 from singe._ops.random import next_draw, uniform
+from singe._types.spec import Spec
 from singe.models.whisper._cache import KeyValueCache
 from singe.models.whisper._options import DecodingOptions
 from singe.models.whisper._rules import allowed_logits, banned_tokens

@@ -8,11 +8,11 @@ import singe
 from singe import Tensor, sigmoid, tanh, where
 from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
-from singe._engine.dtypes import Dtype, wide
-from singe._engine.errors import ShapeError
 from singe._ops.arguments import as_axis
 from singe._ops.pointwise import check_bound
 from singe._ops.reductions import positions
+from singe._types.dtypes import Dtype, wide
+from singe._types.errors import ShapeError
 from singe.nn._functions.checks import check_floats
 from singe.nn._functions.families import named
 from singe.nn._functions.formula import float32_in_autocast, fused

@@ -7,9 +7,9 @@ from singe import Tensor
 from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply_all
-from singe._engine.errors import DtypeError, ShapeError
 from singe._primitives.attention import Attention
 from singe._primitives.base import broadcast_shapes
+from singe._types.errors import DtypeError, ShapeError
 from singe.nn._functions.dropout import dropout
 
 __all__ = ["scaled_dot_product_attention"]

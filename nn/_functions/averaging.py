@@ -7,8 +7,8 @@ from typing import Any
 import singe
 from singe import Tensor
 from singe._engine.composite import composite
-from singe._engine.dtypes import wide
 from singe._ops.arguments import per_axis
+from singe._types.dtypes import wide
 from singe.nn._functions.checks import check_floats
 from singe.nn._functions.families import Sizes, named, named_pooling
 from singe.nn._functions.pooling import max_pool1d, max_pool2d, max_pool3d

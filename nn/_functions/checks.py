@@ -3,7 +3,7 @@
 from typing import Any
 
 from singe import Tensor
-from singe._engine.errors import DtypeError, ShapeError
+from singe._types.errors import DtypeError, ShapeError
 
 
 def check_choice(name: str, value: Any, *choices: Any) -> None:

@@ -6,9 +6,9 @@ import singe
 from singe import Tensor
 from singe._engine.autocast import widened
 from singe._engine.composite import composite
-from singe._engine.dtypes import wide
-from singe._engine.errors import DtypeError, ShapeError
 from singe._ops.reductions import positions
+from singe._types.dtypes import wide
+from singe._types.errors import DtypeError, ShapeError
 from singe.nn._functions.checks import check_floats
 from singe.nn._functions.reduction import Legacy, chosen, reduced
 

@@ -6,14 +6,13 @@ from typing import Any
 from singe import Tensor
 from singe._engine.composite import product
 from singe._engine.dispatch import apply
-from singe._engine.errors import DtypeError, ShapeError
-from singe._engine.value import Shape
 from singe._ops.arguments import per_axis
-from singe._primitives.assembly import Paste
 from singe._primitives.conv import Conv, ConvImage, Geometry
-from singe._primitives.views import Slice
+from singe._primitives.slices import Paste, Slice
+from singe._types.errors import DtypeError, ShapeError
+from singe._types.shape import Shape
 from singe.nn._functions.families import Sizes, named
-from singe.nn._functions.stems import convolved_in_blocks, is_stem
+from singe.nn._functions.space_to_depth import convolved_in_blocks, is_stem
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 

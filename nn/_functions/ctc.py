@@ -8,7 +8,7 @@ import numpy as np
 import singe
 from singe import Tensor, where
 from singe._engine.composite import composite
-from singe._engine.dtypes import wide
+from singe._types.dtypes import wide
 from singe.nn._functions.checks import check_floats, check_rank
 from singe.nn._functions.formula import float32_in_autocast
 from singe.nn._functions.padding import pad

@@ -2,8 +2,8 @@
 
 from singe import Tensor, float32, where
 from singe._engine.composite import composite
-from singe._engine.value import Shape
 from singe._ops.random import next_draw, uniform
+from singe._types.shape import Shape
 from singe.nn._functions.activation import SELU_ALPHA, SELU_SCALE
 from singe.nn._functions.checks import check_rank
 

@@ -9,11 +9,11 @@ from singe import Tensor, where
 from singe._engine.aliasing import overwrite
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply
-from singe._engine.dtypes import wide
-from singe._engine.errors import ShapeError
 from singe._ops.reductions import positions
 from singe._primitives.indexed import Gather, scatter
 from singe._primitives.reduce import MAX, MIN, SUM, Combiner
+from singe._types.dtypes import wide
+from singe._types.errors import ShapeError
 from singe.nn._functions.checks import check_choice, check_same_shape
 from singe.quantization import _weights
 

@@ -8,10 +8,10 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from singe import Tensor
-from singe._engine import dtypes
 from singe._engine.autocast import widened
 from singe._engine.composite import composite
-from singe._engine.errors import DtypeError
+from singe._types import dtypes
+from singe._types.errors import DtypeError
 
 Formula = TypeVar("Formula", bound=Callable[..., Tensor])
 Function = TypeVar("Function", bound=Callable[..., Any])

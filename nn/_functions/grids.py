@@ -6,9 +6,9 @@ from typing import Any
 import singe
 from singe import Tensor, where
 from singe._engine.dispatch import apply
-from singe._engine.errors import ShapeError
 from singe._primitives.base import replaced
 from singe._primitives.indexed import Gather
+from singe._types.errors import ShapeError
 from singe.nn._functions.checks import check_choice
 from singe.nn._functions.formula import float32_in_autocast, fused
 from singe.nn._functions.interpolation import cubic_pieces

@@ -10,10 +10,10 @@ import numpy as np
 import singe
 from singe import Tensor
 from singe._engine.composite import composite
-from singe._engine.dtypes import Dtype, wide
-from singe._engine.errors import ShapeError
-from singe._engine.value import Shape
 from singe._ops.arguments import per_axis
+from singe._types.dtypes import Dtype, wide
+from singe._types.errors import ShapeError
+from singe._types.shape import Shape
 from singe.nn._functions.adaptive import average_to
 from singe.nn._functions.checks import check_choice, check_floats, check_rank
 from singe.nn._functions.families import Sizes

@@ -5,8 +5,8 @@ from typing import Any
 
 from singe import Tensor, where
 from singe._engine.composite import composite
-from singe._engine.errors import ShapeError
 from singe._engine.modes import modes
+from singe._types.errors import ShapeError
 from singe.nn._functions.activation import logsigmoid
 from singe.nn._functions.checks import check_same_shape
 from singe.nn._functions.reduction import Legacy, chosen, loss, reduced
@@ -19,7 +19,7 @@ __all__ = [
 
 def _can_read_freely(x: Tensor) -> bool:
     """Whether values can be checked without waiting for a GPU or splitting a plan."""
-    return not x.is_cuda and modes.tapes is None and modes.graph is None
+    return x.is_cpu and not (modes.recorder.is_jitted or modes.recorder.is_tracing)
 
 
 def _weighted(name: str, losses: Tensor, weight: Tensor | None) -> Tensor:

@@ -3,8 +3,8 @@
 from singe import Tensor
 from singe._engine.composite import product
 from singe._engine.dispatch import apply
-from singe._engine.errors import DtypeError, ShapeError
 from singe._primitives.matmul import AFFINE
+from singe._types.errors import DtypeError, ShapeError
 from singe.quantization import _weights
 
 __all__ = ["bilinear", "linear"]

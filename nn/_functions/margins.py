@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import singe
 from singe import Tensor, where
-from singe._engine.errors import ShapeError
+from singe._types.errors import ShapeError
 from singe.nn._functions.activation import logsigmoid
 from singe.nn._functions.checks import check_choice, check_rank, check_same_shape
 from singe.nn._functions.distance import pairwise_distance

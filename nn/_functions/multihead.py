@@ -6,9 +6,9 @@ from typing import Any
 
 import singe
 from singe import Tensor
-from singe._engine.errors import DtypeError, ShapeError
-from singe._engine.value import Shape
 from singe._primitives.attention import Attention
+from singe._types.errors import DtypeError, ShapeError
+from singe._types.shape import Shape
 from singe.nn._functions.attention import masked_weights, scaled_dot_product_attention
 from singe.nn._functions.dropout import dropout
 from singe.nn._functions.linear import linear

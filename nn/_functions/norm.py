@@ -8,10 +8,10 @@ from singe import Tensor
 from singe._engine.aliasing import overwrite_all
 from singe._engine.autocast import widened
 from singe._engine.composite import composite
-from singe._engine.dtypes import wide
-from singe._engine.errors import ShapeError
-from singe._engine.value import Shape
 from singe._ops.arguments import as_shape
+from singe._types.dtypes import wide
+from singe._types.errors import ShapeError
+from singe._types.shape import Shape
 from singe.nn._functions.checks import check_floats
 
 __all__ = ["batch_norm", "layer_norm"]

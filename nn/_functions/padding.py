@@ -8,12 +8,11 @@ from singe import Tensor
 from singe._engine.autocast import widened
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply
-from singe._engine.errors import ShapeError
-from singe._engine.strides import Span
 from singe._ops.arguments import as_shape
-from singe._primitives.assembly import Paste
 from singe._primitives.base import replaced
-from singe._primitives.views import Slice
+from singe._primitives.slices import Paste, Slice
+from singe._types.errors import ShapeError
+from singe._types.layout import Span
 from singe.nn._functions.checks import check_choice
 
 __all__ = ["pad"]

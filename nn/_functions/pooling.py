@@ -6,8 +6,8 @@ from typing import Any
 
 import singe
 from singe import Tensor
-from singe._engine import dtypes
 from singe._engine.composite import composite
+from singe._types import dtypes
 from singe.nn._functions.families import Sizes, named_pooling
 from singe.nn._functions.windows import Pool, pool_for
 

@@ -3,8 +3,8 @@
 import singe
 from singe import Tensor
 from singe._engine.composite import composite
-from singe._engine.dtypes import wide
-from singe._engine.errors import ShapeError
+from singe._types.dtypes import wide
+from singe._types.errors import ShapeError
 from singe.nn._functions.checks import check_floats
 
 __all__ = ["positional_encoding", "rotary_encoding"]

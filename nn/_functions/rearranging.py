@@ -4,9 +4,9 @@ import math
 
 from singe import Tensor
 from singe._engine.composite import composite
-from singe._engine.errors import ShapeError
-from singe._engine.value import Shape
 from singe._ops.arguments import per_axis
+from singe._types.errors import ShapeError
+from singe._types.shape import Shape
 from singe.nn._functions.checks import check_rank
 from singe.nn._functions.families import Sizes
 from singe.nn._functions.windows import Pool, patches_for

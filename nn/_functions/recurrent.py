@@ -11,7 +11,7 @@ import singe
 from singe import Tensor
 from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
-from singe._engine.dtypes import wide
+from singe._types.dtypes import wide
 from singe.nn._functions.linear import linear
 from singe.nn._functions.sequences import steps_of
 

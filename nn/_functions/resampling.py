@@ -13,7 +13,7 @@ import numpy as np
 import singe
 from singe import Tensor
 from singe._engine.composite import composite
-from singe._engine.dtypes import Dtype, wide
+from singe._types.dtypes import Dtype, wide
 
 
 class Taps(NamedTuple):

@@ -9,10 +9,10 @@ from singe import Tensor
 from singe._engine.aliasing import overwrite
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply
-from singe._engine.dtypes import wide
-from singe._engine.errors import ShapeError
 from singe._ops.arguments import as_shape
-from singe._primitives.views import Windows
+from singe._primitives.windows import Windows
+from singe._types.dtypes import wide
+from singe._types.errors import ShapeError
 from singe.nn._functions.formula import float32_in_autocast, fused
 from singe.nn._functions.norm import batch_norm, check_statistics
 from singe.nn._functions.padding import pad

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 
 from singe import Tensor
-from singe._engine.errors import ShapeError
 from singe._ops.arguments import per_axis
 from singe._primitives.indexed import scatter
+from singe._types.errors import ShapeError
 from singe.nn._functions.checks import check_rank, check_same_shape
 from singe.nn._functions.families import Sizes, named
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from singe import Tensor
 from singe._engine.dispatch import apply
-from singe._engine.errors import ShapeError
-from singe._engine.strides import Span
-from singe._engine.value import Shape, Size
 from singe._ops.arguments import per_axis
-from singe._primitives.assembly import OverlapAdd, Paste
-from singe._primitives.views import Slice, Windows
+from singe._primitives.slices import Paste, Slice
+from singe._primitives.windows import OverlapAdd, Windows
+from singe._types.errors import ShapeError
+from singe._types.layout import Span
+from singe._types.shape import Shape, Size
 from singe.nn._functions.families import Sizes
 
 

@@ -2,7 +2,7 @@
 
 import singe
 from singe import Tensor
-from singe._engine.dtypes import Dtype
+from singe._types.dtypes import Dtype
 from singe.nn import functional as F
 from singe.nn._functions.checks import check_rank
 from singe.nn._layers.stateless import Stateless

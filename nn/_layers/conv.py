@@ -5,10 +5,10 @@ from typing import Any
 
 import singe
 from singe import Tensor
-from singe._engine.dtypes import Dtype
-from singe._engine.errors import ShapeError
-from singe._engine.value import Shape
 from singe._ops.arguments import per_axis
+from singe._types.dtypes import Dtype
+from singe._types.errors import ShapeError
+from singe._types.shape import Shape
 from singe.nn import functional as F
 from singe.nn._functions.checks import check_choice
 from singe.nn._functions.conv import same_padding, transposed_sizes

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import singe
 from singe import Tensor
-from singe._engine.dtypes import Dtype
 from singe._ops.arguments import as_shape
+from singe._types.dtypes import Dtype
 from singe.nn import functional as F
 from singe.nn import init
 from singe.nn._functions.checks import check_rank

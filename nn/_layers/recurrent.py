@@ -4,9 +4,9 @@ from typing import Any
 
 import singe
 from singe import Tensor
-from singe._engine.dtypes import Dtype
-from singe._engine.errors import ShapeError
-from singe._engine.value import Shape
+from singe._types.dtypes import Dtype
+from singe._types.errors import ShapeError
+from singe._types.shape import Shape
 from singe.nn import functional as F
 from singe.nn import init
 from singe.nn._functions.checks import check_choice, check_rank

@@ -7,7 +7,7 @@ from typing import Any
 
 import singe
 from singe import Tensor
-from singe._engine.dtypes import Dtype
+from singe._types.dtypes import Dtype
 from singe.nn import functional as F
 from singe.nn import init
 from singe.nn._functions.checks import check_choice

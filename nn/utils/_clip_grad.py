@@ -11,8 +11,8 @@ import singe
 from singe import Tensor
 from singe._engine.aliasing import overwrite
 from singe._engine.composite import composite
-from singe._engine.dtypes import wide
 from singe._engine.modes import switched
+from singe._types.dtypes import wide
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
 

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from singe._types.dtypes import Dtype
 from singe.quantization import QuantizedTensor
 from singe.record._outgoing import outgoing, unsavable
 from singe.record._pytorch.dtypes import SHARED, STORAGES
@@ -90,7 +91,7 @@ class Checkpoint:
                 return self._call("builtins.set", list(value))
             case np.generic() if value.dtype.name in SHARED:
                 return self._encode(value.item())
-            case np.dtype() if value.name in SHARED:
+            case np.dtype() | Dtype() if value.name in SHARED:
                 return _name(f"torch.{value.name}")
         if isinstance(tensor := outgoing(value), StoredTensor):
             return self._tensor(tensor)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from singe._engine.dtypes import Dtype
+from singe._types.dtypes import Dtype
 from singe.record.onnx._values import Host, Value
 
 

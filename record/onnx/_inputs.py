@@ -5,9 +5,9 @@ from typing import Any
 
 import singe
 from singe import Tensor
-from singe._engine import dtypes
-from singe._engine.errors import DeviceError, DtypeError, ShapeError
 from singe._engine.modes import modes
+from singe._types import dtypes
+from singe._types.errors import DeviceError, DtypeError, ShapeError
 from singe.record._errors import listing
 from singe.record.onnx._graph import Declared
 from singe.record.onnx._values import Value

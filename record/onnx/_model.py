@@ -8,10 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from singe import Tensor
-from singe._engine import dtypes
-from singe._engine.device import CPU
-from singe._engine.dispatch import wrap
-from singe._engine.value import Spec, Value
+from singe._engine.handle import wrap
+from singe._engine.value import Value
+from singe._types import dtypes
+from singe._types.device import CPU
+from singe._types.spec import Spec
 from singe.record._errors import reading
 from singe.record.onnx._functions import opsets_of
 from singe.record.onnx._graph import Declared, Graph

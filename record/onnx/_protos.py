@@ -11,7 +11,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
-from singe._engine.dtypes import Dtype
+from singe._types.dtypes import Dtype
 from singe.record._errors import FREE_BYTES, RecordError
 from singe.record.onnx._graph import Declared
 

@@ -19,7 +19,7 @@ from typing import Any, Literal, TypeVar
 
 import singe
 from singe import Tensor
-from singe._engine.dtypes import Dtype
+from singe._types.dtypes import Dtype
 from singe.record.onnx._protos import dtype_of
 from singe.record.onnx._values import Host
 

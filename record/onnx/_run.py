@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from singe import Tensor
-from singe._engine.composite import _SpecsOnly
-from singe._engine.errors import OperandError
-from singe._engine.modes import modes, switched
+from singe._engine.modes import modes, switched, traced_by
+from singe._engine.recorders import Recorder, Tracer
+from singe._types.errors import OperandError
 from singe.record.onnx import _unsigned
 from singe.record.onnx._graph import Graph, Node
 from singe.record.onnx._registry import Operator, Role, find
@@ -21,7 +21,7 @@ REMEMBERED_INPUTS = 64  # for each node
 
 def shapes_only() -> switched:
     """A mode in which ops give shapes and dtypes, and compute nothing."""
-    return switched(graph=_SpecsOnly(), tapes=None, grad=False, autocast=None)
+    return traced_by(Tracer())
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def run_node(
 ) -> list[Value]:
     operator, results = find(node.op_type, node.opset), None
     if operator is not None:
-        if operator.is_random and modes.graph is not None:
+        if operator.is_random and modes.recorder.is_tracing:
             raise LookupError("shape inference must not draw random numbers")
         if not (operator.is_random or node.subgraphs) and all(map(_is_small_on_host, inputs)):
             results = _remembered(node, operator, inputs)
@@ -102,7 +102,7 @@ def _on_host(node: Node, operator: Operator, inputs: Sequence[Value]) -> list[An
         for x in sketches
     ):
         return None
-    with switched(graph=None, tapes=None, autocast=None):
+    with switched(recorder=Recorder(), autocast=None):
         results = _call(node, operator, inputs, "cpu", {}) or []
     return [Host(each) if isinstance(each, Tensor) else each for each in results]
 

@@ -49,7 +49,7 @@ def read_vector(value: Any) -> list[Any]:
     """The elements as Python numbers. Unless they are on the host, this waits for them."""
     if isinstance(value, Host):
         value = value.tensor
-    elif modes.graph is not None:
+    elif modes.recorder.is_tracing:
         raise LookupError("shape inference knows no values")
     return value.numpy().ravel().tolist()
 

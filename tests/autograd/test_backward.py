@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import singe
+from singe._engine.backend import backend_of
 from support.oracle import check, integers, normal
 
 SECOND_ORDER = {
@@ -150,14 +151,14 @@ def test_backward_through_a_loop_over_rows_does_linear_work(parts, monkeypatch):
     def elements_computed(rows):
         x, sizes = singe.ones(rows, 4, requires_grad=True), []
         loss = singe.stack([row.sin() for row in parts(x)]).sum()
-        run = x.device._backend.run_now
+        run = backend_of(x.device).run_now
 
         def counting(call, values):
             sizes.append(call.output.numel)
             return run(call, values)
 
         with monkeypatch.context() as patch:
-            patch.setattr(x.device._backend, "run_now", counting)
+            patch.setattr(backend_of(x.device), "run_now", counting)
             loss.backward()
         return sum(sizes)
 

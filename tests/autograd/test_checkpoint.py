@@ -5,7 +5,8 @@ import pytest
 
 import singe
 from singe import nn
-from singe._jit.graph import Graph
+from singe._engine.backend import backend_of
+from singe._planner.graph import Graph
 from singe._primitives.elementwise import TANH
 from singe.utils.checkpoint import checkpoint, checkpoint_sequential
 from support.oracle import assert_close, check, normal
@@ -85,7 +86,7 @@ def test_activations_are_dropped_and_hooks_fire_once(call, kept, runs):
 @pytest.mark.parametrize(("call", "count"), [(checkpoint, 2), (plainly, 1)])
 def test_a_plan_does_not_merge_the_two_runs(call, count, monkeypatch):
     x, programs = singe.ones(3, requires_grad=True), []
-    backend = x.device._backend
+    backend = backend_of(x.device)
     run = backend.run
     monkeypatch.setattr(backend, "run", lambda *args: programs.append(args[0]) or run(*args))
 

@@ -7,6 +7,7 @@ import singe
 from singe import _ranks, nn, optim
 from singe._backends.cpu.compiler import find_compiler
 from singe._backends.cuda.collectives import is_collective
+from singe._engine.backend import backend_of
 from singe._engine.dispatch import apply
 from singe._primitives.collective import ALL_REDUCE
 from singe.data import DataLoader, InMemoryDataset
@@ -42,7 +43,7 @@ def trained(device, monkeypatch=None):
 
 
 def plan_with_collectives(device):
-    plans = singe.device(device)._backend.plans._plans.values()
+    plans = backend_of(singe.device(device)).plans._plans.values()
     return max((p for p in plans if p.schedule.graph.collectives), key=lambda p: p.last_used)
 
 

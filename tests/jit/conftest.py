@@ -3,6 +3,7 @@ import pytest
 import singe
 from singe._backends.cpu import backend as cpu_backend
 from singe._backends.cpu.compiler import find_compiler
+from singe._engine.backend import backend_of
 from support import emulator
 
 GPU = "cuda" if singe.cuda.is_available() else "emulated"
@@ -34,6 +35,6 @@ def target(request, monkeypatch):
         size = 0 if request.param == "compiled" else float("inf")
         monkeypatch.setattr(cpu_backend, "COMPILE_FROM", size)
         device = singe.device("cpu")
-    device._backend.plans.clear()
+    backend_of(device).plans.clear()
     yield device
-    device._backend.plans.clear()
+    backend_of(device).plans.clear()

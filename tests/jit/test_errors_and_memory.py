@@ -6,6 +6,7 @@ import pytest
 
 import singe
 from singe import nn, optim
+from singe._engine.backend import backend_of
 from singe.nn import functional as F
 from support import emulator
 from support.oracle import assert_close
@@ -75,7 +76,7 @@ def test_a_plan_that_fails_undoes_its_writes(target, monkeypatch):
         raise MemoryError
 
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr(target._backend.plans, "_build", fail)
+        patch.setattr(backend_of(target).plans, "_build", fail)
         singe.jit(step)()
     assert_close(state, singe.arange(3.0))
     assert_close(unread, singe.ones(3))
@@ -100,7 +101,7 @@ def test_memory_is_flat_over_2000_steps(target):
             optimizer.param_groups[0]["lr"] = 1e-3 / (count + 1)
             step(singe.tensor([[1.0, 2, 3, count]], device=target))
         gc.collect()
-        return sys.getallocatedblocks(), target._backend.heap.used if target != "cpu" else 0
+        return sys.getallocatedblocks(), backend_of(target).heap.used if target != "cpu" else 0
 
     objects, device_bytes = held_after(50)
     later_objects, later_device_bytes = held_after(2000)
@@ -109,7 +110,7 @@ def test_memory_is_flat_over_2000_steps(target):
 
 
 def test_shapes_that_keep_changing_share_kernels_and_a_bounded_cache(no_gpu):
-    backend, softmax = no_gpu._backend, singe.jit(lambda x: (x * 2).softmax(1))
+    backend, softmax = backend_of(no_gpu), singe.jit(lambda x: (x * 2).softmax(1))
     for length in range(33, 433):
         softmax(singe.zeros(5, length, device=no_gpu))
     assert len(backend.plans) <= 256
@@ -119,11 +120,11 @@ def test_shapes_that_keep_changing_share_kernels_and_a_bounded_cache(no_gpu):
 def test_a_graph_is_captured_once_though_batches_move(emulated):
     total, batches = singe.zeros(4, device=emulated), []
     add = singe.jit(total.add_)
-    before = emulated._backend.driver.captures
+    before = backend_of(emulated).driver.captures
     for count in range(20):
         batches.append(singe.tensor([count] * 4, dtype=singe.float32, device=emulated))
         add(batches[-1])
-    assert emulated._backend.driver.captures - before == 1
+    assert backend_of(emulated).driver.captures - before == 1
     assert total.tolist() == [190] * 4
 
 

@@ -9,7 +9,8 @@ import singe
 from singe._backends.cpu import backend as cpu_backend
 from singe._backends.cpu import convolution
 from singe._backends.cpu.compiler import find_compiler
-from singe._jit import storage
+from singe._engine.backend import backend_of
+from singe._planner import storage
 from singe.nn import functional as F
 from support.oracle import assert_close, integers, normal
 
@@ -164,9 +165,9 @@ def test_attention_engines_come_back_from_disk(gpu, tmp_path, monkeypatch):
     monkeypatch.setenv("SINGE_CACHE", str(tmp_path))
     arrays = [normal(2, 3, 70, 32, dtype=singe.bfloat16, seed=seed) for seed in range(3)]
     for _ in range(2):
-        gpu._backend.plans.clear()
-        gpu._backend.driver.libraries._prepared.clear()
-        vars(gpu._backend.driver.libraries).pop("_attention", None)
+        backend_of(gpu).plans.clear()
+        backend_of(gpu).driver.libraries._prepared.clear()
+        vars(backend_of(gpu).driver.libraries).pop("_attention", None)
         assert_matches_numpy(program, arrays, gpu)
 
 
@@ -197,9 +198,9 @@ def test_a_gradient_is_written_over_its_logits(classes, gpu, monkeypatch):
         return loss, *singe.autograd.grad(loss, (x, weight))
 
     monkeypatch.setattr(storage, "_WORTH_OVERWRITING", 0)
-    gpu._backend.plans.clear()
+    backend_of(gpu).plans.clear()
     assert_matches_numpy(program, [normal(13, 16), normal(classes, 16), integers(0, 40, 13)], gpu)
-    (plan,) = gpu._backend.plans._plans.values()
+    (plan,) = backend_of(gpu).plans._plans.values()
     assert any(place in step.reads for step in plan.schedule.steps for place in step.writes)
 
 

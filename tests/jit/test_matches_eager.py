@@ -10,6 +10,7 @@ import pytest
 
 import singe
 from singe import nn, optim
+from singe._engine.backend import backend_of
 from singe.nn import functional as F
 from support.oracle import assert_close, integers, normal
 
@@ -221,7 +222,7 @@ def test_new_numbers_need_no_new_plan(target):
     run = Run(target, singe.jit)
     changed_scalar(run)
     changed_learning_rate(run)
-    assert len(target._backend.plans) == 1
+    assert len(backend_of(target).plans) == 1
 
 
 def test_a_jitted_module_shares_its_attributes_and_can_be_copied():

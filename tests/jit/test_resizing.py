@@ -10,7 +10,8 @@ import pytest
 import singe
 from singe import nn, optim
 from singe._backends.cuda.blueprint import Blueprint
-from singe._engine.symbols import Trace, always, roughly
+from singe._engine.backend import backend_of
+from singe._types.symbols import Trace, always, roughly
 from singe.nn import functional as F
 from support import emulator
 from support.oracle import assert_close, integers, normal
@@ -212,10 +213,10 @@ def test_a_profile_has_the_sizes_of_the_call(gpu, blueprints):
 
 
 def test_a_shape_that_settles_is_specialized(emulated):
-    double, captures = singe.jit(lambda x: x.tanh() * 2), emulated._backend.driver.captures
+    double, captures = singe.jit(lambda x: x.tanh() * 2), backend_of(emulated).driver.captures
     for size in [*range(50, 60), *[77] * 12]:
         assert_close(double(singe.ones(size, device=emulated)), np.full(size, 2 * np.tanh(1), "f"))
-    assert emulated._backend.driver.captures > captures
+    assert backend_of(emulated).driver.captures > captures
 
 
 def test_deterministic_results_do_not_depend_on_earlier_shapes(gpu):
@@ -224,7 +225,7 @@ def test_deterministic_results_do_not_depend_on_earlier_shapes(gpu):
         return x.sum(), x.sum(0), F.scaled_dot_product_attention(heads, heads, heads).float()
 
     def after(*lengths):
-        gpu._backend.plans.clear()
+        backend_of(gpu).plans.clear()
         for length in lengths:
             results = singe.jit(program)(singe.tensor(normal(2 * length, 64), device=gpu))
         return [result.numpy().tobytes() for result in results]

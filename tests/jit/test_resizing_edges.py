@@ -3,8 +3,9 @@
 import pytest
 
 import singe
+from singe._engine.backend import backend_of
 from singe._engine.composite import composite
-from singe._jit.resizing import Resizer
+from singe._planner.symbolic import Resizer
 from singe.nn import functional as F
 from support.oracle import assert_close, normal
 
@@ -20,7 +21,7 @@ def reuses(gpu, monkeypatch):
         reused.extend([program] * (found is not None and len(self._drafts) == drafts))
         return found
 
-    gpu._backend.plans.clear()
+    backend_of(gpu).plans.clear()
     monkeypatch.setattr(Resizer, "plan", noting)
     return reused
 

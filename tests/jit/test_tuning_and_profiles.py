@@ -6,26 +6,27 @@ import pytest
 import singe
 from singe._backends.cpu import backend as cpu_backend
 from singe._backends.cuda import tiling, tuning
+from singe._engine.backend import backend_of
 from support.oracle import assert_close, check, integers, normal
 
 
 @pytest.mark.parametrize("choice", [0, 1, 2])
 def test_every_tiling_gives_the_same_answer(choice, gpu, monkeypatch):
     def chosen(nest):
-        ways = tiling.alternatives(nest, gpu._backend.driver.multiprocessors)
+        ways = tiling.alternatives(nest, backend_of(gpu).driver.multiprocessors)
         return ways[min(choice, len(ways) - 1)]
 
     def program(x):
         return x.sum(0), x.sum(1), x.sum(), x.float().amax(0), x.float().softmax(1)
 
-    monkeypatch.setattr(gpu._backend, "tiling", chosen)
-    gpu._backend.plans.clear()
+    monkeypatch.setattr(backend_of(gpu), "tiling", chosen)
+    backend_of(gpu).plans.clear()
     x = integers(-9, 9, 600, 264)
     for actual, expected in zip(
         singe.jit(program)(singe.tensor(x, device=gpu)), program(singe.tensor(x))
     ):
         assert_close(actual, expected)
-    gpu._backend.plans.clear()
+    backend_of(gpu).plans.clear()
 
 
 def test_the_fastest_tiling_is_timed_once_and_kept_on_disk(gpu, monkeypatch, tmp_path):
@@ -40,9 +41,9 @@ def test_the_fastest_tiling_is_timed_once_and_kept_on_disk(gpu, monkeypatch, tmp
     monkeypatch.setattr(tuning, "_seconds", seconds)
     x = normal(8192, 32)
     for _ in range(2):
-        gpu._backend.plans.clear()
+        backend_of(gpu).plans.clear()
         assert_close(singe.jit(singe.sum)(singe.tensor(x, device=gpu), 0), x.sum(0), 1e-4)
-        (plan,) = gpu._backend.plans._plans.values()
+        (plan,) = backend_of(gpu).plans._plans.values()
         assert len(timed) == 3
         assert plan.operations[0].works[0].kernel.blocks == max(timed)
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import singe
-from singe._engine.dtypes import KINDS
+from singe._types.dtypes import KINDS
 from support.oracle import assert_close, integers, to_torch
 
 needs_gpu = pytest.mark.skipif(not singe.cuda.is_available(), reason="needs a GPU")

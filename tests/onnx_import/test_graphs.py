@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 import singe
-from singe._jit.tape import Tape
+from singe._engine.tape import Tape
 from singe.record.onnx import load_onnx
 from support.onnx_models import assert_matches_onnxruntime, normal, parsed
 

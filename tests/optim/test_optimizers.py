@@ -8,6 +8,7 @@ import torch
 
 import singe
 from singe import optim
+from singe._engine.backend import backend_of
 from support.oracle import assert_close, normal
 
 SHAPES = [(5, 3), (3, 4), (4, 4)]
@@ -117,7 +118,7 @@ def test_a_copy_goes_on_alike(duplicate):
 
 def test_a_changing_rate_and_step_need_no_new_plan(device, monkeypatch):
     run = Run(singe, "AdamW", {}, device).train(range(1, 4), singe.jit)
-    plans = singe.device(device)._backend.plans
+    plans = backend_of(singe.device(device)).plans
     monkeypatch.setattr(plans, "_build", lambda *_: pytest.fail("a plan was built"))
     run.train(range(8, 12), singe.jit)
 

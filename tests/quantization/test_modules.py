@@ -7,9 +7,10 @@ import pytest
 import singe
 from singe import nn
 from singe._backends.cpu.backend import has_numpy_function
-from singe._jit.demands import Demands
-from singe._jit.graph import Graph
-from singe._jit.schedule import Schedule
+from singe._engine.backend import backend_of
+from singe._planner.demands import Demands
+from singe._planner.graph import Graph
+from singe._planner.schedule import Schedule
 from singe.nn import functional as F
 from singe.quantization import quantize
 from support.oracle import assert_close, integers, normal
@@ -104,7 +105,7 @@ def test_a_lookup_dequantizes_only_its_rows():
 @pytest.mark.parametrize("is_gpu", [False, True])
 def test_few_rows_take_one_kernel_that_reads_the_integers(monkeypatch, options, is_gpu):
     layer, programs = nn.quantize_module(nn.Linear(256, 128), **options), []
-    x, backend = singe.ones(5, 256), singe.device("cpu")._backend
+    x, backend = singe.ones(5, 256), backend_of(singe.device("cpu"))
     run = backend.run
     monkeypatch.setattr(backend, "run", lambda *args: programs.append(args[0]) or run(*args))
     with singe.no_grad():

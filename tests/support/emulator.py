@@ -17,17 +17,22 @@ import numpy as np
 import singe
 from singe._backends import cpu
 from singe._backends.cpu import compiler
+from singe._backends.cuda.algorithm import Algorithm
 from singe._backends.cuda.backend import CudaBackend
-from singe._backends.cuda.libraries import Algorithm, Libraries
-from singe._engine.dispatch import wrap
+from singe._engine.backend import backends
+from singe._engine.handle import wrap
 from singe._engine.modes import switched
-from singe._engine.value import Spec, Value
+from singe._engine.recorders import Recorder
+from singe._engine.value import Value
+from singe._types.spec import Spec
 
 
 def install(driver, name):
     """Make the device `name` use `driver`."""
     device = singe.device(name)
-    device._backend = CudaBackend(device, driver)
+    backends[device] = backend = CudaBackend(device, driver)
+    library = _NumpyLibrary(driver)
+    backend.gpu.libraries._library_for = lambda op: library
     return device
 
 
@@ -47,11 +52,13 @@ class _NumpyLibrary:
         arrays = []
         for place, address in zip(places, addresses):
             strides = [stride * place.spec.dtype.itemsize for stride in place.layout.strides]
-            arrays.append(Emulator.array_at(address, place.spec.shape, place.spec.dtype, strides))
+            arrays.append(
+                Emulator.array_at(address, place.spec.shape, place.spec.dtype.dtype, strides)
+            )
         operands, outputs = arrays[: len(call.inputs)], arrays[len(call.inputs) :]
         host = singe.device("cpu")
-        tensors = [wrap(Value(Spec(a.shape, a.dtype, host), a)) for a in operands]
-        with switched(tapes=None, grad=False, autocast=None):
+        tensors = [wrap(Value(Spec(a.shape, singe.dtype(a.dtype), host), a)) for a in operands]
+        with switched(recorder=Recorder(), grad=False, autocast=None):
             results = singe._engine.dispatch.apply_all(call.op, tensors)
         for output, result in zip(outputs, results):
             output[...] = result.numpy()
@@ -59,13 +66,10 @@ class _NumpyLibrary:
 
 class Blueprints:
     name, architecture, multiprocessors = "no GPU", 90, 132
-    xp, stream, version = np, None, 0
+    xp, stream, version, index = np, None, 0, 0
 
     def __init__(self):
-        self.fault = np.zeros(3, np.int64)
-        self.libraries = Libraries(self)
-        library = _NumpyLibrary(self)
-        self.libraries._library_for = lambda op: library
+        self.fault = np.zeros(4, np.int64)
         self.sources = []
         self._addresses = itertools.count(1 << 40, 1 << 40)
 
@@ -78,7 +82,7 @@ class Blueprints:
     def load(self, code, names):
         return [lambda *args, stream: None] * len(names)
 
-    def download(self, source, nbytes):
+    def download(self, source, nbytes, after=None):
         return np.zeros(nbytes, np.uint8)
 
     def capture(self, enqueue):
@@ -96,7 +100,7 @@ class Blueprints:
     def submit(self, *args):
         pass
 
-    copy = upload = trim = synchronize = submit
+    copy = upload = trim = synchronize = record = submit
 
 
 class Emulator(Blueprints):
@@ -125,7 +129,7 @@ class Emulator(Blueprints):
     def upload(self, target, data, overlaps=False):
         ctypes.memmove(target, data.ctypes.data, data.size)
 
-    def download(self, source, nbytes):
+    def download(self, source, nbytes, after=None):
         return np.frombuffer(bytearray(ctypes.string_at(source, nbytes)), np.uint8)
 
     @staticmethod

@@ -7,6 +7,7 @@ import torch
 
 import singe
 from singe import nn, optim
+from singe._engine.backend import backend_of
 from singe.data import InMemoryDataset
 from singe.nn import functional as F
 from singe.trainer import Accuracy, EarlyStopping, Learner, Output, WeightAveraging
@@ -116,7 +117,7 @@ def test_fp16_skips_steps_that_overflow_and_keeps_tiny_gradients(device):
 
 
 def test_a_run_builds_one_plan_and_reads_nothing_inside_it(device, monkeypatch, capsys):
-    backend = singe.device(device)._backend
+    backend = backend_of(singe.device(device))
     backend.plans.clear()
     monkeypatch.setenv("SINGE_DEBUG", "1")
     trainer = learner(accumulate=1, averaging=WeightAveraging(), device=device)

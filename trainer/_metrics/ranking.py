@@ -11,7 +11,7 @@ import numpy as np
 import singe
 from singe import Tensor
 from singe._engine.composite import composite
-from singe._engine.dtypes import wide
+from singe._types.dtypes import wide
 from singe.trainer._metrics.labels import LabelMetric, Reading
 from singe.trainer._output import Output
 

@@ -9,9 +9,9 @@ import singe
 from singe import Tensor
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply_all
-from singe._engine.dtypes import wide
 from singe._primitives.collective import ALL_REDUCE
 from singe._ranks import world
+from singe._types.dtypes import wide
 
 BUCKET_BYTES = 25 << 20  # enough to hide a call's latency, yet the last is short: nothing hides it
 

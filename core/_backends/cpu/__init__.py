@@ -2,7 +2,7 @@
 
 from singe._backends.cpu.backend import CpuBackend
 from singe._backends.cpu.compiler import find_compiler
-from singe._engine.threads import thread_count
+from singe._threads import thread_count
 
 connect = CpuBackend
 

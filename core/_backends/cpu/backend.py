@@ -1,50 +1,53 @@
-"""The backend whose data are NumPy arrays, which nothing ever writes once they hold a value."""
+"""The backend whose data are NumPy arrays."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
 
 import numpy as np
 
-from singe._backends.base import Backend, Plan
+from singe._backends.cpu import calls
 from singe._backends.cpu.compiler import find_compiler
-from singe._backends.cpu.interpreter import InterpretedPlan, compute
+from singe._backends.cpu.interpreter import InterpretedPlan
+from singe._backends.planning import PlanningBackend
+from singe._engine.backend import Plan
 from singe._engine.dispatch import decomposed
-from singe._engine.dtypes import KINDS, Dtype
-from singe._engine.op import Call, Op
-from singe._engine.strides import Layout, layout_of
-from singe._engine.value import Shape, Value
-from singe._jit.graph import Graph
-from singe._jit.tape import Program
+from singe._engine.modes import at_once
+from singe._engine.op import Call, Executor, Op
+from singe._engine.program import Program
+from singe._engine.recorders import execute
+from singe._engine.value import Value
+from singe._planner.graph import Graph
+from singe._planner.node import Node
 from singe._primitives.base import Array
-
-if TYPE_CHECKING:
-    from singe._engine.opaque import Opaque
+from singe._primitives.updates import Update
+from singe._types.dtypes import KINDS, as_dtype
+from singe._types.layout import Layout, layout_of
+from singe._types.spec import Spec
 
 COMPILE_FROM = 1 << 20  # elements computed; NumPy runs smaller plans faster than they compile
 _CACHE_LINE = 64
-
-
-def has_numpy_function(call: Call) -> bool:
-    return type(call.op).compute is not Op.compute
 
 
 def _is_worth_compiling(graph: Graph) -> bool:
     """By sizes and never by timing, so that a resumed run rounds as an unbroken one does."""
     if not all(node.spec.dtype in KINDS for node in graph.nodes):
         return False
-    return (
-        sum(node.spec.numel for node in graph.nodes if node.op and not node.op.is_view)
-        >= COMPILE_FROM
-    )
+    return sum(map(_elements_computed, graph.nodes)) >= COMPILE_FROM
 
 
-class CpuBackend(Backend):
+def _elements_computed(node: Node) -> int:
+    if isinstance(node.op, Update):
+        return node.op.source_of(node.inputs[1:]).spec.numel
+    return node.spec.numel if node.op and not node.op.is_view else 0
+
+
+class CpuBackend(PlanningBackend):
     _arena: Array = np.empty(0, np.uint8)
 
     def build(self, program: Program, specialize: bool) -> Plan:
-        graph = Graph(program, has_numpy_function)
+        graph = Graph(program, calls.has_numpy_function)
         if find_compiler() is None or not _is_worth_compiling(graph):
             return InterpretedPlan(graph)
         from singe._backends.cpu.compiled import CompiledPlan
@@ -56,17 +59,23 @@ class CpuBackend(Backend):
             self._arena = np.empty(nbytes + _CACHE_LINE, np.uint8)
         return self._arena[-self._arena.ctypes.data % _CACHE_LINE :]
 
-    def run_now(self, call: Call, values: Sequence[Value]) -> Sequence[Value]:
-        if has_numpy_function(call):
-            results = compute(call, [value.realize() for value in values])
-            return [Value(spec, array) for spec, array in zip(call.outputs, results)]
-        return decomposed(call, values)
+    def executor(self, call: Call) -> Executor:
+        if calls.has_numpy_function(call):
+            return calls.executor(call)
+        return partial(_run_decomposed, call)
 
-    def run_opaque(self, op: Opaque, values: Sequence[Value]) -> list[tuple[Shape, Dtype, Any]]:
+    def view(self, call: Call, value: Value) -> Value | None:
+        return execute(call, (value,))[0]
+
+    def run_opaque(self, op: Op, values: Sequence[Value]) -> list[Value]:
+        operands = [value.realize() for value in values]
         with np.errstate(all="ignore"):
-            results = op.run(np, *(value.realize() for value in values))
+            results = op.run(np, *operands)
         arrays = map(np.asarray, results if isinstance(results, tuple) else [results])
-        return [(array.shape, array.dtype, array) for array in arrays]
+        own = [a.copy() if any(np.may_share_memory(a, b) for b in operands) else a for a in arrays]
+        return [
+            Value(Spec(array.shape, as_dtype(array.dtype), self.device), array) for array in own
+        ]
 
     def layouts(self, arrays: Sequence[Array]) -> tuple[Layout, ...]:
         return tuple([layout_of(array.shape, array.strides, array.itemsize) for array in arrays])
@@ -76,3 +85,21 @@ class CpuBackend(Backend):
 
     def to_host(self, value: Value) -> Array:
         return np.asarray(value.realize())
+
+    def is_writable(self, data: Array) -> bool:
+        return bool(data.flags.writeable)
+
+    def separate(self, writer: Value, others: Sequence[Value]) -> None:
+        """Whichever is less is copied: a few rows that autodiff keeps, or else the whole."""
+        held = sum(other.spec.nbytes for other in others)
+        is_exported = writer.is_exported  # as a read-only array is
+        if self.is_writable(writer.data) and held < writer.spec.nbytes and not is_exported:
+            for other in others:
+                other.data, other.buffer = other.data.copy(), None
+        else:
+            writer.data = writer.data.copy("K")
+
+
+def _run_decomposed(call: Call, values: Sequence[Value]) -> Sequence[Value]:
+    with at_once():
+        return decomposed(call, values)

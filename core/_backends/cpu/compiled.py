@@ -12,26 +12,27 @@ from typing import Any
 
 import numpy as np
 
-from singe._backends.base import Plan
 from singe._backends.cpu import compiler
+from singe._backends.cpu.calls import UndoLog, numpy_function
 from singe._backends.cpu.convolution import convolve, is_narrow
-from singe._backends.cpu.interpreter import compute
+from singe._codegen.deduplication import Duplicates
 from singe._codegen.kernel import Kernel, Tiling, render
 from singe._codegen.lowering import Nest, lower
 from singe._codegen.signature import FAULT, prelude
-from singe._codegen.twins import Twins
-from singe._engine.strides import extent
-from singe._engine.threads import in_parallel, shares, single_blas, workers
-from singe._engine.value import Number
-from singe._jit import debug, timing
-from singe._jit.arena import Packer, lifetimes
-from singe._jit.demands import Demands
-from singe._jit.graph import Graph
-from singe._jit.schedule import Buffer, Place, Schedule, Step
+from singe._engine.backend import Plan, blame
+from singe._planner import debug, timing
+from singe._planner.arena import Packer, lifetimes
+from singe._planner.demands import Demands
+from singe._planner.graph import Graph
+from singe._planner.schedule import Buffer, Place, Schedule, Step
 from singe._primitives.base import Array
 from singe._primitives.conv import Convolution
-from singe._primitives.indexed import out_of_range
 from singe._primitives.matmul import Matmul
+from singe._primitives.updates import Update
+from singe._threads import in_parallel, shares, single_blas, workers
+from singe._types.errors import out_of_range
+from singe._types.layout import extent
+from singe._types.spec import Number
 
 _TERMS_A_SPLIT = 512  # that each lane adds in turn: few enough for float32 to stay accurate
 _BYTES_A_THREAD = 1 << 20  # below this, waking another thread costs more than it saves
@@ -61,24 +62,29 @@ class CompiledPlan(Plan):
         if debug.level() >= 2:
             debug.show(f"plan for the CPU:\n{schedule.describe()}")
         self._scratch = scratch
-        twins = Twins(schedule)
-        written = {step: _kernels(step, schedule, specialize) for step in twins.originals}
+        self.overwrites, self.shared_results = schedule.overwrites, schedule.shared_outputs
+        self._inputs = {place.buffer for place in schedule.inputs}
+        duplicates = Duplicates(schedule)
+        written = {step: _kernels(step, schedule, specialize) for step in duplicates.originals}
         self._work: list[tuple[Step, list[Kernel]]] = [
-            (step, [] if step.is_library_call else twins.kernels(step, written))
+            (step, [] if self._is_for_numpy(step) else duplicates.kernels(step, written))
             for step in schedule.steps
         ]
         _compile(kernel for _, kernels in self._work for kernel in kernels)
-        self._results = list(dict.fromkeys(place.buffer for place in schedule.outputs))
+        self._results = {place.buffer for place in schedule.outputs} - self._inputs
         given = (place.buffer for place in (*schedule.inputs, *schedule.numbers))
         outside = {FAULT, *given, *self._results}
         uses = (_buffers(step, kernels) for step, kernels in self._work)
         spans = lifetimes(uses, outside)
         self._offsets, self._scratch_bytes = Packer().pack(spans, (each.nbytes for each in spans))
 
+    def _is_for_numpy(self, step: Step) -> bool:
+        return step.is_library_call or (step.is_in_place and step.writes[0].buffer in self._inputs)
+
     @single_blas()
     def run(self, inputs: list[Any], numbers: Sequence[Number]) -> Sequence[Any]:
         schedule, scratch = self.schedule, self._scratch(self._scratch_bytes)
-        arrays: dict[Buffer, Array] = {FAULT: np.zeros(3, np.int64)}
+        arrays: dict[Buffer, Array] = {FAULT: np.zeros(FAULT.nbytes // 8, np.int64)}
         arrays.update(zip((place.buffer for place in schedule.inputs), inputs))
         arrays.update(
             {p.buffer: np.array(n, p.spec.dtype) for p, n in zip(schedule.numbers, numbers)}
@@ -87,20 +93,57 @@ class CompiledPlan(Plan):
         start = scratch.ctypes.data
         addresses = {buffer: start + offset for buffer, offset in self._offsets.items()}
         addresses.update({buffer: array.ctypes.data for buffer, array in arrays.items()})
-        for step, kernels in self._work:
-            began = time.perf_counter()
-            if not kernels:
-                _call_library(step, addresses)
-            for kernel in kernels:
-                _launch(kernel, addresses, step.bytes_moved)
-            if timing.events is not None:
-                seconds, flops = time.perf_counter() - began, timing.flops(step.call)
-                timing.events.append(
-                    timing.Event(step.name, "cpu", seconds, step.bytes_moved, flops)
-                )
-        if arrays[FAULT][0]:
-            raise out_of_range(*arrays[FAULT][1:])
-        return [_array(place, arrays[place.buffer], 0) for place in schedule.outputs]
+        log = UndoLog()
+        try:
+            for step, kernels in self._work:
+                self._run_step(step, kernels, addresses, log)
+                if arrays[FAULT][0]:
+                    raise self._bad_index(*arrays[FAULT][1:3])
+        except BaseException:
+            log.undo()
+            raise
+        return [self._output(place, arrays[place.buffer]) for place in schedule.outputs]
+
+    def _output(self, place: Place, memory: Array) -> Array:
+        if place.buffer in self._inputs:  # which is dense, but need not be row-major
+            memory = memory.transpose(np.argsort(memory.strides)[::-1]).reshape(-1).view(np.uint8)
+        return _array(place, memory, 0)
+
+    def _run_step(
+        self, step: Step, kernels: Sequence[Kernel], addresses: dict[Buffer, int], log: UndoLog
+    ) -> None:
+        began = time.perf_counter()
+        if step.is_library_call:
+            _call_library(step, addresses)
+        elif not kernels:
+            self._update_input(step, addresses, log)
+        for kernel in kernels:
+            _launch(kernel, addresses, step.bytes_moved)
+        if timing.events is not None:
+            seconds, flops = time.perf_counter() - began, timing.flops(step.call)
+            timing.events.append(timing.Event(step.name, "cpu", seconds, step.bytes_moved, flops))
+
+    def _update_input(self, step: Step, addresses: dict[Buffer, int], log: UndoLog) -> None:
+        (node,), places = step.group.members, self.schedule.places
+        assert isinstance(node.op, Update)
+        whole, *operands = (
+            _array_at(places[each], addresses[places[each].buffer])
+            if each in places
+            else each.literal
+            for each in node.inputs
+        )
+        try:
+            log.write(node.op, whole, operands)
+        except IndexError as error:
+            blame(error, node.entry)
+            raise
+
+    def _bad_index(self, position: int, axis_size: int) -> IndexError:
+        error = out_of_range(position, axis_size)
+        checks = self.schedule.graph.index_checks()
+        if suspects := [check.entry for check in checks if check.axis_size == axis_size]:
+            blame(error, min(suspects))
+        return error
 
 
 def _kernels(step: Step, schedule: Schedule, specialize: bool) -> list[Kernel]:
@@ -149,7 +192,7 @@ def _array(place: Place, memory: Any, offset: int) -> Array:
     dtype = place.spec.dtype
     strides = [stride * dtype.itemsize for stride in place.layout.strides]
     start = offset + place.layout.offset * dtype.itemsize
-    return np.ndarray(place.spec.shape, dtype, memory, start, strides)
+    return np.ndarray(place.spec.shape, dtype.dtype, memory, start, strides)
 
 
 def _array_at(place: Place, address: int) -> Array:
@@ -169,5 +212,5 @@ def _call_library(step: Step, addresses: dict[Buffer, int]) -> None:
         with np.errstate(all="ignore"):
             call.op.compute(call, operands[0], operands[1], out=results[0])
     else:
-        for result, values in zip(results, compute(call, operands)):
+        for result, values in zip(results, numpy_function(call)(*operands)):
             result[...] = values

@@ -17,11 +17,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from singe._backends.cpu import compiler
-from singe._engine.strides import layout_of
-from singe._engine.threads import in_parallel, shares
-from singe._engine.value import Shape
 from singe._primitives.base import Array
 from singe._primitives.conv import Conv, ConvFilter, ConvImage, Convolution, Geometry
+from singe._threads import in_parallel, shares
+from singe._types.layout import layout_of
+from singe._types.shape import Shape
 
 _WIDTHS = range(8, 257)  # fewer channels leave vectors empty; with more, the copy matters less
 _CHUNK_ELEMENTS = 1 << 19  # of the image and the result, so that a padded copy stays in cache

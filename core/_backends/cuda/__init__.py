@@ -7,17 +7,15 @@ from __future__ import annotations
 
 import functools
 import importlib.util
-import sys
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
 
 from singe import _ranks
-from singe._engine.device import Device
-from singe._engine.errors import DeviceError
+from singe._backends.cuda.loading import frontend
+from singe._engine.backend import Backend
+from singe._types.device import Device
+from singe._types.errors import DeviceError
 
-if TYPE_CHECKING:
-    from singe._backends.base import Backend
-
+_OLDEST = (7, 5)  # the compute capability that cuDNN and NVRTC start from
 _PACKAGES = {
     "cupy": "CuPy",
     "cuda": "cuda-bindings",
@@ -36,11 +34,29 @@ def obstacle() -> str | None:
             "`pip install '.[cuda13]'`, or '.[cuda12]' if nvidia-smi shows CUDA 12"
         )
     try:
-        return None if device_count() else "there is no NVIDIA GPU"
+        return _too_old() if device_count() else "there is no NVIDIA GPU"
     except (ImportError, RuntimeError) as error:
         return (
             f"CUDA did not start ({error}); check that nvidia-smi shows a GPU and this CUDA version"
         )
+
+
+def _too_old(index: int | None = None) -> str | None:
+    """Why a GPU, by default the one that "cuda" means, can't run singe's kernels."""
+    import cupy
+
+    gpu = cupy.cuda.runtime.getDeviceProperties(_ordinal(0) if index is None else index)
+    if (gpu["major"], gpu["minor"]) >= _OLDEST:
+        return None
+    return (
+        f"the {gpu['name'].decode()} is sm_{gpu['major']}{gpu['minor']}, and singe needs sm_75 or "
+        "later (a T4 or an RTX 20); use the CPU, or name a newer GPU in CUDA_VISIBLE_DEVICES"
+    )
+
+
+def _ordinal(index: int) -> int:
+    """Under a launcher, each rank counts the GPUs from its own, so that "cuda" means that one."""
+    return (index + _ranks.launch().local_rank) % device_count()
 
 
 def device_count() -> int:
@@ -49,28 +65,17 @@ def device_count() -> int:
     return int(cupy.cuda.runtime.getDeviceCount())
 
 
-def frontend() -> Any:
-    """cuDNN's Python package. It imports PyTorch if it can, for seconds, so we don't let it."""
-    hides = "torch" not in sys.modules
-    if hides:
-        sys.modules["torch"] = None  # type: ignore[assignment]
-    try:
-        return importlib.import_module("cudnn")
-    finally:
-        if hides:
-            del sys.modules["torch"]
-
-
 def connect(device: Device) -> Backend:
     if reason := obstacle():
         raise DeviceError(f"can't use {device}: {reason}")
     if (device.index or 0) >= device_count():
         raise DeviceError(f"there is no {device}; the GPUs are numbered below {device_count()}")
+    index = _ordinal(device.index or 0)
+    if reason := _too_old(index):
+        raise DeviceError(f"can't use {device}: {reason}")
     from singe._backends.cuda.backend import CudaBackend
     from singe._backends.cuda.driver import Driver
 
-    # Under a launcher, each rank counts the GPUs from its own, so that "cuda" means that one.
-    index = ((device.index or 0) + _ranks.launch().local_rank) % device_count()
     if index and not device.index:
         Driver.make_current(index)
     return CudaBackend(device, Driver(index))

@@ -14,26 +14,27 @@ import numpy as np
 
 from singe._backends import diskcache
 from singe._backends.cuda import dnn
+from singe._backends.cuda.algorithm import Algorithm
 from singe._backends.cuda.dnn import Description, cudnn
-from singe._backends.cuda.libraries import Algorithm
-from singe._engine import dtypes
-from singe._engine.dtypes import Dtype
-from singe._engine.modes import Settings
 from singe._engine.op import Call, Op
-from singe._jit.demands import is_by_position
-from singe._jit.schedule import Place
+from singe._engine.program import Settings
+from singe._planner.demands import is_by_position
+from singe._planner.schedule import Place
 from singe._primitives.attention import Attention, AttentionGradient
+from singe._types import dtypes
+from singe._types.dtypes import Dtype
 
 if TYPE_CHECKING:
     from singe._backends.cuda.driver import Driver
 
 _LEAST_ROUND_LENGTH = 128
+_KEY_TILE = 128
 _MOST_GRAPHS = 1024
 
 
 class CudnnAttention:
-    def __init__(self, driver: Driver) -> None:
-        self._driver, self._handle = driver, dnn.handle(driver.index)
+    def __init__(self, driver: Driver, has_ragged: bool) -> None:
+        self._driver, self._handle, self._has_ragged = driver, dnn.handle(driver.index), has_ragged
         self._graph = functools.lru_cache(_MOST_GRAPHS)(self._stored_or_built)
         self.version: int = cudnn.backend_version()
 
@@ -41,12 +42,20 @@ class CudnnAttention:
         self, call: Call, places: Sequence[Place], settings: Settings, first: int
     ) -> Iterator[Algorithm]:
         """Only cuDNN's first choice, since compiling another would take half a second."""
-        is_ragged = self._driver.libraries.has_ragged_attention and all(
+        is_ragged = self._has_ragged and all(
             is_by_position(place.spec.shape, place.layout) for place in places
         )
         tensors = tuple(map(_rounded_up if is_ragged else _as_it_is, places))
-        graph = self._graph(call.op, tensors, is_ragged, settings.deterministic)
-        rows = _table(places) if is_ragged else np.empty((0, 0), np.uint8)
+        # Without lengths, backward scores the keys past the end of its last tile as 0. Where all
+        # real scores are very low, their weights then overflow.
+        has_lengths = is_ragged or (
+            isinstance(call.op, AttentionGradient) and call.inputs[1].shape[2] % _KEY_TILE > 0
+        )
+        try:
+            graph = self._graph(call.op, tensors, has_lengths, is_ragged, settings.deterministic)
+        except dnn.REFUSALS:
+            return
+        rows = _table(places)[: None if is_ragged else 2 * has_lengths]
         table = self._driver.allocate(rows.size)
         self._driver.upload(table.ptr, rows.ravel())
 
@@ -67,7 +76,12 @@ class CudnnAttention:
         return graph
 
     def _built(
-        self, op: Op, tensors: Sequence[Description], is_ragged: bool, is_deterministic: bool
+        self,
+        op: Op,
+        tensors: Sequence[Description],
+        has_lengths: bool,
+        is_ragged: bool,
+        is_deterministic: bool,
     ) -> Any:
         graph, batch = dnn.new_graph(self._handle, tensors[0].dtype), tensors[0].shape[0]
         forward = op.forward if isinstance(op, AttentionGradient) else op
@@ -77,10 +91,11 @@ class CudnnAttention:
             "use_causal_mask": forward.is_causal,
         }
         lengths, starts = [], []
-        if is_ragged:
+        if has_lengths:
             lengths = [_vector(graph, batch, dtypes.int32) for _ in range(2)]
-            starts = [_vector(graph, batch + 1, dtypes.int64) for _ in tensors]
             options.update(use_padding_mask=True, seq_len_q=lengths[0], seq_len_kv=lengths[1])
+        if is_ragged:
+            starts = [_vector(graph, batch + 1, dtypes.int64) for _ in tensors]
         names = ("q", "k", "v") if op is forward else ("q", "k", "v", "dO", "o", "stats")
         operands = {name: dnn.operand(graph, tensor) for name, tensor in zip(names, tensors)}
         for operand, start in zip(operands.values(), starts):

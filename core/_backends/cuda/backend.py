@@ -2,198 +2,188 @@
 
 from __future__ import annotations
 
-import contextlib
 import operator
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from singe._backends.base import Backend, Plan
 from singe._backends.cuda.blueprint import Blueprint
-from singe._backends.cuda.launch import Launch, module_source
-from singe._backends.cuda.memory import Block, DeviceArray, DeviceView, Heap
-from singe._backends.cuda.plan import Addresses, CudaPlan
-from singe._backends.cuda.tiling import tiling
-from singe._codegen.kernel import Tiling
-from singe._codegen.lowering import Nest
-from singe._engine.device import Device
-from singe._engine.dtypes import Dtype
-from singe._engine.errors import DeviceError
-from singe._engine.op import Call
-from singe._engine.strides import Layout, extent, row_major
-from singe._engine.symbols import Symbol
-from singe._engine.value import Number, Shape, Value
-from singe._jit import debug
-from singe._jit.resizing import Fill, Resizer
-from singe._jit.schedule import Buffer
-from singe._jit.tape import Program, Tape
+from singe._backends.cuda.gpu import Gpu
+from singe._backends.cuda.memory import ALIGNED_ELEMENTS, Block, DeviceArray, DeviceView
+from singe._backends.cuda.plan import CudaPlan
+from singe._backends.planning import PlanningBackend
+from singe._engine.backend import Fault, Plan, Recurrence
+from singe._engine.op import Call, Executor, Op, checked
+from singe._engine.program import Program
+from singe._engine.recorders import execute
+from singe._engine.tape import Tape
+from singe._engine.value import Value
+from singe._planner.symbolic import Resizer, Unfit
 from singe._primitives.base import Array
-from singe._primitives.indexed import out_of_range
 from singe._primitives.views import restrided
+from singe._types.device import CPU, Device
+from singe._types.dtypes import as_dtype
+from singe._types.layout import Layout, extent, is_dense, row_major
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
     from singe._backends.cuda.driver import Driver
-    from singe._engine.opaque import Opaque
 
-_MODULE_CHARACTERS = 24_000  # of source: modules cost time to start, but compile side by side
 _OVERLAPPED_BYTES = range(1 << 20, 1 << 30)  # less is over at once, and more is too much to pin
+_CHEAP_COPY_BYTES = 64 << 20
 
 
-class CudaBackend(Backend):
+class CudaBackend(PlanningBackend):
     def __init__(self, device: Device, driver: Driver) -> None:
         super().__init__(device)
-        self.driver = driver
-        self.heap = Heap(driver)
-        self.kernels: dict[str, Callable[..., None]] = {}
-        self._arena: Block | None = None
-        self._process = os.getpid()
+        self.gpu = Gpu(device, driver, self.lock)
+        self.driver, self.heap, self.ordinal = driver, self.gpu.heap, driver.index
 
-    def _current(self) -> contextlib.AbstractContextManager[Any]:
-        if os.getpid() != self._process:
-            raise DeviceError(
-                f"a forked process can't use {self.device}; keep a dataset's tensors on the CPU"
-            )
-        return self.driver.current()
+    def index_of(self, ordinal: int) -> int:
+        return (ordinal - self.ordinal + (self.device.index or 0)) % self.driver.device_count()
 
-    # Plans
+    # Running
 
-    def run(
-        self, program: Program, inputs: list[Any], numbers: Sequence[Number], is_eager: bool
-    ) -> Sequence[Any]:
-        with self._current():
-            return super().run(program, inputs, numbers, is_eager)
+    def executor(self, call: Call) -> Executor:
+        run = self._run_alone if call.is_recordable else self._run_on_host
 
-    def run_now(self, call: Call, values: Sequence[Value]) -> Sequence[Value]:
-        if call.op.is_view:
-            array = values[0].realize()
-            if (layout := restrided(call, array.layout)) is not None:
-                return [Value(call.output, DeviceView(array, layout, call.output.dtype.itemsize))]
-        tape = Tape(self.device)
-        outputs = tape.record(call, values)
-        tape.flush(is_eager=True)
-        return outputs
+        def execute(values: Sequence[Value]) -> Sequence[Value]:
+            view = self.view(call, values[0]) if call.op.is_view else None
+            return run(call, values) if view is None else [view]
+
+        return execute
+
+    def _run_alone(self, call: Call, values: Sequence[Value]) -> Sequence[Value]:
+        tape = Tape(self.device, Recurrence.UNKNOWN)
+        results = tape.record(call, values) or []
+        tape.flush()
+        return results
+
+    def _run_on_host(self, call: Call, values: Sequence[Value]) -> Sequence[Value]:
+        """No kernel knows the dtypes that singe only stores, so NumPy converts and copies them."""
+        moved = [
+            each if each.spec.is_number else Value(_on_host(each.spec), self.to_host(each))
+            for each in values
+        ]
+        results = execute(checked(call.op, *(each.spec for each in moved)), moved)
+        return [Value(spec, self.from_host(each.data)) for spec, each in zip(call.outputs, results)]
+
+    def view(self, call: Call, value: Value) -> Value | None:
+        array, spec = value.realize(), call.output
+        if not call.op.is_view or (layout := restrided(call, array.layout)) is None:
+            return None
+        packed = Layout(layout.strides)
+        is_small = spec.nbytes <= _CHEAP_COPY_BYTES
+        if layout.offset % ALIGNED_ELEMENTS and is_small and is_dense(spec.shape, packed):
+            # Each misalignment would need a plan of its own, as for the batches of a dataset.
+            with self.gpu.in_use():
+                start = array.address + layout.offset * spec.dtype.itemsize
+                return Value(spec, DeviceArray(self.heap.copy_of(start, spec.nbytes), packed))
+        result = Value(spec, DeviceView(array, layout, spec.dtype.itemsize))
+        value.share_memory_with(result)
+        return result
+
+    def plan(self, program: Program, recurrence: Recurrence) -> Plan:
+        with self.gpu.in_use():
+            return super().plan(program, recurrence)
 
     def build(self, program: Program, specialize: bool) -> Plan:
-        return CudaPlan(Blueprint(program, specialize, self))
+        try:
+            return CudaPlan(Blueprint(program, specialize, self.gpu))
+        except Unfit as error:
+            if not self.gpu.libraries.give_up_on(error.call):
+                raise
+        return self.build(program, specialize)
 
     def resizer(self, first: Program) -> Resizer:
-        return Resizer(lambda program: partial(CudaPlan, Blueprint(program, False, self)), first)
+        return Resizer(
+            lambda program: partial(CudaPlan, Blueprint(program, False, self.gpu)), first
+        )
 
-    def tiling(self, nest: Nest) -> Tiling:
-        return tiling(nest, self.driver.multiprocessors)
+    def run_opaque(self, op: Op, values: Sequence[Value]) -> list[Value]:
+        for value in values:
+            value.realize()
+        xp = self.driver.xp
+        with self.gpu.in_use():
+            results = op.run(xp, *map(self._as_array, values))
+            arrays = results if isinstance(results, tuple) else [results]
+            return [self._from_array(xp.asarray(array, order="C")) for array in arrays]
 
-    @contextlib.contextmanager
-    def compiling(self, launches: Iterable[Launch]) -> Iterator[None]:
-        """Compile on other threads during the block. After it, the launches are in `kernels`."""
-        modules: list[list[Launch]] = []
-        for launch in {
-            each.name: each for each in launches if each.name not in self.kernels
-        }.values():
-            if not modules or sum(len(each.source) for each in modules[-1]) > _MODULE_CHARACTERS:
-                modules.append([])
-            modules[-1].append(launch)
-            if debug.level() >= 3:
-                debug.show(launch.source)
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            codes = pool.map(self.driver.compile, map(module_source, modules))
-            yield
-            for module, code in zip(modules, codes):
-                names = [launch.name for launch in module]
-                self.kernels.update(zip(names, self.driver.load(code, names)))
+    def _as_array(self, value: Value) -> Any:
+        array, (shape, dtype) = value.data, (value.spec.shape, value.spec.dtype.dtype)
+        if value.spec.numel == 0:
+            return self.driver.xp.empty(shape, dtype)
+        strides = tuple(stride * dtype.itemsize for stride in array.layout.strides)
+        address = array.address + array.layout.offset * dtype.itemsize
+        return self.driver.array_at(address, shape, dtype, strides, array)
 
-    def enqueuer(
-        self, launch: Launch, fill: Fill = lambda number: number
-    ) -> Callable[[Addresses, Any], None]:
-        """What puts a compiled launch on a stream."""
-        kernel = self.kernels[launch.name]
-        arguments = [fill(each) if type(each) is Symbol else each for each in launch.arguments]
-        grid, block = (fill(launch.blocks),), (launch.threads,)
+    def _from_array(self, array: Any) -> Value:
+        block = self.heap.copy_of(self.driver.address_of(array), array.nbytes)
+        spec = Spec(array.shape, as_dtype(array.dtype), self.device)
+        return Value(spec, DeviceArray(block, row_major(array.shape)))
 
-        def enqueue(addresses: Addresses, stream: Any) -> None:
-            words = [addresses[each] if type(each) is Buffer else each for each in arguments]
-            kernel(grid, block, tuple(words), stream=stream)
+    def synchronize(self) -> None:
+        with self.gpu.in_use():
+            self.driver.synchronize()
 
-        return enqueue
+    def fault(self) -> Fault | None:
+        report = self.driver.fault
+        return Fault(int(report[1]), int(report[2])) if report[0] else None
 
-    def arena(self, nbytes: int) -> int:
-        """The address of the scratch memory that all plans share, grown to at least `nbytes`."""
-        if self._arena is None or self._arena.nbytes < nbytes:
-            was_large, self._arena = self._arena and self._arena.nbytes > 64 << 20, None
-            if was_large:
-                self.driver.trim()
-            self._arena = Block(self.heap, nbytes)
-        return self._arena.address
+    def clear_fault(self) -> None:
+        self.driver.fault[0] = 0
 
-    def release(self) -> None:
-        with self._lock, self._current():
-            self.plans.clear()
-            self._arena = None
-            self.driver.trim()
+    def last_good_update(self) -> int:
+        return int(self.driver.fault[3])
 
-    # Data
+    # Memory
 
     def layouts(self, arrays: Sequence[DeviceArray]) -> tuple[Layout, ...]:
         return tuple(map(operator.attrgetter("layout"), arrays))
 
     def from_host(self, array: Array, overlaps: bool = False) -> DeviceArray:
         overlaps = overlaps and array.nbytes in _OVERLAPPED_BYTES
-        with self._lock, self._current():
+        with self.gpu.in_use():
             block = Block(self.heap, array.nbytes)
             self.driver.upload(block.address, array.ravel().view(np.uint8), overlaps)
         return DeviceArray(block, row_major(array.shape))
 
     def to_host(self, value: Value) -> Array:
-        array, (shape, dtype) = value.realize(), (value.spec.shape, value.spec.dtype)
+        array, (shape, dtype) = value.realize(), (value.spec.shape, value.spec.dtype.dtype)
         span, size = extent(shape, array.layout), dtype.itemsize
         if not span.size:
             return np.empty(shape, dtype)
-        with self._lock, self._current():
-            data = self.driver.download(array.address + span.start * size, span.size * size)
-        self._raise_any_fault()
+        with self.gpu.in_use():
+            start = array.address + span.start * size
+            data = self.driver.download(start, span.size * size, array.ready)
         strides = [stride * size for stride in array.layout.strides]
         seen = np.ndarray(shape, dtype, data, (array.layout.offset - span.start) * size, strides)
         return np.asarray(seen, order="C")
 
-    def synchronize(self) -> None:
-        with self._current():
-            self.driver.synchronize()
-        self._raise_any_fault()
+    def is_writable(self, data: DeviceArray | DeviceView) -> bool:
+        return type(data) is DeviceArray
 
-    def _raise_any_fault(self) -> None:
-        fault = self.driver.fault
-        if fault[0]:
-            fault[0] = 0
-            error = out_of_range(fault[1], fault[2])
-            error.add_note(
-                f"A kernel on {self.device} met it since the last read, and used 0 instead."
-            )
-            raise error
+    def separate(self, writer: Value, others: Sequence[Value]) -> None:
+        """The others move, if they can, so that a CUDA graph keeps its addresses."""
+        array = writer.data
+        with self.gpu.in_use():
+            if type(array) is DeviceArray:
+                block = array.block
+                block.evict()
+            else:  # a view that is written has no gaps
+                block = self.heap.copy_of(array.address, writer.spec.nbytes)
+        writer.data = DeviceArray(block, array.layout)
 
-    def run_opaque(self, op: Opaque, values: Sequence[Value]) -> list[tuple[Shape, Dtype, Any]]:
-        for value in values:
-            value.realize()
-        xp = self.driver.xp
-        with self._lock, self._current():
-            results = op.run(xp, *map(self._as_array, values))
-            arrays = [
-                xp.asarray(r, order="C")
-                for r in (results if isinstance(results, tuple) else [results])
-            ]
-            blocks = [Block(self.heap, array.nbytes) for array in arrays]
-            for block, array in zip(blocks, arrays):
-                self.driver.copy(block.address, self.driver.address_of(array), array.nbytes)
-        return [
-            (a.shape, a.dtype, DeviceArray(b, row_major(a.shape))) for a, b in zip(arrays, blocks)
-        ]
+    def bytes_in_use(self) -> int:
+        return self.heap.used
 
-    def _as_array(self, value: Value) -> Any:
-        array, (shape, dtype) = value.data, (value.spec.shape, value.spec.dtype)
-        if value.spec.numel == 0:
-            return self.driver.xp.empty(shape, dtype)
-        strides = tuple(stride * dtype.itemsize for stride in array.layout.strides)
-        address = array.address + array.layout.offset * dtype.itemsize
-        return self.driver.array_at(address, shape, dtype, strides, array)
+    def release(self) -> None:
+        with self.gpu.in_use():
+            self.plans.clear()
+            self.heap.release()
+
+
+def _on_host(spec: Spec) -> Spec:
+    return Spec(spec.shape, spec.dtype, CPU)

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from singe._backends.cuda.tiling import THREADS
 from singe._codegen.kernel import Kernel
 from singe._codegen.signature import FAULT
-from singe._engine.symbols import roughly
-from singe._jit.schedule import Buffer, Schedule, Step
+from singe._planner.schedule import Buffer, Schedule, Step
+from singe._types.symbols import roughly
 
 _SMALL_BYTES = 12 << 20  # a kernel that moves less takes little longer than launching it does
 _SHARED_BYTES = 48 << 20  # the most that one launch waits for, or fetches ahead of its use
+_FIGURE_BYTES = 64
 _MOST_ARGUMENTS = 480  # CUDA allows 4 KB of them
 
 
@@ -39,17 +40,24 @@ class Work:
 def batched(works: list[Work], schedule: Schedule) -> Iterator[list[Work]]:
     """The work in an order that it may run in. Each list is one launch, or one library call."""
     given = {FAULT, *(place.buffer for place in (*schedule.inputs, *schedule.numbers))}
-    return _batches(_fetched_ahead(works, given))
+    updated = {place.buffer for step in schedule.steps if step.is_in_place for place in step.writes}
+    return _batches(_fetched_ahead(works, given, given - updated), awaited_buffers(schedule))
 
 
-def _fetched_ahead(works: list[Work], given: set[Buffer]) -> Iterator[Work]:
+def awaited_buffers(schedule: Schedule) -> set[Buffer]:
+    """The results so small that the host is likely to read them, such as a loss."""
+    small = (place for place in schedule.outputs if roughly(place.spec.nbytes) <= _FIGURE_BYTES)
+    return {place.buffer for place in small} - {place.buffer for place in schedule.inputs}
+
+
+def _fetched_ahead(works: list[Work], given: set[Buffer], steady: set[Buffer]) -> Iterator[Work]:
     """Small kernels that read only inputs, such as casts of weights, move up to run together."""
     free = [
         work
         for work in works
         if work.is_small and work.step.group.is_open  # a scatter's kernels share their result
         if work.buffers - work.writes <= given and not work.writes & given
-        if all(place.buffer in given for place in work.step.reads)  # so none is written over
+        if all(place.buffer in steady for place in work.step.reads)  # so none is written over
     ]
     waiting = dict.fromkeys(free)
     is_free = set(free)
@@ -63,11 +71,11 @@ def _fetched_ahead(works: list[Work], given: set[Buffer]) -> Iterator[Work]:
                 yield each
 
 
-def _batches(works: Iterable[Work]) -> Iterator[list[Work]]:
-    """Small kernels wait until something needs one of them, and then all run at once."""
+def _batches(works: Iterable[Work], awaited: set[Buffer]) -> Iterator[list[Work]]:
+    """Small kernels wait until something, or the host, needs one of them. Then all run at once."""
     waiting = _Batch()
     for work in works:
-        if waiting.must_run_before(work):
+        if waiting.must_run_before(work) or (not work.is_small and waiting.written & awaited):
             yield waiting.works
             waiting = _Batch()
         if work.is_small:
@@ -82,19 +90,19 @@ class _Batch:
     def __init__(self) -> None:
         self.works: list[Work] = []
         self._touched: set[Buffer] = set()
-        self._written: set[Buffer] = set()
+        self.written: set[Buffer] = set()
         self._nbytes = self._arguments = 0
 
     def add(self, work: Work) -> None:
         assert work.kernel is not None
         self.works.append(work)
         self._touched |= work.buffers
-        self._written |= work.writes
+        self.written |= work.writes
         self._nbytes += work.nbytes
         self._arguments += len(work.kernel.arguments) + 1
 
     def must_run_before(self, work: Work) -> bool:
-        if work.buffers & self._written or work.writes & self._touched:
+        if work.buffers & self.written or work.writes & self._touched:
             return True
         if not (self.works and work.kernel and work.is_small):
             return False

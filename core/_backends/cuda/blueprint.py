@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from singe._backends.cuda.batching import Work, batched
+from singe._backends.cuda.gpu import Gpu
 from singe._backends.cuda.launch import Launch
 from singe._backends.cuda.tuning import tuned_kernels
+from singe._codegen.deduplication import Duplicates
 from singe._codegen.kernel import render
 from singe._codegen.lowering import lower
-from singe._codegen.twins import Twins
-from singe._jit.arena import Packer
-from singe._jit.demands import Demands
-from singe._jit.graph import Graph, Node
-from singe._jit.schedule import Schedule
-from singe._jit.tape import Program
+from singe._codegen.signature import FAULT
+from singe._engine.program import Program
+from singe._engine.updates import Gate
+from singe._planner.arena import Packer
+from singe._planner.demands import Demands
+from singe._planner.graph import Graph
+from singe._planner.node import Node
+from singe._planner.schedule import Schedule
 from singe._primitives.indexed import Scatter
-
-if TYPE_CHECKING:
-    from singe._backends.cuda.backend import CudaBackend
 
 _SERIAL_SCATTER = 32  # positions that one thread merges faster than atomics do
 
@@ -27,15 +27,20 @@ _SERIAL_SCATTER = 32  # positions that one thread merges faster than atomics do
 class Blueprint:
     """Each of `batches` is one library call, or else the kernels of its entry in `launches`."""
 
-    def __init__(self, program: Program, specialize: bool, backend: CudaBackend) -> None:
-        self.backend, self.specialize, self.settings = backend, specialize, program.settings
-        libraries = backend.driver.libraries
+    def __init__(self, program: Program, specialize: bool, gpu: Gpu) -> None:
+        self.gpu, self.specialize, self.settings = gpu, specialize, program.settings
+        libraries = gpu.libraries
         graph = Graph(program, lambda call: libraries.supports(call, self.settings))
         # In deterministic mode, a plan rounds alike whether it specializes or not.
         is_ragged = libraries.has_ragged_attention and not (
             specialize or self.settings.deterministic
         )
         self.schedule = Schedule(graph, Demands(is_gpu=True, is_ragged=is_ragged), in_place=True)
+        self.overwrites, self.shared_results = (
+            self.schedule.overwrites,
+            self.schedule.shared_outputs,
+        )
+        self.index_checks = graph.index_checks()
         self.packer = Packer()
         self.batches = list(batched(list(self._works()), self.schedule))
         self.launches = {
@@ -45,12 +50,14 @@ class Blueprint:
         }
 
     def _works(self) -> Iterator[Work]:
-        schedule, tiler = self.schedule, self.backend.tiling
-        twins = Twins(schedule)
-        nests = {step: lower(step.group, schedule, self._is_serial) for step in twins.originals}
+        schedule, tiler = self.schedule, self.gpu.kernels.tiling
+        duplicates = Duplicates(schedule)
+        nests = {
+            step: lower(step.group, schedule, self._is_serial) for step in duplicates.originals
+        }
         every = [nest for each in nests.values() for nest in each]
         if self.specialize:
-            rendered = iter(tuned_kernels(every, self.backend, not self.settings.deterministic))
+            rendered = iter(tuned_kernels(every, self.gpu.kernels, not self.settings.deterministic))
         else:
             rendered = (render(nest, tiler(nest), tiler, specialize=False) for nest in every)
         written = {step: [k for _ in each for k in next(rendered)] for step, each in nests.items()}
@@ -59,9 +66,9 @@ class Blueprint:
                 buffers = {place.buffer for place in step.places}
                 yield Work(step, None, buffers, {place.buffer for place in step.writes})
             else:
-                yield from (
-                    Work(step, k, set(k.buffers), k.writes) for k in twins.kernels(step, written)
-                )
+                reports = {FAULT} if isinstance(step.call.op, Gate) else set()
+                for kernel in duplicates.kernels(step, written):
+                    yield Work(step, kernel, set(kernel.buffers), kernel.writes | reports)
 
     def _is_serial(self, scatter: Node) -> bool:
         assert isinstance(scatter.op, Scatter)

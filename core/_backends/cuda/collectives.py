@@ -6,13 +6,14 @@ import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from singe._backends.cuda.kernels import Addresses
+from singe._backends.cuda.operation import Operation
 from singe._backends.cuda.replay import Replay
 from singe._primitives.collective import AllReduce
 from singe._ranks import world
 
 if TYPE_CHECKING:
     from singe._backends.cuda.driver import Driver
-    from singe._backends.cuda.plan import Addresses, CudaPlan, Operation
 
 _captures = itertools.count(1)  # all ranks take part in each, so they count alike
 
@@ -71,8 +72,8 @@ class SharedReplay(Replay):
     Left alone, they would not: a rank whose share of a batch is short runs another plan.
     """
 
-    def __init__(self, plan: CudaPlan, may_capture: bool) -> None:
-        super().__init__(plan)
+    def __init__(self, may_capture: bool) -> None:
+        super().__init__()
         self._may_capture = may_capture
         self._number = 0  # of its capture
 

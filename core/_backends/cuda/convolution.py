@@ -8,17 +8,17 @@ from functools import partial
 from typing import Any
 
 from singe._backends.cuda import dnn
+from singe._backends.cuda.algorithm import Algorithm
 from singe._backends.cuda.dnn import Description, cudnn
-from singe._backends.cuda.libraries import Algorithm
-from singe._engine import dtypes
-from singe._engine.modes import Settings
 from singe._engine.op import Call
-from singe._engine.value import Shape, Spec
-from singe._jit.schedule import Place
+from singe._engine.program import Settings
+from singe._planner.schedule import Place
 from singe._primitives.conv import Conv, ConvFilter, ConvImage, Convolution
+from singe._types import dtypes
+from singe._types.shape import Shape
+from singe._types.spec import Spec
 
 _DIRECTIONS = {Conv: "conv_fprop", ConvImage: "conv_dgrad", ConvFilter: "conv_wgrad"}
-_UNSUPPORTED = (cudnn.cudnnGraphNotSupportedError, RuntimeError)
 
 
 class CudnnConvolution:
@@ -31,13 +31,13 @@ class CudnnConvolution:
     ) -> Iterator[Algorithm]:
         try:
             graph = self._planned(call, settings)
-        except cudnn.cudnnGraphNotSupportedError:
+        except dnn.REFUSALS:
             return
         most_workspace = max(32 << 20, 2 * sum(place.spec.nbytes for place in places))
         for number in range(first, graph.get_execution_plan_count()):
             try:
                 graph.build_plan_at_index(number)
-            except _UNSUPPORTED:
+            except dnn.REFUSALS:
                 continue
             if (nbytes := graph.get_workspace_size_plan_at_index(number)) <= most_workspace:
                 execute = partial(graph.execute_plan_at_index, index=number)

@@ -6,17 +6,17 @@ import functools
 import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from nvmath.bindings import cublasLt as lt
 
-from singe._backends.cuda.libraries import Algorithm
-from singe._engine import dtypes
-from singe._engine.modes import Settings
+from singe._backends.cuda.algorithm import Algorithm
 from singe._engine.op import Call
-from singe._jit.demands import ALIGNMENT, Matrices, as_matrices
-from singe._jit.schedule import Place
+from singe._engine.program import Settings
+from singe._planner.demands import ALIGNMENT, Matrices, as_matrices
+from singe._planner.schedule import Place
+from singe._types import dtypes
 
 # cudaDataType_t and cublasComputeType_t
 _DATA = {
@@ -29,7 +29,21 @@ _WORKSPACE_BYTES = 32 << 20
 _CANDIDATES = 8
 _WORTH_SPLITTING = 4096  # the least size of an axis
 
-Ranges = dict[str, range]  # of the rows "m", the columns "n" and the inner axis "k"
+_MOST_ELEMENTS = 2**31 - 1  # that an operand may span, since some kernels index in 32 bits
+_MOST_BATCHES = 65_535
+
+Ranges = dict[str, range]  # of the batch "b", the rows "m", the columns "n" and the inner axis "k"
+
+
+class _Operand(NamedTuple):
+    position: int  # among the addresses
+    axes: str  # of its rows and its columns
+    matrices: Matrices
+
+    def steps(self) -> dict[str, int]:
+        """The elements from one position to the next along each axis."""
+        adjacent, apart = self.axes if self.matrices.is_transposed else self.axes[::-1]
+        return {adjacent: 1, apart: self.matrices.pitch, "b": self.matrices.batch_stride}
 
 
 class Cublas:
@@ -40,8 +54,12 @@ class Cublas:
     def algorithms(
         self, call: Call, places: Sequence[Place], settings: Settings, first: int
     ) -> Iterator[Algorithm]:
-        parts = _parts(call)
-        main, *tails = (_Product(self._handle, call, places, each, settings) for each in parts)
+        operands = _operands(call, places)
+        parts = [piece for part in _parts(call) for piece in _small_enough(part, operands)]
+        try:
+            main, *tails = (_Product(self._handle, call, operands, p, settings) for p in parts)
+        except lt.cuBLASLtError:
+            return
         if not all(tail.workspaces for tail in tails):
             return
 
@@ -55,6 +73,36 @@ class Cublas:
             yield Algorithm(number, workspace_bytes, functools.partial(enqueue, number))
 
 
+def _operands(call: Call, places: Sequence[Place]) -> list[_Operand]:
+    """The two factors and the result."""
+    operands = []
+    for position, axes in ((0, "mk"), (1, "kn"), (-1, "mn")):
+        place = places[position]
+        matrices = as_matrices((*call.output.shape[:-2], *place.spec.shape[-2:]), place.layout)
+        assert matrices is not None
+        operands.append(_Operand(position, axes, matrices))
+    return operands
+
+
+def _small_enough(part: Ranges, operands: Sequence[_Operand]) -> list[Ranges]:
+    """The part, halved along the axes that reach farthest until cuBLASLt can index each piece."""
+    reaches = [
+        {axis: (len(part[axis]) - 1) * step for axis, step in operand.steps().items()}
+        for operand in operands
+    ]
+    farthest = max(reaches, key=lambda reach: sum(reach.values()))
+    if len(part["b"]) > _MOST_BATCHES:
+        axis = "b"
+    elif sum(farthest.values()) >= _MOST_ELEMENTS:
+        axis = max(farthest, key=farthest.__getitem__)
+    else:
+        return [part]
+    half = len(part[axis]) // 2
+    half -= half % 256 if half > 256 else 0  # so that the second piece is aligned too
+    halves = (part | {axis: piece} for piece in (part[axis][:half], part[axis][half:]))
+    return [piece for each in halves for piece in _small_enough(each, operands)]
+
+
 def _parts(call: Call) -> list[Ranges]:
     """A long axis of odd size, such as a vocabulary, is cut into an aligned part and a tail.
 
@@ -63,7 +111,7 @@ def _parts(call: Call) -> list[Ranges]:
     (m, k), n = call.inputs[0].shape[-2:], call.output.shape[-1]
     whole = {"m": range(m), "n": range(n), "k": range(k)}
     axis = max(whole, key=lambda name: len(whole[name]))
-    size = len(whole[axis])
+    size, whole["b"] = len(whole[axis]), range(math.prod(call.output.shape[:-2]))
     cut = size - size % (ALIGNMENT // call.output.dtype.itemsize)
     if cut == size or size < _WORTH_SPLITTING or call.output.dtype not in dtypes.HALVES:
         return [whole]
@@ -74,21 +122,18 @@ class _Product:
     """cuBLASLt is column-major, so a row-major result is computed as its transpose, b.T @ a.T."""
 
     def __init__(
-        self, handle: int, call: Call, places: Sequence[Place], part: Ranges, settings: Settings
+        self,
+        handle: int,
+        call: Call,
+        operands: Sequence[_Operand],
+        part: Ranges,
+        settings: Settings,
     ) -> None:
-        dtype, batch = call.output.dtype, call.output.shape[:-2]
-        self._handle, self._part, self._batch, self._dtype = handle, part, batch, dtype
-        a, b, out = (
-            (position, axes, as_matrices((*batch, *place.spec.shape[-2:]), place.layout))
-            for position, axes, place in (
-                (0, "mk", places[0]),
-                (1, "kn", places[1]),
-                (-1, "mn", places[-1]),
-            )
-        )
-        is_column_major = out[2].is_transposed  # type: ignore[union-attr]
-        operands: Any = (a, b, out) if is_column_major else (b, a, out)
-        self._operands = [(position, *self._describe(*rest)) for position, *rest in operands]
+        dtype, (a, b, out) = call.output.dtype, operands
+        self._handle, self._part, self._dtype = handle, part, dtype
+        is_column_major = out.matrices.is_transposed
+        operands = (a, b, out) if is_column_major else (b, a, out)
+        self._operands = [(each.position, *self._describe(each)) for each in operands]
         continues = part["k"].start > 0
         self._scales = np.array([1, continues], dtypes.wide(dtype))
 
@@ -111,20 +156,20 @@ class _Product:
     def _set(self, name: str, value: np.generic) -> None:
         _set(lt.matmul_desc_set_attribute, self._product, lt.MatmulDescAttribute[name], value)
 
-    def _describe(self, axes: str, matrices: Matrices) -> tuple[int, int]:
+    def _describe(self, operand: _Operand) -> tuple[int, int]:
         """Where this part of an operand starts, in bytes, and its layout."""
-        adjacent, apart = (
-            self._part[axis] for axis in (axes if matrices.is_transposed else axes[::-1])
-        )
-        layout = lt.matrix_layout_create(
-            _DATA[self._dtype], len(adjacent), len(apart), matrices.pitch
-        )
+        steps, matrices = operand.steps(), operand.matrices
+        adjacent, apart, batch = (len(self._part[axis]) for axis in steps)
+        layout = lt.matrix_layout_create(_DATA[self._dtype], adjacent, apart, matrices.pitch)
         for name, value in (
-            ("BATCH_COUNT", np.int32(math.prod(self._batch))),
+            ("BATCH_COUNT", np.int32(batch)),
             ("STRIDED_BATCH_OFFSET", np.int64(matrices.batch_stride)),
         ):
             _set(lt.matrix_layout_set_attribute, layout, lt.MatrixLayoutAttribute[name], value)
-        start = (adjacent.start + apart.start * matrices.pitch) * self._dtype.itemsize
+        start = (
+            sum(self._part[axis].start * step for axis, step in steps.items())
+            * self._dtype.itemsize
+        )
         return start, self._owned(layout, lt.matrix_layout_destroy)
 
     def _search(self) -> None:

@@ -6,11 +6,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from singe._backends.cuda import frontend
-from singe._engine import dtypes
-from singe._engine.dtypes import Dtype
+from singe._backends.cuda.loading import frontend
+from singe._types import dtypes
+from singe._types.dtypes import Dtype
 
 cudnn = frontend()
+REFUSALS = (cudnn.cudnnGraphNotSupportedError, RuntimeError, ValueError)
 _DATA = {
     dtypes.float32: cudnn.data_type.FLOAT,
     dtypes.float16: cudnn.data_type.HALF,

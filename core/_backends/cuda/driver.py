@@ -5,24 +5,26 @@ from __future__ import annotations
 import contextlib
 import functools
 import statistics
-import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cupy
 import numpy as np
+from cuda.bindings import driver
 from cupy.cuda import runtime
 
 from singe._backends.cuda.nvrtc import compile_cubin
+from singe._backends.cuda.pools import Pools
 from singe._backends.cuda.uploads import Docks, Ring, pinned
-from singe._engine.dtypes import Dtype
-from singe._engine.value import Shape
+from singe._codegen.signature import FAULT
 from singe._primitives.base import Array
-
-if TYPE_CHECKING:
-    from singe._backends.cuda.libraries import Libraries
+from singe._types.shape import Shape
 
 _LAPS_AT_ONCE = 64
+_CYCLES_A_LAUNCH = 300_000  # about 0.2 ms, which is more than Python takes over one
+_SPIN = """extern "C" __global__ void spin(long long cycles) {
+  for (const long long start = clock64(); clock64() - start < cycles;) {}
+}"""
 
 
 class Driver:
@@ -36,15 +38,18 @@ class Driver:
         self.multiprocessors: int = properties["multiProcessorCount"]
         self.version: int = runtime.runtimeGetVersion()
         self.index = index
-        self._pool = cupy.get_default_memory_pool()
+        self._pools = Pools(self.trim)
+        self.allocate = self._pools.allocate
         with self.current():
             self._capturing = cupy.cuda.Stream(non_blocking=True)
             self._side = cupy.cuda.Stream(non_blocking=True, priority=-1)  # lower goes first
+            self._reading = cupy.cuda.Stream(non_blocking=True)
             self._ring, self._docks = Ring(self.stream), Docks(self.stream)
-            self.fault = pinned(24).view(np.int64)  # kernels write it, and reading it is free
+            self.fault = pinned(FAULT.nbytes).view(np.int64)  # so that reading it is free
             self.fault[:] = 0
 
     make_current = staticmethod(runtime.setDevice)
+    device_count = staticmethod(runtime.getDeviceCount)
 
     def current(self) -> contextlib.AbstractContextManager[Any]:
         """A block in which this GPU is CUDA's current one."""
@@ -52,25 +57,15 @@ class Driver:
             return contextlib.nullcontext()
         return cupy.cuda.Device(self.index)
 
-    @functools.cached_property
-    def libraries(self) -> Libraries:
-        from singe._backends.cuda.libraries import Libraries
-
-        return Libraries(self)
-
     # Memory
-
-    def allocate(self, nbytes: int) -> Any:
-        """An object that owns the memory at its `ptr`, in whole multiples of 512 bytes."""
-        return self._pool.malloc(max(nbytes, 1))
 
     def bytes_reserved(self) -> int:
         with self.current():
-            return int(self._pool.total_bytes())
+            return self._pools.bytes_reserved()
 
     def trim(self) -> None:
         self._docks.release()
-        self._pool.free_all_blocks()
+        self._pools.trim()
 
     def copy(self, target: int, source: int, nbytes: int, stream: Any = None) -> None:
         runtime.memcpyAsync(
@@ -81,12 +76,21 @@ class Driver:
         """Copy bytes to the GPU: after its earlier work or, if it `overlaps`, during that work."""
         (self._docks if overlaps else self._ring).send(target, data)
 
-    def download(self, source: int, nbytes: int) -> Array:
-        data = np.empty(nbytes, np.uint8)
-        runtime.memcpy(data.ctypes.data, source, nbytes, runtime.memcpyDeviceToHost)
+    def download(self, source: int, nbytes: int, after: Any = None) -> Array:
+        """Copy bytes from the GPU, once it has come to the event `after`, or else to the end."""
+        data, stream = np.empty(nbytes, np.uint8), self.stream
+        if after is not None:
+            after.synchronize()
+            stream = self._reading
+        runtime.memcpyAsync(
+            data.ctypes.data, source, nbytes, runtime.memcpyDeviceToHost, stream.ptr
+        )
+        stream.synchronize()
         return data
 
-    def array_at(self, address: int, shape: Shape, dtype: Dtype, strides: Shape, owner: Any) -> Any:
+    def array_at(
+        self, address: int, shape: Shape, dtype: np.dtype[Any], strides: Shape, owner: Any
+    ) -> Any:
         """A CuPy array over memory of ours, which `owner` keeps alive."""
         memory = cupy.cuda.UnownedMemory(address, dtype.itemsize, owner, self.index)
         first = cupy.ndarray((1,), dtype, cupy.cuda.MemoryPointer(memory, 0))
@@ -116,6 +120,23 @@ class Driver:
             graph = self._capturing.end_capture()
         return functools.partial(graph.launch, self.stream)
 
+    def record(self, stream: Any, is_timed: bool = False) -> Any:
+        """An event after the work so far. In a graph, each replay records it again."""
+        event = cupy.cuda.Event(disable_timing=not is_timed)
+        if stream is self._capturing:
+            external = driver.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL
+            (status,) = driver.cuEventRecordWithFlags(event.ptr, stream.ptr, external)
+            if status:
+                raise RuntimeError(f"CUDA can't record an event in a graph: {status!r}")
+        else:
+            event.record(stream)
+        return event
+
+    @staticmethod
+    def milliseconds(start: Any, end: Any) -> float:
+        end.synchronize()
+        return float(cupy.cuda.get_elapsed_time(start, end))
+
     def fork(self, stream: Any, enqueue: Callable[[Any], None]) -> Callable[[], None]:
         """Start `enqueue(side)` after the work on `stream`. Returns what makes `stream` wait."""
         self._side.wait_event(stream.record())
@@ -125,13 +146,18 @@ class Driver:
     def synchronize(self) -> None:
         self.stream.synchronize()
 
+    @functools.cached_property
+    def _spin(self) -> Callable[..., None]:
+        return self.load(self.compile(_SPIN), ["spin"])[0]
+
     def laps(self, calls: Sequence[Callable[[Any], None]]) -> Iterator[float]:
         """Run each `call(stream)` once, and give the seconds that the GPU spent on it."""
         for first in range(0, len(calls), _LAPS_AT_ONCE):
             chunk = calls[first : first + _LAPS_AT_ONCE]
             events = [cupy.cuda.Event() for _ in range(len(chunk) + 1)]
             # The GPU waits while Python gets ahead, so that it then never waits between kernels.
-            self.stream.launch_host_func(time.sleep, 2e-4 * len(chunk))
+            # A callback could not do that: it needs the GIL, which cuDNN holds while it waits.
+            self._spin((1,), (1,), (_CYCLES_A_LAUNCH * len(chunk),), stream=self.stream)
             events[0].record(self.stream)
             for call, event in zip(chunk, events[1:]):
                 call(self.stream)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from singe._codegen.kernel import Kernel
 from singe._codegen.signature import Argument, prelude
-from singe._jit.schedule import Buffer
+from singe._planner.schedule import Buffer
 
 
 class Launch:

@@ -5,22 +5,23 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING
 
 from singe._backends import diskcache
-from singe._engine import dtypes
-from singe._engine.modes import Settings
+from singe._backends.cuda.algorithm import Algorithm, Library
 from singe._engine.op import Call, Op
-from singe._engine.strides import Layout, channels_last
-from singe._engine.symbols import roughly
-from singe._jit.demands import is_generated
-from singe._jit.measures import substituted
-from singe._jit.resizing import Unfit
-from singe._jit.schedule import Place
+from singe._engine.program import Settings
+from singe._planner.demands import is_generated
+from singe._planner.schedule import Place
+from singe._planner.sizes import substituted
+from singe._planner.symbolic import Unfit
 from singe._primitives.attention import Attention, AttentionGradient
 from singe._primitives.collective import AllReduce
 from singe._primitives.conv import Convolution
 from singe._primitives.matmul import Affine, Matmul
+from singe._types import dtypes
+from singe._types.layout import Layout, channels_last
+from singe._types.symbols import roughly
 
 if TYPE_CHECKING:
     from singe._backends.cuda.driver import Driver
@@ -29,23 +30,7 @@ _CANDIDATES = 8  # that are timed
 _LONG_SECONDS = 2e-3  # a call that takes longer is timed only once
 _HOPELESS_SECONDS = 0.05
 _MOST_PREPARED = 4096
-
-
-class Algorithm(NamedTuple):
-    """`enqueue(addresses, workspace, stream)` takes the addresses of the operands, then results."""
-
-    number: int
-    workspace_bytes: int
-    enqueue: Callable[[Sequence[int], int, Any], None]
-
-
-class Library(Protocol):
-    version: int
-
-    def algorithms(
-        self, call: Call, places: Sequence[Place], settings: Settings, first: int
-    ) -> Iterator[Algorithm]:
-        """Those that can do the call, from number `first` on, the likeliest to be fastest first."""
+_MOST_HEADS = 65_535  # or sequences: cuDNN gives each an axis of its grid, and does not check
 
 
 def is_worth_a_library(call: Call, architecture: int) -> bool:
@@ -66,13 +51,17 @@ def is_worth_a_library(call: Call, architecture: int) -> bool:
         return False
     query, key, value = (spec.shape for spec in call.inputs[:3])
     fits = query[-1] == value[-1] <= 128 and query[-1] % 8 == 0 and min(query[-2], key[-2]) > 1
-    return dtype in dtypes.HALVES and architecture >= 80 and fits
+    fits = fits and max(query[:2]) <= _MOST_HEADS
+    # cuDNN scales after it has masked and taken each row's maximum.
+    scale = (op.forward if isinstance(op, AttentionGradient) else op).scale
+    return dtype in dtypes.HALVES and architecture >= 80 and fits and scale > 0
 
 
 class Libraries:
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
         self._prepared: dict[Hashable, Algorithm | None] = {}
+        self._refused: set[Call] = set()
 
     @functools.cached_property
     def _cublas(self) -> Library:
@@ -90,7 +79,7 @@ class Libraries:
     def _attention(self) -> Library:
         from singe._backends.cuda.attention import CudnnAttention
 
-        return CudnnAttention(self._driver)
+        return CudnnAttention(self._driver, self.has_ragged_attention)
 
     @functools.cached_property
     def _nccl(self) -> Library:
@@ -107,7 +96,7 @@ class Libraries:
         """Whether a call stays as it is in a GPU's graph, rather than being decomposed."""
         if is_generated(call.op) or isinstance(call.op, AllReduce):
             return True
-        if not is_worth_a_library(call, self._driver.architecture):
+        if call in self._refused or not is_worth_a_library(call, self._driver.architecture):
             return False
         if not isinstance(call.op, Convolution):
             return True
@@ -123,8 +112,14 @@ class Libraries:
             return next(self._nccl.algorithms(call, places, settings, 0))
         algorithm = self._choice(call, places, settings, tune and not settings.deterministic)
         if algorithm is None:
-            raise Unfit(f"no library algorithm on {self._driver.name} can do {call}")
+            raise Unfit(call)
         return algorithm
+
+    def give_up_on(self, call: Call) -> bool:
+        """Decompose a call from now on. False if that had been decided already."""
+        is_new = call not in self._refused
+        self._refused.add(call)
+        return is_new
 
     def _choice(
         self, call: Call, places: Sequence[Place], settings: Settings, tune: bool

@@ -9,13 +9,13 @@ from typing import Any
 
 from cupy.cuda import nccl, runtime
 
-from singe._backends.cuda.libraries import Algorithm
-from singe._engine import dtypes
-from singe._engine.errors import DeviceError
-from singe._engine.modes import Settings
+from singe._backends.cuda.algorithm import Algorithm
 from singe._engine.op import Call
-from singe._jit.schedule import Place
+from singe._engine.program import Settings
+from singe._planner.schedule import Place
 from singe._ranks import world
+from singe._types import dtypes
+from singe._types.errors import DeviceError
 
 
 class Nccl:

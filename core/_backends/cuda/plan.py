@@ -2,38 +2,33 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import operator
 import struct
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from singe._backends.base import Plan
-from singe._backends.cuda.batching import Work
+from singe._backends.cuda.batching import Work, awaited_buffers
 from singe._backends.cuda.blueprint import Blueprint, label
 from singe._backends.cuda.collectives import SharedReplay, overlapped
-from singe._backends.cuda.memory import Block, DeviceArray, DeviceView, claim
-from singe._backends.cuda.replay import Replay
+from singe._backends.cuda.kernels import Addresses
+from singe._backends.cuda.memory import Block, DeviceArray, DeviceView
+from singe._backends.cuda.operation import Operation
+from singe._backends.cuda.replay import Replay, Results
 from singe._codegen.signature import FAULT
-from singe._engine.value import Number
-from singe._jit import debug, timing
-from singe._jit.arena import Packer, lifetimes
-from singe._jit.resizing import Fill
-from singe._jit.schedule import Buffer, Place
+from singe._engine.backend import IndexCheck, Plan, blame
+from singe._planner import debug, timing
+from singe._planner.arena import Packer, lifetimes
+from singe._planner.schedule import Buffer, Place
+from singe._planner.symbolic import Fill
+from singe._types.spec import Number
 
-Addresses = dict[Buffer, int]
 _NUMBER_CODES = {"b": "?7x", "i": "q", "f": "d"}
+_MOST_EVENTS = 8  # within one run
 _address_of = operator.attrgetter("address")
-
-
-class Operation(NamedTuple):
-    """A launch or a library call, ready for the addresses of its buffers and a stream."""
-
-    works: Sequence[Work]
-    buffers: Sequence[Buffer]
-    enqueue: Callable[[Addresses, Any], None]
 
 
 class CudaPlan(Plan):
@@ -44,38 +39,46 @@ class CudaPlan(Plan):
 
     def __init__(self, blueprint: Blueprint, fill: Fill = lambda thing: thing) -> None:
         self.schedule = schedule = blueprint.schedule
-        self.backend, self._fill = blueprint.backend, fill
+        self.gpu, self._fill = blueprint.gpu, fill
+        self.overwrites, self.shared_results = blueprint.overwrites, blueprint.shared_results
+        self.index_checks = [IndexCheck(n, fill(size)) for n, size in blueprint.index_checks]
         self.operations = self._operations(blueprint)
         if schedule.graph.collectives:
-            self.operations = overlapped(self.operations, self.backend.driver)
+            self.operations = overlapped(self.operations, self.gpu.driver)
         if debug.level() >= 2 and blueprint.specialize:
-            device, count = self.backend.device, len(self.operations)
+            device, count = self.gpu.device, len(self.operations)
             debug.show(f"plan for {device}, in {count} launches:\n{schedule.describe()}")
+        self._locate_outputs()
         self._assign_memory(blueprint.packer)
-        self._replay = Replay(self) if blueprint.specialize and self.operations else None
+        self._place_events()
+        self._replay = Replay() if blueprint.specialize and self.operations else None
         if schedule.graph.collectives:
-            self._replay = SharedReplay(self, may_capture=blueprint.specialize)
+            self._replay = SharedReplay(may_capture=blueprint.specialize)
 
     # Building
 
     def _operations(self, blueprint: Blueprint) -> list[Operation]:
         batches, launches = blueprint.batches, blueprint.launches
-        with self.backend.compiling(launches.values()):
+        with self.gpu.kernels.compiling(launches.values()):
             found = {
                 number: self._library_call(works[0], blueprint)
                 for number, works in enumerate(batches)
                 if number not in launches
             }
         for number, launch in launches.items():
-            enqueue = self.backend.enqueuer(launch, self._fill)
+            enqueue = self.gpu.kernels.enqueuer(launch, self._fill)
             found[number] = Operation(batches[number], launch.buffers, enqueue)
         return [found[number] for number in range(len(batches))]
 
     def _library_call(self, work: Work, blueprint: Blueprint) -> Operation:
         places = [self._filled(place) for place in work.step.places]
-        algorithm = self.backend.driver.libraries.prepare(
-            self._fill(work.step.call), places, blueprint.settings, tune=blueprint.specialize
-        )
+        try:
+            algorithm = self.gpu.libraries.prepare(
+                self._fill(work.step.call), places, blueprint.settings, tune=blueprint.specialize
+            )
+        except Exception as error:
+            blame(error, work.step.group.members[0].entry)
+            raise
         workspace = Buffer(algorithm.workspace_bytes)
         starts = [(p.buffer, p.layout.offset * p.spec.dtype.itemsize) for p in places]
 
@@ -89,82 +92,104 @@ class CudaPlan(Plan):
         return Place(place.buffer, self._fill(place.spec), self._fill(place.layout))
 
     def _size(self, buffer: Buffer) -> int:
-        return self._fill(buffer.nbytes)
+        size: int = self._fill(buffer.nbytes)
+        return size
+
+    def _locate_outputs(self) -> None:
+        """Each output is an input or a result, or else a view of one."""
+        inputs = {place.buffer: self._fill(place.layout) for place in self.schedule.inputs}
+        outputs = [self._filled(place) for place in self.schedule.outputs]
+        self._results = {p.buffer: p.layout for p in outputs if p.buffer not in inputs}
+        layouts = inputs | self._results
+        positions = {buffer: position for position, buffer in enumerate(layouts)}
+        self._outputs = [positions[place.buffer] for place in outputs]
+        self._views = [(n, p) for n, p in enumerate(outputs) if layouts[p.buffer] != p.layout]
 
     def _assign_memory(self, packer: Packer) -> None:
-        schedule, backend = self.schedule, self.backend
-        inputs = {place.buffer: position for position, place in enumerate(schedule.inputs)}
-        outputs = [self._filled(place) for place in schedule.outputs]
-        reused = (place.buffer for place in outputs if place.buffer in inputs)
-        self.written = {inputs[buffer]: self._size(buffer) for buffer in reused}
-        self._results = {p.buffer: p.layout for p in outputs if p.buffer not in inputs}
-        positions = {buffer: position for position, buffer in enumerate([*inputs, *self._results])}
-        self._outputs = [positions[place.buffer] for place in outputs]
-        self._views = [
-            (number, place)
-            for number, place in enumerate(outputs)
-            if self._results.get(place.buffer, place.layout) != place.layout
-        ]
-
+        schedule = self.schedule
         codes = "".join(_NUMBER_CODES[place.spec.dtype.kind] for place in schedule.numbers)
         self._pack = struct.Struct(codes).pack
-        self._numbers = block = Block(backend.heap, 8 * len(schedule.numbers))
+        self._numbers = block = Block(self.gpu.heap, 8 * len(schedule.numbers))
         self._fixed = {p.buffer: block.address + 8 * n for n, p in enumerate(schedule.numbers)}
-        self._fixed[FAULT] = backend.driver.fault.ctypes.data
+        self._fixed[FAULT] = self.gpu.driver.fault.ctypes.data
         uses = [*(each.buffers for each in self.operations), *schedule.late_copies]
-        spans = lifetimes(uses, {*positions, *self._fixed})
+        outside = {*(place.buffer for place in schedule.inputs), *self._results, *self._fixed}
+        spans = lifetimes(uses, outside)
         self._offsets, self.arena_bytes = packer.pack(spans, map(self._size, spans))
+
+    def _place_events(self) -> None:
+        """An event follows each figure, such as a loss, so that a read need not wait for the rest.
+
+        Every result is ready by the first event after its last write, or by the one at the end.
+        """
+        last_writes = {
+            buffer: turn
+            for turn, operation in enumerate(self.operations)
+            for work in operation.works
+            for buffer in work.writes
+        }
+        awaited = () if self.schedule.graph.collectives else awaited_buffers(self.schedule)
+        turns = {last_writes.get(buffer, -1) for buffer in awaited} - {-1, len(self.operations) - 1}
+        self._event_turns = sorted(turns)[:_MOST_EVENTS]
+        self._event_numbers = [
+            bisect.bisect_left(self._event_turns, last_writes.get(buffer, 0))
+            for buffer in self._results
+        ]
 
     # Running
 
     def run(self, inputs: list[Any], numbers: Sequence[Number]) -> Sequence[Any]:
-        replay, driver = self._replay, self.backend.driver
-        if replay is not None:
-            replay.make_room(inputs)
-        claim(inputs, self.written)
-        outside = [*map(_address_of, inputs), self.backend.arena(self.arena_bytes)]
-        if numbers:
-            driver.upload(self._numbers.address, np.frombuffer(self._pack(*numbers), np.uint8))
-        results = replay.run(inputs, outside) if replay else None
-        if results is None:
-            results = self.fresh_results()
-            self.enqueue(self.addresses(outside, results), driver.stream, timing.events)
-        arrays = [*inputs, *map(DeviceArray, results, self._results.values())]
+        gpu, replay = self.gpu, self._replay
+        with gpu.in_use():
+            if replay is not None:
+                replay.make_room(inputs)
+            outside = [*map(_address_of, inputs), gpu.heap.arena(self.arena_bytes)]
+            if numbers:
+                packed = np.frombuffer(self._pack(*numbers), np.uint8)
+                gpu.driver.upload(self._numbers.address, packed)
+            results = replay.run(self, inputs, outside) if replay else None
+            blocks, events = results or self.enqueue(outside, self.new_blocks(), gpu.driver.stream)
+        for position in self.overwrites:
+            inputs[position].ready = None
+        arrays = [*inputs, *map(DeviceArray, blocks, self._results.values(), events)]
         outputs = list(map(arrays.__getitem__, self._outputs))
         for number, place in self._views:
             outputs[number] = DeviceView(outputs[number], place.layout, place.spec.dtype.itemsize)
         return outputs
 
-    def fresh_results(self) -> list[Block]:
-        return [Block(self.backend.heap, self._size(buffer)) for buffer in self._results]
+    def new_blocks(self) -> list[Block]:
+        """Memory for the results."""
+        return [Block(self.gpu.heap, self._size(buffer)) for buffer in self._results]
 
-    def addresses(self, outside: Sequence[int], results: Sequence[Block]) -> Addresses:
-        """Of every buffer, given those of the inputs and then the arena's."""
-        addresses = {buffer: outside[-1] + offset for buffer, offset in self._offsets.items()}
-        addresses.update(zip((place.buffer for place in self.schedule.inputs), outside))
-        addresses.update(zip(self._results, map(_address_of, results)))
-        return addresses | self._fixed
-
-    def enqueue(
-        self, addresses: Addresses, stream: Any, events: list[timing.Event] | None = None
-    ) -> None:
-        driver = self.backend.driver
-        if events is None:
-            for operation in self.operations:
+    def enqueue(self, outside: Sequence[int], blocks: Sequence[Block], stream: Any) -> Results:
+        """Put all the work on a stream. `outside` has the inputs' addresses, then the arena's."""
+        driver, addresses = self.gpu.driver, self._addresses(outside, blocks)
+        events = []
+        if timing.events is None:
+            for turn, operation in enumerate(self.operations):
                 operation.enqueue(addresses, stream)
+                if turn in self._event_turns:
+                    events.append(driver.record(stream))
         else:
             calls = [functools.partial(each.enqueue, addresses) for each in self.operations]
-            for operation, seconds in zip(self.operations, driver.laps(calls)):
-                events.append(self._event(operation.works, seconds))
+            timing.events += map(self._timed, self.operations, driver.laps(calls))
         for target, source in self.schedule.late_copies:
             driver.copy(addresses[target], addresses[source], self._size(source), stream)
+        events += [driver.record(stream)] * (len(self._event_turns) + 1 - len(events))
+        return Results(blocks, [events[number] for number in self._event_numbers])
 
-    def _event(self, works: Sequence[Work], seconds: float) -> timing.Event:
+    def _addresses(self, outside: Sequence[int], blocks: Sequence[Block]) -> Addresses:
+        addresses = {buffer: outside[-1] + offset for buffer, offset in self._offsets.items()}
+        addresses.update(zip((place.buffer for place in self.schedule.inputs), outside))
+        addresses.update(zip(self._results, map(_address_of, blocks)))
+        return addresses | self._fixed
+
+    def _timed(self, operation: Operation, seconds: float) -> timing.Event:
+        works = operation.works
         nbytes = sum(map(self._bytes_moved, works))
         flops = 0 if works[0].kernel else timing.flops(self._fill(works[0].step.call))
-        return timing.Event(label(works), self.backend.device, seconds, nbytes, flops)
+        return timing.Event(label(works), self.gpu.device, seconds, nbytes, flops)
 
     def _bytes_moved(self, work: Work) -> int:
         """The second stage of a reduction touches little of what its step does."""
-        by_step = (min(self._fill(p.spec).nbytes, self._size(p.buffer)) for p in work.step.places)
-        return min(sum(by_step), 2 * sum(map(self._size, work.buffers)))
+        return min(work.step.traffic(self._fill), 2 * sum(map(self._size, work.buffers)))

@@ -1,102 +1,128 @@
-"""Replays a plan as one CUDA graph, whose addresses are fixed."""
+"""Replays a plan as one CUDA graph, which has its addresses built in.
+
+An input that stays where it is, such as a parameter, is used there. One that moves, such as a
+batch, is copied to a static input before each replay. Results are left in static outputs, and are
+copied out only if they are still held at the next replay.
+"""
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
-from singe._backends.cuda.memory import Block, DeviceArray
-from singe._engine.strides import extent
-from singe._jit import timing
-from singe._jit.arena import ALIGNMENT
-from singe._jit.schedule import Place
-
-if TYPE_CHECKING:
-    from singe._backends.cuda.plan import CudaPlan
+from singe._backends.cuda.gpu import Gpu
+from singe._backends.cuda.memory import Block, DeviceArray, Heap
+from singe._planner import timing
+from singe._planner.arena import ALIGNMENT
+from singe._planner.schedule import Place, Schedule
+from singe._types.layout import extent
 
 _SETTLED = 16  # replays; an input that moves sooner than that is taken to move all the time
 
 
+class Results(NamedTuple):
+    """Where a run leaves its results, and the event after which each is there."""
+
+    blocks: Sequence[Block]
+    events: Sequence[Any]
+
+
+class Replayable(Protocol):
+    gpu: Gpu
+    schedule: Schedule
+    overwrites: Sequence[int]
+
+    def new_blocks(self) -> list[Block]: ...
+
+    def enqueue(self, outside: Sequence[int], blocks: Sequence[Block], stream: Any) -> Results: ...
+
+
+class _StaticInput:
+    def __init__(self, heap: Heap, place: Place) -> None:
+        span, size = extent(place.spec.shape, place.layout), place.spec.dtype.itemsize
+        self._driver, self._start, self._nbytes = heap.driver, span.start * size, span.size * size
+        lead = -(min(self._start, 0) // ALIGNMENT) * ALIGNMENT  # room for negative strides
+        self.block = Block(heap, lead + span.stop * size)
+        self.address = self.block.address + lead
+
+    def copy_from(self, address: int) -> None:
+        self._driver.copy(self.address + self._start, address + self._start, self._nbytes)
+
+
+class _Capture(NamedTuple):
+    launch: Callable[[], None]
+    outside: list[int]  # the addresses that it has built in
+    results: Results
+
+
 class Replay:
-    """Inputs that stay where they are, such as parameters, are used there.
+    """`outside` always means the addresses of the inputs, and then that of the scratch memory."""
 
-    Those that move, such as batches, are copied into stages. Results are left in homes, and move
-    out only if they are still held at the next run.
-    """
+    def __init__(self) -> None:
+        self._static_inputs: dict[int, _StaticInput] = {}  # by position
+        self._static_outputs: list[Block] = []
+        self._capture: _Capture | None = None
+        self._last_outside: list[int] | None = None
+        self._replays = 0  # of this capture
 
-    def __init__(self, plan: CudaPlan) -> None:
-        self._plan = weakref.proxy(plan)
-        self._homes: list[Block] = []
-        self._stages: dict[int, Block] = {}
-        self._spans: dict[int, range] = {}
-        self._launch: Callable[[], None] | None = None
-        self._captured: list[int] = []
-        self._previous: list[int] | None = None
-        self._count = 0
+    def make_room(self, inputs: Sequence[Any]) -> None:
+        """Move out what earlier runs left in static memory, unless this run takes it from there."""
+        for block in self._static_outputs:
+            block.evict()
+        for position, static in self._static_inputs.items():
+            if static.block.array is not inputs[position]:
+                static.block.evict()
 
-    def make_room(self, inputs: list[Any]) -> None:
-        for home in self._homes:
-            home.vacate()
-        for position, stage in self._stages.items():
-            if stage.holds() is not inputs[position]:
-                stage.vacate()
-
-    def run(self, inputs: list[Any], outside: list[int]) -> list[Block] | None:
-        """The blocks of the results. It declines profiles, and the run that shows the addresses."""
-        previous, self._previous = self._previous, outside
+    def run(self, plan: Replayable, inputs: list[Any], outside: list[int]) -> Results | None:
+        """None for a profile, and for the first run, which only shows where the inputs are."""
+        last_outside, self._last_outside = self._last_outside, outside
         can_replay, is_stale = self._agreed(
-            previous is not None and timing.events is None,
-            self._launch is None or self._as_staged(outside) != self._captured,
+            can_replay=last_outside is not None and timing.events is None,
+            is_stale=self._capture is None or self._capture.outside != self._as_static(outside),
         )
-        if previous is None or not can_replay:
+        if last_outside is None or not can_replay:
             return None
-        if is_stale or self._launch is None:
-            moved = [n for n in range(len(inputs)) if outside[n] != previous[n]]
-            self._launch = self._capture(outside, moved if self._count < _SETTLED else [])
-        for position, stage in self._stages.items():
-            if outside[position] != stage.address:
-                span, copy = self._spans[position], self._plan.backend.driver.copy
-                copy(
-                    stage.address + _lead(span) + span.start,
-                    outside[position] + span.start,
-                    len(span),
+        if is_stale or self._capture is None:
+            if self._replays < _SETTLED:
+                self._make_static(
+                    plan, [n for n in range(len(inputs)) if outside[n] != last_outside[n]]
                 )
-                if position in self._plan.written:  # it lives in the stage from now on
-                    inputs[position] = DeviceArray(stage, inputs[position].layout)
-        self._launch()
-        self._count += 1
-        return self._homes
+            self._capture = None  # so that its memory is free first
+            self._capture, self._replays = self._captured(plan, self._as_static(outside)), 0
+        self._load_static_inputs(plan, inputs, outside)
+        self._capture.launch()
+        self._replays += 1
+        return self._capture.results
 
     def _agreed(self, can_replay: bool, is_stale: bool) -> tuple[bool, bool]:
         """The same two answers, once any other ranks have had their say."""
         return can_replay, is_stale
 
-    def _capture(self, outside: list[int], restless: list[int]) -> Callable[[], None]:
-        plan, self._launch, self._count = self._plan, None, 0
-        for position in set(restless) - self._stages.keys():
-            span = self._spans[position] = _byte_span(plan.schedule.inputs[position])
-            self._stages[position] = Block(plan.backend.heap, _lead(span) + span.stop)
-        self._homes = self._homes or plan.fresh_results()
-        self._captured = self._as_staged(outside)
-        addresses = plan.addresses(self._captured, self._homes)
-        for position, span in self._spans.items():
-            addresses[plan.schedule.inputs[position].buffer] += _lead(span)
-        return plan.backend.driver.capture(lambda stream: plan.enqueue(addresses, stream))
+    def _make_static(self, plan: Replayable, positions: Sequence[int]) -> None:
+        for position in set(positions) - self._static_inputs.keys():
+            place = plan.schedule.inputs[position]
+            self._static_inputs[position] = _StaticInput(plan.gpu.heap, place)
 
-    def _as_staged(self, outside: list[int]) -> list[int]:
+    def _as_static(self, outside: list[int]) -> list[int]:
         addresses = outside.copy()
-        for position, stage in self._stages.items():
-            addresses[position] = stage.address
+        for position, static in self._static_inputs.items():
+            addresses[position] = static.address
         return addresses
 
+    def _captured(self, plan: Replayable, outside: list[int]) -> _Capture:
+        blocks = self._static_outputs = self._static_outputs or plan.new_blocks()
+        results = Results(blocks, ())
 
-def _byte_span(place: Place) -> range:
-    """What an input reaches around its address."""
-    span, size = extent(place.spec.shape, place.layout), place.spec.dtype.itemsize
-    return range(span.start * size, span.stop * size)
+        def enqueue(stream: Any) -> None:
+            nonlocal results
+            results = plan.enqueue(outside, blocks, stream)
 
+        launch = plan.gpu.driver.capture(enqueue)
+        return _Capture(launch, outside, results)
 
-def _lead(span: range) -> int:
-    """The aligned room that a stage leaves before the address, for negative strides."""
-    return -(min(span.start, 0) // ALIGNMENT) * ALIGNMENT
+    def _load_static_inputs(self, plan: Replayable, inputs: list[Any], outside: list[int]) -> None:
+        for position, static in self._static_inputs.items():
+            if outside[position] != static.address:
+                static.copy_from(outside[position])
+                if position in plan.overwrites:  # its new value will be there, and can stay
+                    inputs[position] = DeviceArray(static.block, inputs[position].layout)

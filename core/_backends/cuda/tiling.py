@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from singe._codegen.index import Variable
 from singe._codegen.kernel import Tiling
 from singe._codegen.lanes import is_aligned_run
 from singe._codegen.lowering import Nest
-from singe._engine.symbols import roughly
+from singe._types.index import Variable
+from singe._types.symbols import roughly
 
 THREADS = 256  # a block's usual size, which lets small kernels share a launch
 _THREADS_A_MULTIPROCESSOR = 1024  # that keep enough loads in flight

@@ -5,30 +5,28 @@ from __future__ import annotations
 import functools
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from singe._backends import diskcache
+from singe._backends.cuda.kernels import Kernels
 from singe._backends.cuda.launch import Launch
 from singe._backends.cuda.tiling import alternatives
 from singe._codegen.kernel import Kernel, Tiling, render
 from singe._codegen.lowering import Nest
 
-if TYPE_CHECKING:
-    from singe._backends.cuda.backend import CudaBackend
-
 _WORTH_TUNING = 16 << 20  # bytes
 _CLEAR_WIN = 0.97  # of the rule's time; a smaller gain may be noise
 
 
-def tuned_kernels(nests: Sequence[Nest], backend: CudaBackend, tune: bool) -> list[list[Kernel]]:
+def tuned_kernels(nests: Sequence[Nest], loader: Kernels, tune: bool) -> list[list[Kernel]]:
     """The kernels of each nest. Without `tune`, the tiling is the one that the rule gives."""
 
     def kernels(nest: Nest, tiling: Tiling) -> list[Kernel]:
-        return render(nest, tiling, backend.tiling, specialize=True)
+        return render(nest, tiling, loader.tiling, specialize=True)
 
-    chosen = [kernels(nest, backend.tiling(nest)) for nest in nests]
+    chosen = [kernels(nest, loader.tiling(nest)) for nest in nests]
     keys = {
-        number: f"{backend.driver.name} {backend.driver.version} {default[0].source}"
+        number: f"{loader.driver.name} {loader.driver.version} {default[0].source}"
         for number, (nest, default) in enumerate(zip(nests, chosen))
         if tune and _is_worth_tuning(nest, default[0])
     }
@@ -38,22 +36,22 @@ def tuned_kernels(nests: Sequence[Nest], backend: CudaBackend, tune: bool) -> li
     trials = {
         key: {
             tiling: [Launch([kernel], "trial", True) for kernel in kernels(nest, tiling)]
-            for tiling in alternatives(nest, backend.driver.multiprocessors)
+            for tiling in alternatives(nest, loader.driver.multiprocessors)
         }
         for key, nest in examples.items()
         if key not in best
     }
-    with backend.compiling(
+    with loader.compiling(
         each for ways in trials.values() for way in ways.values() for each in way
     ):
         pass
     for key, ways in trials.items():
-        times = {tiling: _seconds(way, backend) for tiling, way in ways.items()}
+        times = {tiling: _seconds(way, loader) for tiling, way in ways.items()}
         times[next(iter(times))] *= _CLEAR_WIN
         best[key] = min(times, key=times.__getitem__)
         diskcache.write("tuning", key, json.dumps(best[key]).encode())
     for number, key in keys.items():
-        if best[key] != backend.tiling(nests[number]):
+        if best[key] != loader.tiling(nests[number]):
             chosen[number] = kernels(nests[number], best[key])
     return chosen
 
@@ -64,15 +62,15 @@ def _is_worth_tuning(nest: Nest, kernel: Kernel) -> bool:
     return bool(nest.phases[0].totals) and is_large and fits_scratch
 
 
-def _seconds(launches: Sequence[Launch], backend: CudaBackend) -> float:
+def _seconds(launches: Sequence[Launch], loader: Kernels) -> float:
     """Every buffer is scratch, the one for faults too, since indices there are arbitrary."""
     buffers = {buffer for launch in launches for buffer in launch.buffers}
-    scratch = {buffer: backend.driver.allocate(buffer.nbytes) for buffer in buffers}
+    scratch = {buffer: loader.driver.allocate(buffer.nbytes) for buffer in buffers}
     addresses = {buffer: memory.ptr for buffer, memory in scratch.items()}
-    calls = [functools.partial(backend.enqueuer(launch), addresses) for launch in launches]
+    calls = [functools.partial(loader.enqueuer(launch), addresses) for launch in launches]
 
     def enqueue(stream: Any) -> None:
         for call in calls:
             call(stream)
 
-    return backend.driver.seconds(enqueue, repeats=2)
+    return loader.driver.seconds(enqueue, repeats=2)

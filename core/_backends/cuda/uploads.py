@@ -9,8 +9,8 @@ import cupy
 import numpy as np
 from cupy.cuda import runtime
 
-from singe._engine.threads import in_parallel, shares
 from singe._primitives.base import Array
+from singe._threads import in_parallel, shares
 
 _SEGMENTS, _SEGMENT_BYTES = 4, 4 << 20
 _DOCKS = 4  # two steps' worth, for batches with two large tensors

@@ -7,7 +7,7 @@ from typing import Literal
 import singe
 from singe import Tensor
 from singe._engine.composite import composite
-from singe._engine.dtypes import wide
+from singe._types.dtypes import wide
 from singe.nn import functional as F
 from singe.record.onnx._registry import operator
 

@@ -4,7 +4,7 @@ import ml_dtypes
 
 import singe
 from singe import Tensor
-from singe._engine.dtypes import Dtype
+from singe._types.dtypes import Dtype
 from singe.record.onnx._registry import operator
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import singe
 from singe import Generator, Tensor
-from singe._engine.dtypes import Dtype
+from singe._types.dtypes import Dtype
 from singe.record.onnx._registry import Ints, operator
 from singe.record.onnx._values import Host, read_number
 

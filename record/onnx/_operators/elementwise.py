@@ -6,7 +6,7 @@ from typing import Literal
 
 import singe
 from singe import Tensor
-from singe._engine.dtypes import wide
+from singe._types.dtypes import wide
 from singe.record.onnx._registry import operator
 
 _UNARY = {

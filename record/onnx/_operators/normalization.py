@@ -4,7 +4,7 @@ from typing import Any
 
 import singe
 from singe import Tensor
-from singe._engine.dtypes import wide
+from singe._types.dtypes import wide
 from singe.nn import functional as F
 from singe.record.onnx._operators.shape import padded
 from singe.record.onnx._registry import operator

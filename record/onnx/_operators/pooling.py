@@ -5,7 +5,7 @@ from typing import Any
 
 import singe
 from singe import Tensor
-from singe._engine import dtypes
+from singe._types import dtypes
 from singe.record.onnx._operators.convolution import for_rank
 from singe.record.onnx._operators.shape import padded
 from singe.record.onnx._operators.windows import AutoPad, Windows

@@ -6,8 +6,7 @@ import ml_dtypes
 
 import singe
 from singe import Tensor
-from singe._engine import dtypes
-from singe._engine.dtypes import Dtype
+from singe._types.dtypes import Dtype
 from singe.record.onnx._operators.casting import cast
 from singe.record.onnx._operators.convolution import conv
 from singe.record.onnx._operators.shape import laid_along
@@ -46,7 +45,7 @@ def quantize(
     levels = x.to(precision) / _spread(scale.to(precision), x, axis, block_size)
     levels = levels.to(singe.float64 if dtype.itemsize > 2 else singe.float32)
     shift = 0 if zero is None else _spread(zero.to(levels.dtype), x, axis, block_size)
-    if dtypes.is_float(dtype):
+    if dtype.is_floating_point:
         return cast(levels + shift, to=dtype, saturate=saturate)
     return _saturated(levels.round() + shift, dtype)
 

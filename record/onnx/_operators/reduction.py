@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import singe
 from singe import Tensor
-from singe._engine import dtypes
 from singe._ops.arguments import as_axis
+from singe._types import dtypes
 from singe.record.onnx._registry import Ints, operator
 
 Axes = tuple[int, ...]

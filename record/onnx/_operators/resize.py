@@ -9,8 +9,8 @@ import numpy as np
 
 import singe
 from singe import Tensor
-from singe._engine.dtypes import limits
 from singe._ops.arguments import as_axis
+from singe._types.dtypes import limits
 from singe.nn._functions.resampling import Taps, resample
 from singe.record.onnx._operators.shape import laid_along
 from singe.record.onnx._registry import Floats, Ints, operator

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import singe
 from singe import Tensor
-from singe._engine.dtypes import wide
+from singe._types.dtypes import wide
 from singe.nn import functional as F
 from singe.record.onnx._operators.convolution import kernel_of
 from singe.record.onnx._operators.windows import Windows

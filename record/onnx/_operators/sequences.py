@@ -4,7 +4,7 @@ from typing import Any
 
 import singe
 from singe import Tensor
-from singe._engine.dtypes import Dtype
+from singe._types.dtypes import Dtype
 from singe.record.onnx._registry import operator
 from singe.record.onnx._unsigned import joined
 from singe.record.onnx._values import Host, Value, on_host, read_vector

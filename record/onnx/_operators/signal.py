@@ -4,8 +4,8 @@ import numpy as np
 
 import singe
 from singe import Tensor
-from singe._engine.dtypes import Dtype
 from singe._ops.arguments import as_axis
+from singe._types.dtypes import Dtype
 from singe.record.onnx._registry import operator
 
 

@@ -1,0 +1,67 @@
+"""The generated kernels that one GPU has loaded."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+from singe._backends.cuda.launch import Launch, module_source
+from singe._backends.cuda.tiling import tiling
+from singe._codegen.kernel import Tiling
+from singe._codegen.lowering import Nest
+from singe._planner import debug
+from singe._planner.schedule import Buffer
+from singe._planner.symbolic import Fill
+from singe._types.symbols import Symbol
+
+if TYPE_CHECKING:
+    from singe._backends.cuda.driver import Driver
+
+Addresses = dict[Buffer, int]
+
+_MODULE_CHARACTERS = 24_000  # of source: modules cost time to start, but compile side by side
+
+
+class Kernels:
+    def __init__(self, driver: Driver) -> None:
+        self.driver = driver
+        self.loaded: dict[str, Callable[..., None]] = {}
+
+    def tiling(self, nest: Nest) -> Tiling:
+        return tiling(nest, self.driver.multiprocessors)
+
+    @contextlib.contextmanager
+    def compiling(self, launches: Iterable[Launch]) -> Iterator[None]:
+        """Compile on other threads during the block. After it, the launches can be enqueued."""
+        modules: list[list[Launch]] = []
+        for launch in {
+            each.name: each for each in launches if each.name not in self.loaded
+        }.values():
+            if not modules or sum(len(each.source) for each in modules[-1]) > _MODULE_CHARACTERS:
+                modules.append([])
+            modules[-1].append(launch)
+            if debug.level() >= 3:
+                debug.show(launch.source)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            codes = pool.map(self.driver.compile, map(module_source, modules))
+            yield
+            for module, code in zip(modules, codes):
+                names = [launch.name for launch in module]
+                self.loaded.update(zip(names, self.driver.load(code, names)))
+
+    def enqueuer(
+        self, launch: Launch, fill: Fill = lambda number: number
+    ) -> Callable[[Addresses, Any], None]:
+        """What puts a compiled launch on a stream."""
+        kernel = self.loaded[launch.name]
+        arguments = [fill(each) if type(each) is Symbol else each for each in launch.arguments]
+        grid, block = (fill(launch.blocks),), (launch.threads,)
+
+        def enqueue(addresses: Addresses, stream: Any) -> None:
+            words = [addresses[each] if type(each) is Buffer else each for each in arguments]
+            kernel(grid, block, tuple(words), stream=stream)
+
+        return enqueue

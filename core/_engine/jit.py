@@ -1,0 +1,88 @@
+"""`singe.jit` and `singe.defer`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast, overload
+
+from singe._engine import deferral
+from singe._engine.collector import postpone_collection, resume_collection
+from singe._engine.modes import modes
+from singe._engine.recorders import Jitted
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@overload
+def jit(function: Function, *, recompute: bool = False) -> Function: ...
+@overload
+def jit(*, recompute: bool = False) -> Callable[[Function], Function]: ...
+def jit(function: Any = None, *, recompute: bool = False) -> Any:
+    """Make a function or a Module one step: its ops run as one tuned plan, on any device.
+
+    Its Python runs on every call, but the tensor ops are only recorded. When it returns, or reads
+    a value, they run as one cached plan of fused kernels. A Module gives a twin that shares all its
+    attributes. With `recompute`, backward computes cheap activations again instead of keeping them.
+    """
+    if function is None:
+        return functools.partial(jit, recompute=recompute)
+    if hasattr(function, "_forward_hooks"):
+        twin = object.__new__(_jitted_class(cast(Any, type(function)), recompute))
+        twin.__dict__ = function.__dict__
+        return twin
+    if not callable(function):
+        raise TypeError(f"jit takes a function or a Module, not {type(function).__name__}")
+
+    @functools.wraps(function)
+    def jitted(*args: Any, **kwargs: Any) -> Any:
+        outer = modes.recorder
+        if outer.is_jitted or outer.is_tracing or not deferral.is_enabled:
+            return function(*args, **kwargs)
+        outer.flush()  # so that each call is the same program, whatever came before it
+        recorder = modes.recorder = Jitted(recompute)
+        has_postponed = postpone_collection()
+        try:
+            return function(*args, **kwargs)
+        finally:
+            # After an exception too, so that what ran before it counts, as it would without jit.
+            modes.recorder = outer
+            try:
+                recorder.flush()
+            finally:
+                if has_postponed:
+                    resume_collection()
+
+    return jitted
+
+
+@functools.cache
+def _jitted_class(base: type, recompute: bool) -> Any:
+    def __reduce_ex__(self: Any, protocol: int) -> tuple[Any, ...]:
+        plain: Any = object.__new__(base)
+        plain.__dict__ = self.__dict__
+        return functools.partial(jit, recompute=recompute), (plain,)
+
+    call = next(vars(each)["__call__"] for each in base.__mro__ if "__call__" in vars(each))
+    members = {"__call__": jit(call, recompute=recompute), "__reduce_ex__": __reduce_ex__}
+    return type(base.__name__, (base,), members)
+
+
+class defer:
+    """`defer(False)` runs each op as it is called, for debugging; in a `with`, only for its block.
+
+    An op on a GPU is then finished before the next starts, so a bad index raises at its own line,
+    and `jit` does nothing. The setting holds for all threads.
+    """
+
+    def __init__(self, mode: bool = True) -> None:
+        modes.recorder.flush()
+        self._mode, self._before = bool(mode), deferral.is_enabled
+        deferral.is_enabled = self._mode
+
+    def __enter__(self) -> None:
+        deferral.is_enabled = self._mode
+
+    def __exit__(self, *exception: object) -> None:
+        deferral.is_enabled = self._before
+        modes.recorder.flush()

@@ -1,0 +1,86 @@
+"""Writing in place, though values never change: whoever else holds the memory gets a copy first."""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from collections.abc import Sequence
+
+import numpy as np
+
+from singe._engine.backend import Array, Backend
+from singe._engine.value import Buffer, Data, Value
+
+_spec_of, _buffer_of = operator.attrgetter("spec"), operator.attrgetter("buffer")
+
+
+def successor(value: Value) -> Value:
+    """An equal value in the same memory. Once the caller drops `value`, only others hold that."""
+    new = Value(value.spec, value.realize())
+    value.share_memory_with(new)
+    return new
+
+
+def make_sole_holder(value: Value, backend: Backend) -> None:
+    """Make the memory of a value that nobody else has safe to write in."""
+    others = [each for each in value.buffer.holders() if each is not value] if value.buffer else []
+    if others or not backend.is_writable(value.data):
+        backend.separate(value, others)
+    value.buffer = None
+
+
+def claim(
+    values: list[Value | None], arrays: list[Data], positions: Sequence[int], backend: Backend
+) -> None:
+    """Make the `arrays` at `positions` safe to write in. They are the data of `values`.
+
+    The list gives those values up, so any of them that is still alive has another holder. This is
+    `make_sole_holder` for a step's hundreds of parameters, few of which need anything done.
+    """
+    written = [value for position in positions if (value := values[position])]
+    specs, buffers = list(map(_spec_of, written)), list(map(_buffer_of, written))
+    references = list(map(weakref.ref, written))
+    del written
+    has_copied = False
+    for position, spec, buffer, reference in zip(positions, specs, buffers, references):
+        values[position] = None
+        if buffer or reference() or not backend.is_writable(arrays[position]):
+            writer = values[position] = Value(spec, arrays[position])
+            if buffer:
+                buffer.admit(writer)
+            elif old := reference():
+                old.share_memory_with(writer)
+            make_sole_holder(writer, backend)
+            has_copied = True
+    if has_copied:
+        arrays[:] = [value.data if value else array for value, array in zip(values, arrays)]
+
+
+def frozen(value: Value) -> Value:
+    """`value`, safe to keep for later: a copy if NumPy could write in its memory."""
+    return Value(value.spec, value.data.copy()) if value.is_exported else value
+
+
+def imported(value: Value) -> Value:
+    """Mark a new value as lying in memory that its array's owner may write, for ever."""
+    value.buffer = Buffer(value)
+    value.buffer.exports = 1
+    return value
+
+
+def exported(value: Value) -> Array:
+    """A NumPy array over the value's memory, which counts as an export for as long as it lives."""
+    return np.asarray(_Export(value)).view(value.spec.dtype.dtype)
+
+
+class _Export:
+    """NumPy keeps this as the base of the array, and through it of every view of that."""
+
+    def __init__(self, value: Value) -> None:
+        self._buffer = value.buffer = value.buffer or Buffer(value)
+        self._buffer.exports += 1
+        self.base = value.data.view(f"V{value.data.itemsize}")  # the interface has no bfloat16
+        self.__array_interface__ = self.base.__array_interface__
+
+    def __del__(self) -> None:
+        self._buffer.exports -= 1

@@ -1,0 +1,162 @@
+"""A closed tape: running its plan, and saving what can be saved if that fails."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from singe._engine import memory
+from singe._engine.backend import Backend, Plan, Recurrence, blamed_entry
+from singe._engine.faults import Undo, in_flight
+from singe._engine.program import Program
+from singe._engine.value import Data, Value
+from singe._types.spec import Number
+
+_data_of = operator.attrgetter("data")
+
+
+class Update(NamedTuple):
+    """An optimizer's step on a tape."""
+
+    entry: int  # its first
+    serial: int | None  # by which an accelerator reports it
+    undo: Undo  # puts back what the optimizer keeps in Python, such as its counts
+
+
+@dataclass
+class Notes:
+    """What a tape remembers beside its program, in case the plan fails."""
+
+    lines: dict[int, str] = field(default_factory=dict)  # the user's, by entry
+    overwritten: dict[int, int] = field(default_factory=dict)  # the result that each replaced
+    updates: list[Update] = field(default_factory=list)
+
+
+@dataclass
+class Run:
+    """With `saves_prefix`, a failure loses only the failing op and those after it."""
+
+    backend: Backend
+    program: Program
+    inputs: list[Value | None]  # None once the plan has taken over its memory
+    numbers: Sequence[Number]
+    held: Sequence[Value]
+    notes: Notes
+    recurrence: Recurrence
+    saves_prefix: bool
+
+    def execute(self) -> None:
+        """Give the held values their data. After Ctrl-C while it plans, it can be called again."""
+        arrays = list(map(_data_of, self.inputs))
+        try:
+            plan = self.backend.plan(self.program, self.recurrence)
+        except Exception as error:
+            self._recover(error, arrays)
+            raise
+        try:
+            memory.claim(self.inputs, arrays, plan.overwrites, self.backend)
+            results = plan.run(arrays, self.numbers)
+        except BaseException as error:
+            self._recover(error, arrays)
+            raise
+        _deliver(plan, results, self.held)
+        self._note_success(plan)
+
+    @property
+    def is_over(self) -> bool:
+        return not self.held or self.held[0].tape is None
+
+    def _note_success(self, plan: Plan) -> None:
+        lines, flight = self.notes.lines, in_flight(self.backend)
+        for entry in [*lines]:
+            call = self.program.entries[entry][0]
+            call.needs_line = call.may_index
+            if not call.may_index:
+                del lines[entry]
+        if plan.index_checks:
+            flight.note_run(plan, lines)
+        for _, serial, undo in self.notes.updates:
+            if serial is not None:
+                flight.note_update(serial, undo)
+
+    # Failure
+
+    def _recover(self, error: BaseException, arrays: list[Data]) -> None:
+        """Leave things as if the blamed op had raised where it was recorded."""
+        blamed = blamed_entry(error)
+        self._name_the_line(error, blamed)
+        for update in reversed(self.notes.updates):
+            update.undo()
+        stop = min([blamed or 0, *(update.entry for update in self.notes.updates)])
+        self._keep_prefix(stop if self.saves_prefix else 0, arrays)
+
+    def _name_the_line(self, error: BaseException, blamed: int | None) -> None:
+        lines, entries = self.notes.lines, self.program.entries
+        if blamed is not None:
+            call = entries[blamed][0]
+            if line := lines.get(blamed) or call.line:
+                _extend_message(error, f"It failed at {call.op.name}, recorded at {line}")
+        elif self.saves_prefix and entries:
+            first, last = (lines.get(n) or entries[n][0].line for n in (0, len(entries) - 1))
+            _extend_message(error, f"It failed in the ops recorded from {first} to {last}")
+
+    def _keep_prefix(self, stop: int, arrays: list[Data]) -> None:
+        """Run the entries before `stop`. A tensor that a later one wrote gets its value back."""
+        program = self.program
+        computed = sum(len(call.outputs) for call, *_ in program.entries[:stop])
+        sources = [self._source(*pair, computed) for pair in zip(program.held, program.writes)]
+        wanted = sorted({slot for slot in sources if slot is not None and slot >= 0})
+        try:
+            found = dict(zip(wanted, self._results_of_prefix(stop, wanted, arrays)))
+        except Exception as error:
+            return self._keep_prefix(min(blamed_entry(error) or 0, stop - 1), arrays)
+        for value, slot in zip(self.held, sources):
+            value.tape = None
+            if slot is not None:
+                if slot not in found:
+                    found[slot] = self.inputs[~slot] or Value(value.spec, arrays[~slot])
+                value.data = found[slot].data
+                found[slot].share_memory_with(value)
+
+    def _source(self, slot: int, replaced_input: int | None, computed: int) -> int | None:
+        """The latest result among the first `computed`, or else the input, that a tensor held."""
+        while slot >= computed:
+            if slot not in self.notes.overwritten:
+                return replaced_input
+            slot = self.notes.overwritten[slot]
+        return slot
+
+    def _results_of_prefix(self, stop: int, wanted: list[int], arrays: list[Data]) -> list[Value]:
+        if not wanted:
+            return []
+        entries = self.program.entries[:stop]
+        specs = [spec for call, *_ in entries for spec in call.outputs]
+        operands = [slot for _, *slots in entries for slot in slots]
+        read = len({slot for slot in operands if slot is not None and slot < 0})
+        prefix = self.program._replace(
+            entries=entries,
+            layouts=self.program.layouts[:read],
+            held=tuple(wanted),
+            writes=(None,) * len(wanted),
+        )
+        plan = self.backend.plan(prefix, Recurrence.UNKNOWN)
+        values = [Value(specs[slot], None) for slot in wanted]
+        _deliver(plan, plan.run(arrays[:read], self.numbers[: operands.count(None)]), values)
+        return values
+
+
+def _deliver(plan: Plan, results: Sequence[Data], values: Sequence[Value]) -> None:
+    for value, data in zip(values, results):
+        value.data, value.tape = data, None
+    for first, second in plan.shared_results:
+        values[first].share_memory_with(values[second])
+
+
+def _extend_message(error: BaseException, sentence: str) -> None:
+    """A note would do, but programs that log `str(error)` would lose it."""
+    if len(error.args) == 1 and isinstance(error.args[0], str):
+        error.args = (f"{error.args[0]}\n{sentence}",)
+    else:
+        error.add_note(sentence)

@@ -1,0 +1,165 @@
+"""The flat record of ops that have been called and not yet computed."""
+
+from __future__ import annotations
+
+import operator
+import os
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from singe._engine import program
+from singe._engine.backend import Recurrence, backend_of
+from singe._engine.faults import Undo
+from singe._engine.handle import Handle
+from singe._engine.lines import user_line
+from singe._engine.op import Call
+from singe._engine.program import Entry, Program
+from singe._engine.run import Notes, Run, Update
+from singe._engine.value import Value
+from singe._engine.weak import alive
+from singe._types.device import Device
+
+_slot_of, _data_of = operator.attrgetter("slot"), operator.attrgetter("data")
+_new = object.__new__
+
+# Any thread may read a pending value, and so flush a tape that another is adding to. With a lock
+# for each tape, two threads that read each other's values could wait for ever.
+tapes_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child must not start with another thread's flush half done
+    os.register_at_fork(
+        before=tapes_lock.acquire,
+        after_in_parent=tapes_lock.release,
+        after_in_child=tapes_lock.release,
+    )
+
+
+class Tape:
+    """Ops on one device, in order. It is flushed once, and a new tape follows it."""
+
+    def __init__(
+        self,
+        device: Device,
+        recurrence: Recurrence = Recurrence.SURE,
+        recompute: bool = False,
+        saves_prefix: bool = False,
+    ) -> None:
+        self.device, self.backend = device, backend_of(device)
+        self.recurrence = recurrence
+        self.is_closed = False
+        self.entries: list[Entry] = []
+        self._views: list[weakref.ref[Handle]] = []
+        self._settings, self._recompute = program.settings, recompute
+        self._saves_prefix = saves_prefix
+        self._inputs: dict[Value, int] = {}  # with their slots
+        self._numbers: list[Any] = []
+        self._results: list[Value] = []
+        self._replaces: dict[int, int | None] = {}  # the input that each written result replaces
+        self._notes = Notes()
+        self._run: Run | None = None
+
+    def record(self, call: Call, values: Sequence[Value]) -> list[Value] | None:
+        """The call's pending results, or None if a read on any thread has closed the tape."""
+        with tapes_lock:
+            if self.is_closed:
+                return None
+            try:
+                entry: list[Any] = [call]
+                for value in values:
+                    if value.tape is self:
+                        entry.append(value.slot)
+                    elif value.spec.is_number:
+                        entry.append(None)
+                        self._numbers.append(value.data)
+                    else:
+                        if value.data is None:
+                            value.realize()
+                        entry.append(self._inputs.setdefault(value, ~len(self._inputs)))
+                results = self._results
+                first = slot = len(results)
+                for spec in call.outputs:
+                    results.append(value := _new(Value))  # a call of __init__ would double the time
+                    value.spec, value.tape, value.slot = spec, self, slot
+                    value.data = value.buffer = None
+                    slot += 1
+                if call.needs_line and (line := user_line()):
+                    call.line = self._notes.lines[len(self.entries)] = line
+                self.entries.append(tuple(entry))
+                return results[first:]
+            except BaseException:
+                self._drop_unfinished_entry()
+                raise
+
+    def _drop_unfinished_entry(self) -> None:
+        """After Ctrl-C or an operand that can't be had, so that the earlier entries still run."""
+        slots = [slot for _, *operands in self.entries for slot in operands]
+        read = set(slots)
+        self._inputs = {value: slot for value, slot in self._inputs.items() if slot in read}
+        del self._numbers[slots.count(None) :]
+        del self._results[sum(len(call.outputs) for call, *_ in self.entries) :]
+        self._notes.lines.pop(len(self.entries), None)
+
+    def note_writes(self, olds: Sequence[Value], news: Sequence[Value]) -> None:
+        """Tensors moved from `olds` to `news`, which may thus take over the memory of inputs."""
+        replaces, inputs = self._replaces, self._inputs
+        for old, new in zip(olds, news):
+            if old.tape is not self:
+                replaces[new.slot] = inputs.get(old)
+            elif old.slot != new.slot:
+                replaces[new.slot] = replaces.pop(old.slot, None)
+                if old.slot < new.slot:
+                    self._notes.overwritten[new.slot] = old.slot
+
+    def takes_backward(self) -> bool:
+        """Whether the next call is sure to go on this tape, if it is a backward pass."""
+        return not self.is_closed
+
+    def note_view(self, view: Handle) -> None:
+        """A view whose value is pending here. It can be cut again, so it need not be computed."""
+        self._views.append(weakref.ref(view))
+
+    def note_update(self, serial: int | None, undo: Undo) -> None:
+        """An optimizer's step starts at the next entry."""
+        self._notes.updates.append(Update(len(self.entries), serial, undo))
+
+    def close(self) -> Run:
+        """End the recording."""
+        self.is_closed = True
+        for view in alive(self._views):
+            if view._value.tape is self and view._alias and view._alias.cuts:
+                view._go_stale()
+        held, inputs = self._held_results(), list(self._inputs)
+        slots = tuple(map(_slot_of, held))
+        structure = Program(
+            tuple(self.entries),
+            self.backend.layouts(list(map(_data_of, inputs))),
+            slots,
+            tuple(map(self._replaces.get, slots)),
+            self._settings,
+            self._recompute,
+        )
+        self.entries, self._views, self._inputs = [], [], {}
+        return Run(
+            self.backend, structure, [*inputs], self._numbers, held, self._notes, self.recurrence,
+            self._saves_prefix,
+        )  # fmt: skip
+
+    def _held_results(self) -> list[Value]:
+        """The results that live on once the tape lets go of them."""
+        references = list(map(weakref.ref, self._results))
+        self._results = []
+        return list(filter(None, map(operator.call, references)))
+
+    def flush(self) -> None:
+        """Compute every result that is still held, unless that has been done."""
+        with tapes_lock:
+            if self.entries:
+                self._run = self.close()
+            self.is_closed = True
+            if self._run is not None:
+                run, self._run = self._run, None
+                try:
+                    run.execute()
+                finally:
+                    self._run = None if run.is_over else run

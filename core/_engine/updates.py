@@ -1,0 +1,48 @@
+"""An optimizer's step, as the engine sees it: it ends the tape, and happens whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from singe._engine.faults import Undo, in_flight
+from singe._engine.modes import modes
+from singe._engine.op import Op, checked
+from singe._engine.reading import raise_any_fault
+from singe._engine.value import Value
+from singe._types import dtypes
+from singe._types.device import Device
+from singe._types.spec import NUMBER_SPECS, Spec
+
+_SERIAL = NUMBER_SPECS[int]
+
+
+@dataclass(frozen=True)
+class Gate(Op):
+    """From an update's serial number: whether the device has met no bad index so far.
+
+    In a plan, each write that is recorded after it takes effect only if it is true.
+    """
+
+    device: Device
+
+    def infer(self, serial: Spec) -> Spec:
+        return Spec((), dtypes.bool_, self.device)
+
+
+@contextlib.contextmanager
+def updating(devices: Iterable[Device], prepare_undo: Callable[[], Undo]) -> Iterator[None]:
+    """A block that updates weights. If its plan fails or is skipped, the undo is called."""
+    recorder = modes.recorder
+    tapes = [tape for device in devices if (tape := recorder.open_tape(device))]
+    for tape in tapes:
+        raise_any_fault(tape.backend)
+        serial = in_flight(tape.backend).next_serial() if tape.device.is_accelerator else None
+        tape.note_update(serial, prepare_undo())
+        if serial is not None:
+            tape.record(checked(Gate(tape.device), _SERIAL), [Value(_SERIAL, serial)])
+    try:
+        yield
+    finally:
+        recorder.end_step()

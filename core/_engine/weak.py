@@ -1,0 +1,33 @@
+"""A list that does not keep its items alive."""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from collections.abc import Iterable
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+
+_LEAST_LIMIT = 16
+
+
+def alive(references: Iterable[weakref.ref[Item]]) -> list[Item]:
+    return [item for item in map(operator.call, references) if item is not None]
+
+
+class WeakList(Generic[Item]):
+    """Adding is several times cheaper than to a WeakSet, since the dead are dropped in bulk."""
+
+    __slots__ = ("_limit", "references")
+
+    def __init__(self, first: Item) -> None:
+        self.references = [weakref.ref(first)]
+        self._limit = _LEAST_LIMIT
+
+    def add(self, item: Item) -> None:
+        self.references.append(weakref.ref(item))
+        if len(self.references) > self._limit:
+            living = {id(each): each for each in alive(self.references)}
+            self.references = list(map(weakref.ref, living.values()))
+            self._limit = _LEAST_LIMIT + 2 * len(living)

@@ -1,0 +1,170 @@
+"""The layouts that library calls take and give. Every other layout follows from these."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from singe._engine.op import Op
+from singe._planner.node import Node
+from singe._primitives.attention import Attention, AttentionGradient
+from singe._primitives.base import Fusible
+from singe._primitives.collective import AllReduce
+from singe._primitives.conv import Convolution
+from singe._primitives.matmul import Affine, Matmul
+from singe._primitives.reduce import Reduce
+from singe._primitives.updates import Update
+from singe._primitives.views import Permute
+from singe._types.layout import Layout, channels_last, dense, row_major
+from singe._types.shape import Shape
+from singe._types.spec import Spec
+from singe._types.symbols import always, is_multiple, roughly
+
+ALIGNMENT = 16  # bytes; tensor cores are several times slower on rows that start elsewhere
+_BY_POSITION = (0, 2, 1, 3)  # the order in memory of attention's batch, heads, length and width
+
+
+class Demand(NamedTuple):
+    """What a library needs of one operand, once it is broadcast to `shape`."""
+
+    shape: Shape
+    preferred: Layout
+    accepts: Callable[[Layout], bool]
+
+
+class Matrices(NamedTuple):
+    """A layout as BLAS describes it."""
+
+    is_transposed: bool  # columns, not rows, are contiguous
+    pitch: int  # from one row (or column) to the next
+    batch_stride: int
+
+
+def is_library_call(node: Node) -> bool:
+    return node.op is not None and not is_generated(node.op)
+
+
+def is_generated(op: Op) -> bool:
+    """Whether our own kernels compute it."""
+    return isinstance(op, Fusible | Reduce | Update)
+
+
+def as_matrices(shape: Shape, layout: Layout) -> Matrices | None:
+    *batch, (rows, row_stride), (columns, column_stride) = zip(shape, layout.strides)
+    moving = [(size, stride) for size, stride in batch if size > 1]
+    if any(outer != size * inner for (_, outer), (size, inner) in itertools.pairwise(moving)):
+        return None
+    batch_stride = moving[-1][1] if moving else 0
+    if batch_stride < 0:
+        return None
+    if (columns == 1 or column_stride == 1) and (rows == 1 or row_stride >= columns):
+        return Matrices(False, max(row_stride, columns), batch_stride)
+    if (rows == 1 or row_stride == 1) and (columns == 1 or column_stride >= rows):
+        return Matrices(True, max(column_stride, rows), batch_stride)
+    return None
+
+
+def is_by_position(shape: Shape, layout: Layout) -> bool:
+    """Whether the positions of all sequences follow each other evenly, each with all its heads."""
+    (batch, heads, length, _), (by_batch, by_head, by_position, _) = shape, layout.strides
+    return by_head * heads <= by_position and (batch == 1 or by_batch == length * by_position)
+
+
+def padded_rows(spec: Spec) -> Layout:
+    """Row-major, with long rows padded to the alignment, as for a vocabulary of 50,257."""
+    unit = ALIGNMENT // spec.dtype.itemsize
+    if len(spec.shape) < 2 or roughly(spec.shape[-1]) < 256:
+        return row_major(spec.shape)
+    return row_major((*spec.shape[:-1], -(-spec.shape[-1] // unit) * unit))
+
+
+class Demands:
+    """cuBLASLt's and cuDNN's needs, or with `is_gpu` false, NumPy's looser ones.
+
+    With `is_ragged`, attention gets layouts in which only the batch's stride depends on the length.
+    """
+
+    def __init__(self, is_gpu: bool, is_ragged: bool = False) -> None:
+        self.is_gpu = is_gpu
+        self._is_ragged = is_ragged
+
+    def rows(self, spec: Spec) -> Layout:
+        return padded_rows(spec) if self.is_gpu else row_major(spec.shape)
+
+    def of_operands(self, node: Node) -> list[Demand]:
+        specs = node.call.inputs
+        if isinstance(node.op, Matmul | Affine):
+            factors = [s.like((*node.spec.shape[:-2], *s.shape[-2:])) for s in specs[:2]]
+            return [*map(self._matrices, factors), *map(_row_major, specs[2:])]
+        if isinstance(node.op, Convolution):
+            return [_exactly(spec, channels_last(spec.shape)) for spec in specs]
+        if isinstance(node.op, Attention | AttentionGradient):
+            return [*map(self._heads, specs[:5]), *map(self._logsumexp, specs[5:])]
+        if isinstance(node.op, AllReduce):
+            return [_exactly(spec, _on_every_rank(spec.shape)) for spec in specs]
+        return [Demand(spec.shape, row_major(spec.shape), lambda layout: True) for spec in specs]
+
+    def of_result(self, node: Node, readers: Sequence[Node]) -> Layout:
+        shape = node.spec.shape
+        if isinstance(node.op, Convolution):
+            return channels_last(shape)
+        if isinstance(node.op, AllReduce):
+            return _on_every_rank(shape)
+        if isinstance(node.op, Matmul | Affine):
+            # A weight's gradient is read transposed, so it is written so: that costs BLAS nothing.
+            swap = (*range(len(shape) - 2), len(shape) - 1, len(shape) - 2)
+            if isinstance(node.op, Matmul) and {reader.op for reader in readers} == {Permute(swap)}:
+                return dense(shape, swap)
+            return self.rows(node.spec)
+        is_mix = isinstance(node.op, Attention) and node is (node.siblings or ())[0]
+        if is_mix or isinstance(node.op, AttentionGradient):
+            return self._heads(node.spec).preferred
+        if isinstance(node.op, Attention):
+            return self._logsumexp(node.spec).preferred
+        return row_major(shape)
+
+    def _heads(self, spec: Spec) -> Demand:
+        """(batch, heads, length, width), by default with the heads of a position side by side."""
+
+        def accepts(layout: Layout) -> bool:
+            *outer, inner = layout.strides
+            is_forward = all(stride > 0 or size == 1 for size, stride in zip(spec.shape, outer))
+            fits = inner == 1 and is_forward and _is_aligned(spec, layout.offset, *outer)
+            return fits and (not self._is_ragged or is_by_position(spec.shape, layout))
+
+        return Demand(spec.shape, dense(spec.shape, _BY_POSITION), accepts)
+
+    def _logsumexp(self, spec: Spec) -> Demand:
+        order = _BY_POSITION if self._is_ragged else range(4)
+        return _exactly(spec, dense(spec.shape, order))
+
+    def _matrices(self, spec: Spec) -> Demand:
+        def accepts(layout: Layout) -> bool:
+            if not self.is_gpu:
+                return as_matrices(spec.shape[-2:], Layout(layout.strides[-2:])) is not None
+            return _is_aligned(spec, layout.offset) and as_matrices(spec.shape, layout) is not None
+
+        return Demand(spec.shape, self.rows(spec), accepts)
+
+
+def _on_every_rank(shape: Shape) -> Layout:
+    """Ranks add memory to memory, so it follows from the shape alone. Filters stay as they are."""
+    return channels_last(shape) if len(shape) > 3 else row_major(shape)
+
+
+def _is_aligned(spec: Spec, *counts: int) -> bool:
+    return all(is_multiple(count * spec.dtype.itemsize, ALIGNMENT) for count in counts)
+
+
+def _exactly(spec: Spec, wanted: Layout) -> Demand:
+    def accepts(layout: Layout) -> bool:
+        is_same = all(always(operator.eq, *pair) for pair in zip(layout.strides, wanted.strides))
+        return is_same and _is_aligned(spec, layout.offset)
+
+    return Demand(spec.shape, wanted, accepts)
+
+
+def _row_major(spec: Spec) -> Demand:
+    return _exactly(spec, row_major(spec.shape))

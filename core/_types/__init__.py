@@ -1,0 +1,1 @@
+"""What describes a tensor without its values: dtype, device, shape and layout. It knows no op."""

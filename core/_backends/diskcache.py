@@ -10,11 +10,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 _DIGEST_BYTES = 32
+_UNUSABLE = (OSError, RuntimeError)  # the second is from Path.home(), for a user who has none
 
 
 def folder() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("SINGE_CACHE") or home / "singe")
+    if chosen := os.environ.get("SINGE_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "singe")
 
 
 def path_of(kind: str, key: str) -> Path:
@@ -25,7 +27,7 @@ def read(kind: str, key: str) -> bytes | None:
     """What `write` stored, unless it is missing or fails the checksum at its end."""
     try:
         stored = path_of(kind, key).read_bytes()
-    except OSError:
+    except _UNUSABLE:
         return None
     content, digest = stored[:-_DIGEST_BYTES], stored[-_DIGEST_BYTES:]
     return content if hashlib.sha256(content).digest() == digest else None
@@ -33,12 +35,13 @@ def read(kind: str, key: str) -> bytes | None:
 
 def write(kind: str, key: str, content: bytes) -> None:
     """Store `content` atomically. A cache that can't be written only costs time."""
-    path = path_of(kind, key)
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(*_UNUSABLE):
+        path = path_of(kind, key)
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(content + hashlib.sha256(content).digest())
-        os.replace(file.name, path)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            draft = Path(scratch, path.name)
+            draft.write_bytes(content + hashlib.sha256(content).digest())
+            draft.replace(path)
 
 
 def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:

@@ -45,7 +45,7 @@ class CpuBackend(Backend):
 
     def build(self, program: Program, specialize: bool) -> Plan:
         graph = Graph(program, has_numpy_function)
-        if find_compiler() is None or not _is_worth_compiling(graph):
+        if not _is_worth_compiling(graph) or find_compiler() is None:
             return InterpretedPlan(graph)
         from singe._backends.cpu.compiled import CompiledPlan
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -9,9 +10,9 @@ import platform
 import shutil
 import subprocess
 import tempfile
+import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
-
-import numpy as np
 
 from singe._backends import diskcache
 
@@ -23,31 +24,117 @@ _FLAGS = (
 )  # fmt: skip
 
 
-@functools.cache
+class CompilerError(RuntimeError):
+    """The compiler refused, or what it built can't be loaded."""
+
+
 def find_compiler() -> str | None:
-    """The path of the C++ compiler, which CXX may name. Without one, plans run on NumPy."""
-    return shutil.which(os.environ.get("CXX") or "c++")
+    """The path of a C++ compiler that works, which CXX may name. Without one, NumPy runs plans."""
+    compiler = _working_compiler()
+    return None if compiler is None else compiler.path
 
 
 def load(source: str) -> ctypes.CDLL:
-    processor = np.show_config("dicts")["SIMD Extensions"]  # machines may share a cache
-    with tempfile.TemporaryDirectory() as scratch:
-        library = Path(scratch, "kernels.so")
-        key = f"{find_compiler()} {_FLAGS} {processor} {source}"
-        library.write_bytes(diskcache.cached("cpu", key, lambda: _build(source, library)))
-        return ctypes.CDLL(str(library))
+    """The library that `source` builds, from the cache if it is there."""
+    compiler = _working_compiler()
+    if compiler is None:
+        raise CompilerError("there is no C++ compiler that works; set CXX to one")
+    return compiler.load(source)
 
 
-def _build(source: str, target: Path) -> bytes:
-    compiler = str(find_compiler())
-    is_clang = b"clang" in subprocess.run([compiler, "--version"], capture_output=True).stdout
-    # GCC's elimination of partial redundancies turns selects into branches, which don't vectorize.
-    extras = [] if is_clang else ["-fno-tree-pre"]
-    command = [compiler, *_FLAGS, *extras, "-x", "c++", "-", "-o", str(target)]
-    result = subprocess.run(command, input=source, capture_output=True, text=True)
-    if result.returncode:
-        raise RuntimeError(
-            f"{find_compiler()} can't build singe's kernels; set CXX to another C++17 compiler, "
-            f"or to 'none' to run on NumPy:\n{result.stderr[:2000]}"
+@functools.cache
+def _working_compiler() -> _Compiler | None:
+    path = shutil.which(os.environ.get("CXX") or "c++")
+    try:
+        return None if path is None else _Compiler(os.path.abspath(path))
+    except (CompilerError, OSError) as error:
+        warnings.warn(
+            f"jit runs on NumPy, which is slower, because {path} doesn't work here. Set CXX to a "
+            f"C++17 compiler, or to 'none' to choose NumPy.\n{error}",
+            stacklevel=1,
         )
-    return target.read_bytes()
+        return None
+
+
+class _Compiler:
+    """A compiler that is tried as it is made, since `c++` may be a stub or lack its linker."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._flags = list(_FLAGS)
+        self._folders: list[Callable[[], str | Path]] = [tempfile.gettempdir, _cache_folder]
+        # Machines may share a cache. The macros name the compiler's version, and each instruction
+        # set that "native" stands for on this one.
+        macros = sorted(self._run("", "-dM", "-E").splitlines())
+        self._target = f"{path} {_FLAGS} {platform.libc_ver()} {macros}"
+        if not any("__clang__" in macro for macro in macros):
+            # GCC's removal of partial redundancies makes selects branches, which don't vectorize.
+            self._flags.append("-fno-tree-pre")
+        self._in_scratch(lambda file: self._build("int trial;", file))
+
+    def load(self, source: str) -> ctypes.CDLL:
+        key = f"{self._target} {source}"
+
+        def from_cache_or_source(file: Path) -> ctypes.CDLL:
+            if content := diskcache.read("cpu", key):
+                file.write_bytes(content)
+                with contextlib.suppress(OSError):  # it may need another system's libraries
+                    return ctypes.CDLL(str(file))
+            library = self._build(source, file)
+            diskcache.write("cpu", key, file.read_bytes())
+            return library
+
+        return self._in_scratch(from_cache_or_source)
+
+    def _in_scratch(self, make: Callable[[Path], ctypes.CDLL]) -> ctypes.CDLL:
+        """Give `make` a new file in one folder after another: any may be full or noexec."""
+        problems = []
+        for folder in self._folders:
+            try:
+                with _scratch_file(folder()) as file:
+                    library = make(file)
+            except (RuntimeError, OSError) as error:
+                problems.append(str(error))
+            else:
+                self._folders = sorted(self._folders, key=lambda each: each is not folder)
+                return library
+        advice = "TMPDIR or SINGE_CACHE must name a folder that has room and may hold programs."
+        raise CompilerError("\n".join([*dict.fromkeys(problems), advice]))
+
+    def _build(self, source: str, file: Path) -> ctypes.CDLL:
+        self._run(source, "-o", str(file), TMPDIR=str(file.parent))
+        return ctypes.CDLL(str(file))
+
+    def _run(self, source: str, *options: str, **environment: str) -> str:
+        """A signal that tells a run to save must not break the step that it is in.
+
+        A session of its own hides the compiler from those sent to our process group, as Ctrl-C is.
+        A scheduler signals each process of a job, so the compiler also gets a second try.
+        """
+        for _ in range(2):
+            result = subprocess.run(
+                [self.path, *self._flags, "-x", "c++", "-", *options],
+                input=source,
+                capture_output=True,
+                errors="replace",
+                env=os.environ | environment,
+                start_new_session=True,
+            )
+            if result.returncode == 0:
+                return result.stdout
+        raise CompilerError(
+            f"{self.path} failed with status {result.returncode}:\n{result.stderr[:2000].strip()}"
+        )
+
+
+def _cache_folder() -> Path:
+    folder = diskcache.folder().absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@contextlib.contextmanager
+def _scratch_file(folder: str | Path) -> Iterator[Path]:
+    # NFS can't remove a folder while a library in it is loaded.
+    with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as scratch:
+        yield Path(scratch, "kernels.so")

@@ -5,14 +5,20 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from singe._engine import dtypes
 from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply
+from singe._engine.dtypes import Dtype, Kind
 from singe._engine.errors import DtypeError, OperandError, ShapeError
 from singe._engine.handle import Handle
 from singe._engine.value import Number
 from singe._ops.arguments import as_axis, as_shape
 from singe._ops.creation import as_tensor
+from singe._ops.information import result_type
+from singe._ops.overflow import check_fits
 from singe._ops.pointwise import scaled
 from singe._ops.shape import common_shape
 from singe._primitives.matmul import MATMUL
@@ -110,20 +116,42 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return input.unsqueeze(1) * vec2
 
 
+def _as_factor(name: str, factor: Any, dtype: Dtype) -> Any:
+    """A factor takes the operands' kind, and never promotes them: for integers, 2.5 is 2."""
+    kind = dtypes.kind(dtype)
+    if kind is Kind.COMPLEX:
+        return factor
+    if isinstance(factor, complex | np.complexfloating):
+        if factor.imag:
+            raise DtypeError(f"{name} can't scale {dtype} by {factor}; cast with .cfloat()")
+        factor = factor.real
+    if kind is Kind.FLOAT:
+        return factor
+    if name == "addr" and as_tensor(factor).is_floating_point():  # the one that PyTorch refuses
+        raise DtypeError(f"addr can't scale {dtype} by {factor}; cast with .float()")
+    check_fits(factor, dtype)
+    return bool(factor) if kind is Kind.BOOL else int(factor)
+
+
 def _added(name: str, input: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
     if common_shape(input.shape, product.shape) != product.shape:
         raise ShapeError("the addend must broadcast to the product").naming(name, input, product)
     (addend,) = narrowed(input)
+    dtype = result_type(addend, product)
+    beta, alpha = (_as_factor(name, each, dtype) for each in (beta, alpha))
     product = product if alpha == 1 else scaled(product, alpha, addend)
     if beta == 0:
-        return product
+        return product.to(dtype)
     return product + (addend if beta == 1 else scaled(addend, beta, product))
 
 
 def addmm(
     input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
-    """beta * input + alpha * mm(mat1, mat2). With a beta of 0, NaN in `input` is ignored."""
+    """beta * input + alpha * mm(mat1, mat2). With a beta of 0, NaN in `input` is ignored.
+
+    For integers, the factors are rounded toward zero.
+    """
     return _added("addmm", input, mm(mat1, mat2), beta, alpha)
 
 
@@ -138,7 +166,7 @@ def addr(
     input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
     """Like `addmm`, with `outer`."""
-    return _added("addr", input, outer(vec1, vec2), beta, alpha)
+    return _added("addr", input, outer(vec1.to(result_type(input, vec1)), vec2), beta, alpha)
 
 
 def baddbmm(

@@ -68,3 +68,37 @@ def test_products_follow_autocast(device):
     with singe.autocast(device, singe.bfloat16):
         results = [x.mm(x), x.addmm(x, x), singe.einsum("ij,jk", x, x), singe.tensordot(x, x)]
     assert {result.dtype for result in results} == {singe.bfloat16}
+
+
+ADDED = {
+    "addmm": [(2, 2), (2, 3), (3, 2)],
+    "addmv": [(2,), (2, 3), (3,)],
+    "baddbmm": [(2, 2), (4, 2, 3), (4, 3, 2)],
+    "addbmm": [(2, 2), (4, 2, 3), (4, 3, 2)],
+}
+
+
+@pytest.mark.parametrize("name", ADDED)
+@pytest.mark.parametrize(
+    ("dtype", "beta", "alpha"),
+    [
+        (np.int64, 1.5, -2.5),
+        (np.int8, 0.5, 3.0),
+        (np.int32, np.float64(2), 1),
+        (np.float32, 1, 2 + 0j),
+    ],
+)
+def test_factors_never_promote_a_product(name, dtype, beta, alpha):
+    arrays = [(4 * normal(*shape)).astype(dtype) for shape in ADDED[name]]
+    check(lambda t, *xs: getattr(t, name)(*xs, beta=beta, alpha=alpha), *arrays, order=0)
+
+
+def test_the_factors_of_addr():
+    mask, x = np.array([True, False]), normal(2)
+    check(lambda t, mask: t.addr(mask, mask, mask, alpha=2), mask)
+    check(lambda t, x: t.addr(x.double(), x, x, beta=0), x, order=0)
+    whole, real = singe.arange(2), singe.ones(2)
+    with pytest.raises(RuntimeError, match=r"can't scale int64 by 0\.5"):
+        singe.addr(whole, whole, whole, alpha=0.5)
+    with pytest.raises(RuntimeError, match="can't scale float32 by 1j"):
+        singe.addr(real, real, real, beta=1j)

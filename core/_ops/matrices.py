@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import singe
+from singe._ops.shape import common_shape
 
 if TYPE_CHECKING:
     from singe import Tensor
@@ -65,8 +66,11 @@ def svd(input: Tensor, some: bool = True) -> Usv:
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """X with A @ X = `input`, given the Cholesky factor `input2` of A."""
     lower = input2.mH if upper else input2
-    halfway = singe.linalg.solve_triangular(lower, input, upper=False)
-    return singe.linalg.solve_triangular(lower.mH, halfway, upper=True)
+    # The other triangle counts as zeros but, as in PyTorch, has a gradient.
+    unread = singe.where(lower.isfinite(), lower, 0).triu(1)
+    lower = lower.tril() + (unread - unread.detach())
+    columns = input.expand(*common_shape(input.shape[:-2], lower.shape[:-2]), *input.shape[-2:])
+    return singe.linalg.solve(lower.mH, singe.linalg.solve(lower, columns))
 
 
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:

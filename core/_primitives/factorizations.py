@@ -63,14 +63,18 @@ def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
 
 @static
 class Cholesky(Factorization):
+    upper: bool
+
     def run(self, xp: ModuleType, a: Any) -> Any:
         with failing_with("a matrix is not positive definite; add a little to its diagonal", xp):
+            if self.upper:
+                return xp.linalg.cholesky(a.swapaxes(-2, -1)).swapaxes(-2, -1).copy()
             return xp.linalg.cholesky(a)
 
-    def pull_back(self, lower: Tensor, grad: Tensor) -> Tensor:
-        half = _lower_half(lower.mH @ grad)
-        symmetric = (half + half.mH) / 2
-        return _over_adjoint(_over_adjoint(symmetric, lower.mH).mH, lower.mH)
+    def pull_back(self, factor: Tensor, grad: Tensor) -> Tensor:
+        upper, by_upper = (factor, grad) if self.upper else (factor.mH, grad.mH)
+        half = (by_upper @ upper.mH).triu() / 2
+        return _over_adjoint(_over_adjoint(half + half.triu(1).mH, upper).mH, upper)
 
 
 @static

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,10 +31,19 @@ class Eigenpairs(NamedTuple):
     eigenvectors: Tensor
 
 
+class HermitianPseudoInverse(PseudoInverse):
+    """It reads the lower triangle. As in PyTorch, its gradient is that of any pseudoinverse."""
+
+    def run(self, xp: ModuleType, a: Any) -> Any:
+        below = xp.tril(a, -1)
+        diagonal = xp.triu(xp.tril(a.real))
+        return super().run(xp, below + below.conj().swapaxes(-2, -1) + diagonal)
+
+
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangle L with A = L @ L.mH, for a positive definite A. With `upper`, L.mH."""
     check_matrices("cholesky", A, square=True)
-    return Cholesky()(A.mH)[0].mH if upper else Cholesky()(A)[0]
+    return Cholesky(bool(upper))(A)[0]
 
 
 def qr(A: Tensor, mode: str = "reduced") -> QR:
@@ -76,11 +86,6 @@ def _tolerances(a: Tensor, atol: float | None, rtol: float | None) -> tuple[floa
     return float(atol or 0), float(rtol)
 
 
-def _from_lower(a: Tensor) -> Tensor:
-    """The Hermitian matrix in the lower triangle, with the gradient going to all of `a`."""
-    return a + (a.tril() + a.tril(-1).mH - a).detach()
-
-
 def pinv(
     A: Tensor,
     rcond: float | None = None,
@@ -91,8 +96,8 @@ def pinv(
 ) -> Tensor:
     """The pseudoinverse. Singular values up to `atol`, or `rtol` times the largest, count as 0."""
     check_matrices("pinv", A, square=hermitian)
-    op = PseudoInverse(*_tolerances(A, atol, rcond if rtol is None else rtol))
-    return op(_from_lower(A) if hermitian else A)[0]
+    op = HermitianPseudoInverse if hermitian else PseudoInverse
+    return op(*_tolerances(A, atol, rcond if rtol is None else rtol))(A)[0]
 
 
 def matrix_rank(
@@ -106,5 +111,6 @@ def matrix_rank(
     """How many singular values exceed `atol`, and `rtol` times the largest."""
     check_matrices("matrix_rank", A, square=hermitian)
     atol, rtol = _tolerances(A, tol if atol is None else atol, rtol)
-    values = svdvals((_from_lower(A) if hermitian else A).detach())
-    return (values > (rtol * values[..., :1]).clamp(min=atol)).sum(-1)
+    values = eigvalsh(A.detach()).abs() if hermitian else svdvals(A.detach())
+    largest = values.amax(-1, keepdim=True) if values.shape[-1] else values
+    return (values > (rtol * largest).clamp(min=atol)).sum(-1)

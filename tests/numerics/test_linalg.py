@@ -138,7 +138,7 @@ def test_deficient_rank():
         return (
             lib.linalg.pinv(a),
             ranks,
-            lib.linalg.pinv((a @ a.mT).tril(), hermitian=True).detach(),
+            lib.linalg.pinv((a @ a.mT).tril(), hermitian=True),
         )
 
     compare(results, matrices("real", 5, 2), matrices("real", 2, 4), order=1)
@@ -256,3 +256,31 @@ def test_matrices_without_an_answer(device, call, message):
 def test_bad_input(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(singe.linalg, singe.ones(2, 3))
+
+
+@kinds
+@pytest.mark.parametrize("triangle", ["tril", "triu", "clone"])
+def test_functions_that_read_one_triangle_have_pytorchs_gradients(kind, triangle):
+    def results(lib, a):
+        return (
+            lib.linalg.pinv(a, hermitian=True),
+            lib.linalg.matrix_rank(a, hermitian=True, rtol=0.8),
+            lib.linalg.eigvalsh(a, "U"),
+            lib.linalg.cholesky(a),
+            lib.linalg.cholesky(a, upper=True),
+        )
+
+    a = matrices(kind, 2, 3, 3)
+    a = a + 8 * np.eye(3, dtype=a.dtype)  # each triangle is positive definite, and they differ
+    compare(results, getattr(np, triangle, np.copy)(a), order=2)
+
+
+@kinds
+@pytest.mark.parametrize("upper", [False, True])
+def test_the_gradient_of_a_cholesky_factor_fills_both_triangles(kind, upper):
+    def results(lib, factor, b):
+        return lib.cholesky_solve(b, factor, upper), lib.cholesky_inverse(factor, upper)
+
+    a = matrices(kind, 3, 3, 3)
+    lower = np.tril(a, -1) + 3 * np.eye(3, dtype=a.dtype)
+    compare(results, lower.swapaxes(1, 2) if upper else lower, matrices(kind, 3, 3), order=1)

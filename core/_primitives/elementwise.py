@@ -130,6 +130,8 @@ class Cast(Fusible):
         return x.like(dtype=self.dtype)
 
     def compute(self, call: Call, x: Array) -> Array:
+        if call.inputs[0].dtype == dtypes.float64 and self.dtype == dtypes.float16:
+            return np.asarray(x, np.float32)  # kernels and PyTorch round twice; NumPy would not
         loses_imaginary = np.iscomplexobj(x) and self.dtype.kind not in "cb"
         return x.real if loses_imaginary else x
 
@@ -186,8 +188,13 @@ def _pow_exponent_gradient(grad: Tensor, a: Tensor, b: Tensor, out: Tensor) -> T
 
 def _power(a: Array, b: Array) -> Array:
     if a.dtype.kind == "i":  # NumPy refuses negative exponents, where only 1 and -1 survive
-        return np.where((b < 0) & (abs(a) != 1), 0, a ** abs(b))
+        return np.where((b < 0) & (abs(a) != 1), 0, a ** np.where(b < 0, b & 1, b))
     return a**b
+
+
+def _remainder(a: Array, b: Array) -> Array:
+    rest = np.remainder(a, b)  # whose zero has the divisor's sign, and PyTorch's the dividend's
+    return np.where(rest == 0, np.copysign(rest, a), rest) if a.dtype.kind == "f" else rest
 
 
 ADD = Elementwise("add", np.add, "{a} + {b}", lambda g: g, lambda g: g, kinds=ANY)
@@ -202,7 +209,7 @@ DIV = Elementwise(
 )  # fmt: skip
 FLOOR_DIVIDE = Elementwise("floor_divide", np.floor_divide, "floor_divide({a}, {b})", kinds=REAL)
 REMAINDER = Elementwise(
-    "remainder", np.remainder, "floor_remainder({a}, {b})",
+    "remainder", _remainder, "floor_remainder({a}, {b})",
     lambda g: g, lambda g, a, b: -g * (a // b), kinds=REAL, cost=8,
 )  # fmt: skip
 FMOD = Elementwise(

@@ -16,14 +16,23 @@ from singe._engine.handle import Handle
 from singe._engine.opaque import Opaque
 from singe._engine.value import common_dtype
 from singe._ops.creation import as_tensor
-from singe._primitives.base import broadcast_shapes
+from singe._primitives.base import Array, broadcast_shapes
 from singe._primitives.elementwise import from_scipy, libm
 
 if TYPE_CHECKING:
     from singe import Tensor
 
+
+def _lgamma(a: Array) -> Array:
+    """SciPy's gives -inf at -inf, and overflows at denormals."""
+    size = np.abs(a)
+    return np.select(
+        [size < 1e-30, size == np.inf], [-np.log(size), size], from_scipy("gammaln")(a)
+    )
+
+
 ERFC = libm("erfc", from_scipy("erfc"), lambda g, a: g * (-2 / math.sqrt(math.pi)) * (-a * a).exp())
-LGAMMA = libm("lgamma", from_scipy("gammaln"), lambda g, a: g * a.digamma(), cost=32)
+LGAMMA = libm("lgamma", _lgamma, lambda g, a: g * a.digamma(), cost=32)
 
 
 class SpecialFunction(Opaque):

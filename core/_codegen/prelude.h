@@ -20,9 +20,15 @@ INLINE complex64 operator-(complex64 a) { return {-a.re, -a.im}; }
 INLINE complex64 operator*(complex64 a, complex64 b) {
   return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
 }
+// Smith's method, as in NumPy and PyTorch: it squares nothing, and takes zero and infinite divisors.
 INLINE complex64 operator/(complex64 a, complex64 b) {
-  const double re = b.re, im = b.im, size = re * re + im * im;  // squares would overflow a float
-  return {float((a.re * re + a.im * im) / size), float((a.im * re - a.re * im) / size)};
+  if (b.re == 0 && b.im == 0) return {a.re / fabs(b.re), a.im / fabs(b.im)};
+  if (fabs(b.re) >= fabs(b.im)) {
+    const float ratio = b.im / b.re, scale = 1 / (b.re + b.im * ratio);
+    return {(a.re + a.im * ratio) * scale, (a.im - a.re * ratio) * scale};
+  }
+  const float ratio = b.re / b.im, scale = 1 / (b.im + b.re * ratio);
+  return {(a.re * ratio + a.im) * scale, (a.im * ratio - a.re) * scale};
 }
 INLINE bool operator==(complex64 a, complex64 b) { return a.re == b.re && a.im == b.im; }
 INLINE bool operator!=(complex64 a, complex64 b) { return !(a == b); }
@@ -102,7 +108,8 @@ template <class T> INLINE T floor_divide(T a, T b) {
 template <class T> INLINE T floor_divide_floats(T a, T b) {
   if (b == 0) return a / b;
   const T rest = fmod(a, b);
-  return rint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
+  const T nearly = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0)), whole = floor(nearly);
+  return nearly == 0 ? copysign(T(0), a / b) : whole + (nearly - whole > T(0.5));
 }
 INLINE float floor_divide(float a, float b) { return floor_divide_floats(a, b); }
 INLINE double floor_divide(double a, double b) { return floor_divide_floats(a, b); }

@@ -82,6 +82,8 @@ def replace_tensors(root: Any, convert: Callable[[KeyPath, StoredTensor], Any]) 
         if isinstance(inside, dict):
             new = copies[id(node)] = type(inside)()
             fill_dict(new, inside, path)
+            if hasattr(inside, "_metadata"):
+                new._metadata = visit(inside._metadata, (*path, "_metadata"))
         elif isinstance(inside, list | deque):
             new = deque(maxlen=inside.maxlen) if isinstance(inside, deque) else []
             copies[id(node)] = new

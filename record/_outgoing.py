@@ -1,5 +1,6 @@
 """Tensors on their way into a file: fetched one at a time, and cast to the wanted precision."""
 
+from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -26,7 +27,11 @@ PRECISIONS = {
 def outgoing(value: Any) -> Any:
     """Describe a tensor, an array or a whole Record, reading nothing. Other values pass through."""
     if isinstance(value, Record):
-        return {name: _from_record(value, name) for name in value}
+        described = {name: _from_record(value, name) for name in value}
+        if value._metadata is not None:
+            described = OrderedDict(described)
+            vars(described)["_metadata"] = value._metadata
+        return described
     if isinstance(value, QuantizedTensor):
         return {name: outgoing(part) for name, part in value.state_dict().items()}
     if isinstance(value, np.ndarray):

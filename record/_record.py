@@ -23,6 +23,9 @@ class Record(Mapping[str, "singe.Tensor"]):
 
     def __init__(self, content: Content, stored: dict[str, StoredTensor], device: Any) -> None:
         self.metadata = content.metadata
+        self._metadata: Mapping[str, Any] | None = (
+            None  # A state dict's, with its modules' versions.
+        )
         self._content = content
         self._stored = stored
         self._device = device

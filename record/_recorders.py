@@ -57,7 +57,10 @@ class Recorder:
                 raise RecordError(f"{top_level_key!r} holds no tensors; read() gives other values")
             tensors = selection.apply(tensors)
             content.check(tensors)
-        return Record(content, tensors, device)
+        record = Record(content, tensors, device)
+        if not key_remap:  # The versions are filed under the old names.
+            record._metadata = getattr(wanted, "_metadata", None)
+        return record
 
     def read(self, path: File, top_level_key: str | None = None) -> Any:
         """A file's whole nested content, or the part under a key, with its tensors on the CPU.
@@ -129,6 +132,9 @@ def _only_tensors(value: Any, path: tuple[str, ...]) -> Any:
     value = outgoing(value)
     if isinstance(value, StoredTensor):
         return value
+    if path and path[-1].rpartition(".")[2] == "_extra_state":  # Flattened, it would not load.
+        fix = "safetensors holds a module's extra state only if it is one tensor, so use singe.save"
+        raise unsavable(".".join(path), value, fix)
     if not isinstance(value, CONTAINERS):
         fix = "safetensors holds only tensors, so put it in `metadata` or use singe.save"
         raise unsavable(".".join(path), value, fix)

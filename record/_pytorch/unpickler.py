@@ -6,7 +6,7 @@ opcodes, a name is only a `Global`, and a call is an entry in our own tables or 
 """
 
 import pickletools
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
 from types import SimpleNamespace
 from typing import IO, Any
@@ -163,8 +163,12 @@ class Unpickler:
         return self.stand_ins[-1]
 
     def _build(self, target: Any, state: Any) -> Any:
+        if type(target) is OrderedDict and isinstance(state, dict) and "_metadata" in state:
+            vars(target)["_metadata"] = state[
+                "_metadata"
+            ]  # The versions of a state dict's modules.
         if not isinstance(target, StandIn):
-            return target  # Such as the `_metadata` of a state dict, which is only versions.
+            return target
         self.stand_ins.append(target)  # Keeps its id from being used again.
         self._charge(state if isinstance(state, tuple) else [state])
         if target.saved_class in _FROM_STATE:

@@ -99,7 +99,10 @@ class Checkpoint:
     def _mapping(self, mapping: Mapping[Any, Any]) -> bytes:
         empty = _EMPTY_ORDERED_DICT if isinstance(mapping, OrderedDict) else pickle.EMPTY_DICT
         entries = [self._encode(key) + self._child(key, value) for key, value in mapping.items()]
-        return empty + pickle.MARK + b"".join(entries) + pickle.SETITEMS
+        encoded = empty + pickle.MARK + b"".join(entries) + pickle.SETITEMS
+        if isinstance(mapping, OrderedDict) and hasattr(mapping, "_metadata"):  # modules' versions
+            return encoded + self._encode({"_metadata": mapping._metadata}) + pickle.BUILD
+        return encoded
 
     def _items(self, items: Iterable[Any]) -> bytes:
         return b"".join([self._child(index, item) for index, item in enumerate(items)])

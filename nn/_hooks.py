@@ -44,6 +44,12 @@ class Hooked:
         kinds = ("forward_pre", "forward", "backward_pre", "backward")
         vars(self).update({f"_{kind}_hooks": {} for kind in kinds})
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # PyTorch's `__call__` goes through `_call_impl`. Only a class that overrides it pays here.
+        if cls._call_impl is not Hooked._call_impl and cls.__call__ is Hooked.__call__:
+            cls.__call__ = _through_call_impl  # type: ignore[method-assign]
+
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
@@ -84,6 +90,8 @@ class Hooked:
             return self._call_with_hooks(args, kwargs)
         return self.forward(*args, **kwargs)
 
+    _call_impl = __call__
+
     def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         watches_backward = bool(self._backward_pre_hooks or self._backward_hooks)
         waiting, result = list(self._forward_hooks.values()), None
@@ -105,6 +113,10 @@ class Hooked:
                     hook.call(self, args, kwargs, result)
             raise
         return watch.outputs(result) if watches_backward else result
+
+
+def _through_call_impl(self: Hooked, *args: Any, **kwargs: Any) -> Any:
+    return self._call_impl(*args, **kwargs)
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:

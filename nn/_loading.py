@@ -1,16 +1,19 @@
-"""Loading a state dict into tensors: all of it, or nothing."""
+"""What loading a state dict takes: its parts, a tensor's copy, the report, and the way back."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import singe
 from singe import Tensor
-from singe._engine.aliasing import overwrite
 
+EXTRA_STATE = "_extra_state"  # its key, after the module's prefix
+_UNREAD = object()
 _SHOWN = 12  # keys of each kind in a message
 
 
@@ -31,7 +34,9 @@ class LoadReport(NamedTuple):
     def _hint(self, key: str) -> str:
         import difflib
 
-        offered = self.unexpected_keys
+        if key.rpartition(".")[2] == EXTRA_STATE:
+            return " (a Record holds only tensors; for other extra state, use singe.load)"
+        offered = list(map(str, self.unexpected_keys))
         prefixed = [
             name for name in offered if name.endswith(f".{key}") or key.endswith(f".{name}")
         ]
@@ -41,41 +46,102 @@ class LoadReport(NamedTuple):
 
 def _listing(kind: str, shown: list[str], count: int) -> str:
     more = [f"and {count - len(shown)} more"] if count > len(shown) else []
-    return "\n  ".join([f"{kind} keys:", *shown, *more]) if count else ""
+    return "\n  ".join([f"{kind} keys:", *map(str, shown), *more]) if count else ""
 
 
-def _fits(saved: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
-    """Early PyTorch had no 0-d tensors, and saved a scalar with the shape (1,)."""
-    return saved == wanted or (saved == (1,) and wanted == ())
+def part_of(state: Mapping[str, Any], keys: Iterable[str]) -> MutableMapping[str, Any]:
+    """Some entries, in a mapping that an override or a hook may edit."""
+    part: Any = (
+        OrderedDict((key, state[key]) for key in keys)
+        if isinstance(state, dict)
+        else _LazyPart(state, keys)
+    )
+    if hasattr(state, "_metadata"):
+        part._metadata = state._metadata
+    return part
 
 
-def load(
-    name: str, targets: Mapping[str, Tensor], state: Mapping[str, Any], strict: bool, assign: bool
-) -> LoadReport:
-    """Copy `state` into `targets`, the tensors of the module whose class is called `name`."""
-    if not isinstance(state, Mapping):
-        raise TypeError(f"a state dict maps names to tensors; this is a {type(state).__name__}")
-    # Old checkpoints predate this counter, and PyTorch lets it pass too.
-    missing = [k for k in targets if k not in state and not k.endswith("num_batches_tracked")]
-    report = LoadReport(missing, [key for key in state if key not in targets])
-    problems = [repr(report)] if strict and any(report) else []
-    loaded = {}
-    for key, target in targets.items():
-        if key not in state:
-            continue
-        source = state[key]
-        if not isinstance(source, Tensor | np.ndarray):
-            problems.append(f"{key} is a {type(source).__name__}, not a tensor")
-        elif not _fits(source.shape, target.shape):
-            problems.append(f"{key} has the shape {source.shape}, but {target.shape} in the model")
-        elif not problems:
-            tensor = singe.tensor(source).reshape(target.shape)
-            loaded[key] = tensor if assign else tensor.to(target)
-    if problems:
-        raise RuntimeError("\n".join([f"can't load into {name}, which is unchanged:", *problems]))
-    for key, tensor in loaded.items():
-        if assign:
-            targets[key].data = tensor
-        else:
-            overwrite(targets[key], tensor)
-    return report
+class _LazyPart(MutableMapping[str, Any]):
+    """A Record reads a tensor from its file when asked, so ask only for those that are used."""
+
+    def __init__(self, source: Mapping[str, Any], keys: Iterable[str]) -> None:
+        self._source = source
+        self._entries = dict.fromkeys(keys, _UNREAD)
+
+    def __getitem__(self, key: str) -> Any:
+        value = self._entries[key]
+        return self._source[key] if value is _UNREAD else value
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self._entries[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        del self._entries[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def copy(self) -> dict[str, Any]:
+        return dict(self)
+
+
+def load_tensor(target: Tensor, source: object, assign: bool) -> str | None:
+    """Give `target` the values of `source`, or else say what is wrong with it."""
+    if isinstance(source, np.ndarray):
+        source = singe.tensor(source)
+    if not isinstance(source, Tensor):
+        return f"is a {type(source).__name__}, not a tensor"
+    values = source.detach()
+    if values.shape == (1,) and target.shape == ():  # as early PyTorch saved a scalar
+        values = values.reshape(())
+    if values.shape != target.shape:
+        return f"has the shape {values.shape}, but {target.shape} in the model"
+    if not assign:
+        if target.is_meta and not values.is_meta:
+            return "is on the meta device in the model; pass assign=True, or call to_empty first"
+        target.detach().copy_(values.to(target))
+    elif target.requires_grad and not (values.is_floating_point() or values.is_complex()):
+        return f"is {values.dtype}, which a parameter that requires grad can't be assigned"
+    else:
+        target.data, target.grad = values, None
+    return None
+
+
+@contextlib.contextmanager
+def restored_on_error(modules: Iterable[object]) -> Iterator[None]:
+    """If the block raises, put back the modules' attributes, and what those hold directly.
+
+    Checking first and writing afterwards won't do, since an override may read what it has loaded.
+    """
+    attributes = [vars(module) for module in modules]
+    held = [value for each in attributes for value in each.values()]
+    containers = [
+        (each, each.copy())
+        for each in (*attributes, *held)
+        if type(each) in (dict, OrderedDict, list, set)
+    ]
+    held += [value for each in held if type(each) in (dict, OrderedDict) for value in each.values()]
+    tensors = [
+        (each, each.data, each.data.clone(), each.grad) for each in held if isinstance(each, Tensor)
+    ]
+    try:
+        yield
+    except BaseException:
+        for container, contents in containers:
+            container.clear()
+            (container.extend if type(container) is list else container.update)(contents)
+        for tensor, memory, values, grad in tensors:
+            if not _same_bits(memory, values):  # if it is unwritten, it may be unwritable
+                memory.copy_(values)
+            tensor.data, tensor.grad = memory, grad
+        raise
+
+
+def _same_bits(first: Tensor, second: Tensor) -> bool:
+    return first.is_meta or first.numpy().tobytes() == second.numpy().tobytes()

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import builtins
-import itertools
 import textwrap
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, ClassVar, Self
 
 import singe
 from singe import Tensor
-from singe._ops.conversion import destination
 from singe._ops.gradients import clear_grads
+from singe.nn._conversion import Convertible
 from singe.nn._hooks import Hooked
-from singe.nn._loading import LoadReport, load
 from singe.nn._parameter import Buffer, Parameter
+from singe.nn._state import Stateful
 
 __all__ = ["Module"]
 
@@ -27,22 +25,31 @@ def _missing_forward(self: Module, *args: Any, **kwargs: Any) -> Any:
     raise NotImplementedError(f"{type(self).__name__} has no forward; define one to call it")
 
 
-class Module(Hooked):
+class Module(Hooked, Stateful, Convertible):
     """The base of every layer and model: define `forward`, and call the module."""
 
+    call_super_init: ClassVar[bool] = False  # whether `__init__` goes on to a subclass's mixins
     training: bool
     _parameters: dict[str, Parameter | None]
     _buffers: dict[str, Tensor | None]
     _modules: dict[str, Module | None]
-    _transient: set[str]  # buffers that stay out of the state dict
+    _non_persistent_buffers_set: set[str]  # buffers that stay out of the state dict
     _is_frozen: bool
     _computed: dict[str, Callable[[Module], Tensor]]  # attributes made anew on each read
     forward: Callable[..., Any] = _missing_forward
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (args or kwargs) and not self.call_super_init:
+            raise TypeError(f"{type(self).__name__} gave arguments to Module, which takes none")
+        Hooked.__init__(self)
+        Stateful.__init__(self)
         vars(self).update({name: {} for name in (*_REGISTRIES, "_computed")})
-        vars(self).update(training=True, _transient=set(), _is_frozen=False)
+        vars(self).update(training=True, _non_persistent_buffers_set=set(), _is_frozen=False)
+        if self.call_super_init:
+            super(Convertible, self).__init__(*args, **kwargs)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
 
     # Attributes
 
@@ -67,7 +74,7 @@ class Module(Hooked):
         elif isinstance(value, Module) or name in attributes.get("_modules", ()):
             self.add_module(name, value)
         elif isinstance(value, Buffer) or name in attributes.get("_buffers", ()):
-            persistent = getattr(value, "persistent", name not in self._transient)
+            persistent = getattr(value, "persistent", name not in self._non_persistent_buffers_set)
             self.register_buffer(name, value, persistent)
         else:
             object.__setattr__(self, name, value)
@@ -83,7 +90,7 @@ class Module(Hooked):
         members = [*self._parameters, *self._buffers, *self._modules, *self._computed]
         return [*super().__dir__(), *filter(str.isidentifier, members)]
 
-    def _register(self, registry: str, name: str, value: Any, kind: type) -> None:
+    def _register(self, registry: str, name: str, value: Any, kind: builtins.type) -> None:
         if value is not None and not isinstance(value, kind):
             raise TypeError(
                 f"{name!r} must be a {kind.__name__} or None, not {type(value).__name__}"
@@ -92,7 +99,7 @@ class Module(Hooked):
             raise KeyError(
                 f"{name!r} is empty, has a dot or is taken by the class; use another name"
             )
-        self._transient.discard(name)
+        self._non_persistent_buffers_set.discard(name)
         for other in _REGISTRIES:
             if other != registry:
                 getattr(self, other).pop(name, None)
@@ -107,7 +114,7 @@ class Module(Hooked):
         """Add state that is not trained. Unless `persistent` is false, it is in the state dict."""
         self._register("_buffers", name, tensor, Tensor)
         if not persistent:
-            self._transient.add(name)
+            self._non_persistent_buffers_set.add(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a submodule, as assigning one does. None holds its place."""
@@ -130,15 +137,21 @@ class Module(Hooked):
             if child is not None:
                 yield from child.named_modules(seen, _joined(prefix, name), remove_duplicate)
 
-    def _named(
-        self, registry: str, prefix: str, recurse: bool, remove_duplicate: bool
+    def _named_members(
+        self,
+        get_members_fn: Callable[[Module], Iterable[tuple[str, Any]]],
+        prefix: str = "",
+        recurse: bool = True,
+        remove_duplicate: bool = True,
     ) -> Iterator[tuple[str, Any]]:
         modules = (
-            self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
+            self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
+            if recurse
+            else [(prefix, self)]
         )
         seen = set()
         for path, module in modules:
-            for name, member in getattr(module, registry).items():
+            for name, member in get_members_fn(module):
                 if member is not None and not (remove_duplicate and id(member) in seen):
                     seen.add(id(member))
                     yield _joined(path, name), member
@@ -147,17 +160,19 @@ class Module(Hooked):
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters, by dotted name."""
-        return self._named("_parameters", prefix, recurse, remove_duplicate)
+        return self._named_members(
+            lambda m: m._parameters.items(), prefix, recurse, remove_duplicate
+        )
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """The buffers, by dotted name."""
-        return self._named("_buffers", prefix, recurse, remove_duplicate)
+        return self._named_members(lambda m: m._buffers.items(), prefix, recurse, remove_duplicate)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The direct submodules, by name."""
-        return self._named("_modules", "", recurse=False, remove_duplicate=True)
+        return self._named_members(lambda m: m._modules.items(), recurse=False)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """Each parameter once, even if it is tied."""
@@ -184,10 +199,13 @@ class Module(Hooked):
 
     get_parameter = get_buffer = get_submodule
 
-    def set_submodule(self, target: str, module: Module) -> None:
-        """Replace or add the submodule with a dotted name."""
-        parent, _, name = target.rpartition(".")
-        self.get_submodule(parent).add_module(name, module)
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Replace the submodule with a dotted name or, unless `strict`, add it."""
+        path, _, name = target.rpartition(".")
+        parent = self.get_submodule(path)
+        if (strict or hasattr(parent, name)) and name not in parent._modules:
+            raise AttributeError(f"{target!r} is not a submodule, so it can't be replaced")
+        parent.add_module(name, module)
 
     def apply(self, fn: Callable[[Module], Any]) -> Self:
         """Call `fn` on every module, children first."""
@@ -233,79 +251,18 @@ class Module(Hooked):
         """Drop every parameter's gradient, or else zero it in place."""
         clear_grads(self.parameters(), set_to_none)
 
-    # State
+    def compile(self, **options: Any) -> None:
+        """Run every later call of this module under `jit`. The options are `singe.compile`'s."""
+        self.__class__ = type(singe.compile(self, **options))
 
-    def state_dict(
-        self, *, destination: Any = None, prefix: str = "", keep_vars: bool = False
-    ) -> dict[str, Tensor]:
-        """Parameters and persistent buffers by dotted name. Writes to them reach the module."""
-        state = OrderedDict() if destination is None else destination
-        for name, tensor in (self._parameters | self._buffers).items():
-            if tensor is not None and name not in self._transient:
-                state[prefix + name] = tensor if keep_vars else tensor.detach()
-        for name, child in self._modules.items():
-            if child is not None:
-                child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
-        return state
+    # Printing
 
-    def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
-    ) -> LoadReport:
-        """Copy in a state dict or a Record. If that fails, the module is unchanged.
-
-        Tensors keep their identity, and unless `assign` is true, their dtype and device.
-        """
-        return load(
-            type(self).__name__, self.state_dict(keep_vars=True), state_dict, strict, assign
-        )
-
-    def to(
-        self,
-        *targets: Any,
-        device: str | None = None,
-        dtype: Any = None,
-        non_blocking: bool = False,
-        memory_format: Any = None,
-    ) -> Self:
-        """Move all state, and cast what is floating point. Tensors keep their identity."""
-        place, dtype = destination(targets, device, dtype)
-        if dtype is not None and dtype.kind in "biu":
-            raise TypeError(f"a module casts to floats, not {dtype}; see nn.quantize_module")
-        for tensor in itertools.chain(self.parameters(), self.buffers()):
-            data = tensor.data
-            moved = data.to(place, dtype if tensor.is_floating_point() else None)
-            if moved is not data:
-                grad, tensor.data = tensor.grad, moved
-                tensor.grad = None if grad is None else grad.to(moved)
-        return self
-
-    def cpu(self) -> Self:
-        """Move all state to the CPU."""
-        return self.to("cpu")
-
-    def cuda(self, device: Any = None) -> Self:
-        """Move all state to a GPU, by default the first."""
-        return self.to("cuda" if device is None else device)
-
-    def half(self) -> Self:
-        """Cast floating-point state to float16."""
-        return self.to(singe.float16)
-
-    def bfloat16(self) -> Self:
-        """Cast floating-point state to bfloat16."""
-        return self.to(singe.bfloat16)
-
-    def float(self) -> Self:
-        """Cast floating-point state to float32."""
-        return self.to(singe.float32)
-
-    def double(self) -> Self:
-        """Cast floating-point state to float64."""
-        return self.to(singe.float64)
+    def _get_name(self) -> str:
+        return type(self).__name__
 
     def extra_repr(self) -> str:
         """The settings to print: by default, the plain public attributes."""
-        plain = (bool, int, builtins.float, str, tuple)
+        plain = (bool, int, float, str, tuple)
         return ", ".join(
             f"{name}={value!r}"
             for name, value in vars(self).items()
@@ -314,13 +271,13 @@ class Module(Hooked):
 
     def __repr__(self) -> str:
         if not self._modules:
-            return f"{type(self).__name__}({self.extra_repr()})"
+            return f"{self._get_name()}({self.extra_repr()})"
         lines = [
             self.extra_repr(),
             *(f"({name}): {each!r}" for name, each in self._modules.items()),
         ]
         body = textwrap.indent("\n".join(filter(None, lines)), "  ")
-        return f"{type(self).__name__}(\n{body}\n)"
+        return f"{self._get_name()}(\n{body}\n)"
 
 
 def _joined(prefix: str, name: str) -> str:

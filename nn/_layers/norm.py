@@ -37,6 +37,7 @@ class _Norm(Module):
 class _TrackingNorm(_Norm):
     """A norm that may keep running statistics of each channel."""
 
+    _version = 2  # PyTorch's, since it added num_batches_tracked
     _ranks: tuple[int, ...]
 
     def __init__(

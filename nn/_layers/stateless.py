@@ -21,6 +21,7 @@ class Stateless(Module):
     _function: ClassVar[Callable[..., Any]]
 
     def __init_subclass__(cls, function: Callable[..., Any] | None = None) -> None:
+        super().__init_subclass__()
         if not cls.__module__.startswith(__package__):
             return  # the annotations of a user's subclass are its own business
         cls._fields = cls._fields | _take_fields(cls)

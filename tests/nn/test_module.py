@@ -68,7 +68,7 @@ def test_to_keeps_identity_ties_and_gradients(device):
 
 
 @pytest.mark.parametrize("assign", [False, True])
-def test_loading_keeps_identity_and_shares_no_writes(assign):
+def test_loading_keeps_identity_and_shares_writes_only_if_it_assigns(assign):
     model, source = Tied(), Tied().double()
     before = identities(model)
     model.load_state_dict(source.state_dict(), assign=assign)
@@ -76,7 +76,7 @@ def test_loading_keeps_identity_and_shares_no_writes(assign):
     assert model.head.weight.dtype == (singe.float64 if assign else singe.float32)
     loaded = snapshot(source)
     source.head.weight.data.zero_()
-    assert snapshot(model) == loaded
+    assert snapshot(model) == (snapshot(source) if assign else loaded)
 
 
 def test_writes_to_state_dict_values_reach_the_module_and_back():

@@ -1,0 +1,94 @@
+"""Moving a module between devices and dtypes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+import singe
+from singe import Tensor
+from singe._ops.conversion import destination
+
+
+class Convertible:
+    """The part of a Module that converts its tensors. Every conversion goes through `_apply`."""
+
+    _parameters: Mapping[str, Tensor | None]
+    _buffers: Mapping[str, Tensor | None]
+
+    def children(self) -> Iterator[Convertible]:
+        raise NotImplementedError
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Give each parameter, gradient and buffer the values of `fn`; it keeps its identity.
+
+        Override this to convert tensors that the module holds in some other way.
+        """
+        if recurse:
+            for child in self.children():
+                child._apply(fn)
+        with singe.no_grad():
+            for tensor in (*self._parameters.values(), *self._buffers.values()):
+                if tensor is not None:
+                    _convert(tensor, fn)
+        return self
+
+    def to(
+        self,
+        *targets: Any,
+        device: str | None = None,
+        dtype: Any = None,
+        non_blocking: bool = False,
+        memory_format: Any = None,
+    ) -> Self:
+        """Move all state, and cast what is floating point. Tensors keep their identity."""
+        place, dtype = destination(targets, device, dtype)
+        if dtype is not None:
+            sample = singe.empty(0, dtype=dtype, device="cpu")
+            if not (sample.is_floating_point() or sample.is_complex()):
+                raise TypeError(f"a module casts to floats, not {dtype}; see nn.quantize_module")
+        return self._apply(lambda each: each.to(place, dtype if each.is_floating_point() else None))
+
+    def to_empty(self, *, device: str | None, recurse: bool = True) -> Self:
+        """Move all state without its values, which are then to be loaded or initialized."""
+        return self._apply(lambda each: singe.empty_like(each, device=device), recurse=recurse)
+
+    def cpu(self) -> Self:
+        """Move all state to the CPU."""
+        return self._apply(Tensor.cpu)
+
+    def cuda(self, device: Any = None) -> Self:
+        """Move all state to a GPU, by default the first."""
+        return self._apply(lambda each: each.cuda(device))
+
+    def half(self) -> Self:
+        """Cast floating-point state to float16."""
+        return self._apply(_on_floats(Tensor.half))
+
+    def bfloat16(self) -> Self:
+        """Cast floating-point state to bfloat16."""
+        return self._apply(_on_floats(Tensor.bfloat16))
+
+    def float(self) -> Self:
+        """Cast floating-point state to float32."""
+        return self._apply(_on_floats(Tensor.float))
+
+    def double(self) -> Self:
+        """Cast floating-point state to float64."""
+        return self._apply(_on_floats(Tensor.double))
+
+    def type(self, dst_type: Any) -> Self:
+        """Cast all state, integers too, as `Tensor.type` does."""
+        return self._apply(lambda each: each.type(dst_type))
+
+
+def _convert(tensor: Tensor, fn: Callable[[Tensor], Tensor]) -> None:
+    grad = tensor.grad
+    if (converted := fn(tensor)) is not tensor:
+        tensor.data = converted
+    if grad is not None:
+        tensor.grad = fn(grad)
+
+
+def _on_floats(cast: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    return lambda tensor: cast(tensor) if tensor.is_floating_point() else tensor

@@ -35,7 +35,7 @@ def to_torch(array):
 
 def to_numpy(tensor):
     if isinstance(tensor, singe.Tensor):
-        return tensor.numpy()
+        return tensor.numpy().copy()
     tensor = tensor.detach().resolve_conj()
     if tensor.dtype == torch.bfloat16:
         return tensor.float().numpy().astype(singe.bfloat16)
@@ -128,7 +128,7 @@ def _evaluate(lib, function, make, arrays, order, parameters=None):
 
 
 def _seed(result, position):
-    dtype = np.dtype(str(result.dtype).removeprefix("torch."))
+    dtype = np.dtype(str(result.dtype).partition(".")[2])
     seed = normal(*result.shape, seed=position + 1)
     if dtype.kind == "c":
         seed = seed + 1j * normal(*result.shape, seed=position + 101)

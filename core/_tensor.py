@@ -14,7 +14,7 @@ from singe._engine import aliasing
 from singe._engine.dispatch import snapshot, value_of
 from singe._engine.handle import Handle, register_tensor_class
 from singe._engine.history import Leaf, Step
-from singe._engine.reading import read
+from singe._engine.reading import copy_of
 from singe._engine.value import Value
 from singe._methods.burn import BurnMethods
 from singe._methods.elementwise import ElementwiseMethods
@@ -238,13 +238,13 @@ class Tensor(
         return format(self.item() if self.ndim == 0 else repr(self), format_spec)
 
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> Array:
-        array = read(self).copy() if copy else self.numpy()
+        array = copy_of(self) if copy else self.numpy()
         if copy is False and not value_of(self).is_exported:
             raise ValueError(f"this tensor ({self._spec}) can't share its memory; allow a copy")
         return np.asarray(array, dtype, copy=False if copy is False else None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        data = read(self).copy() if self.device.has_values else (self.shape, self.dtype)
+        data = copy_of(self) if self.device.has_values else (self.shape, self.dtype)
         return _restored, (type(self), data, self.device, self.requires_grad)
 
     def __copy__(self) -> Tensor:

@@ -17,6 +17,7 @@ from typing import IO, Any
 import numpy as np
 
 import singe
+from singe._engine.reading import read
 from singe._ops.creation import adopt
 
 # A mapping saves the training loop a copy, but holds a file descriptor while its tensor lives.
@@ -64,7 +65,7 @@ class _Pickler(pickle.Pickler):
         if value.numel() * value.dtype.itemsize < _SMALLEST_MAPPED_BYTES:
             return None
         start = self._file.seek(-self._file.tell() % mmap.ALLOCATIONGRANULARITY, os.SEEK_CUR)
-        size = self._file.write(value.numpy().ravel().view(np.uint8).data)
+        size = self._file.write(read(value).ravel().view(np.uint8).data)
         return start, size, value.dtype, tuple(value.shape)
 
 

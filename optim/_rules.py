@@ -40,8 +40,9 @@ class RuleOptimizer(Optimizer):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = singe.enable_grad(closure)() if closure else None
-        for group in self.param_groups:
-            self._step_group(group)
+        with self._updating():
+            for group in self.param_groups:
+                self._step_group(group)
         return loss
 
     def _step_group(self, group: Group) -> None:

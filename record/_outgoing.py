@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 import singe
-from singe._types.dtypes import is_float
+from singe._engine.reading import copy_of
 from singe.quantization import QuantizedTensor
 from singe.record._errors import RecordError
 from singe.record._record import Record
@@ -42,8 +42,8 @@ def outgoing(value: Any) -> Any:
     if isinstance(value, singe.Tensor):
         alias = value._alias  # Tied tensors are the same cuts of the same storage.
         return StoredTensor(
-            TensorInfo(tuple(value.shape), value.dtype),
-            value.numpy,
+            TensorInfo(tuple(value.shape), np.dtype(value.dtype)),
+            partial(copy_of, value),
             (alias.storage, *map(id, alias.cuts)) if alias else id(value),
             str(value.device),
             value.requires_grad,
@@ -61,7 +61,7 @@ def _from_record(record: Record, name: str) -> StoredTensor:
 
 def at_precision(name: str, tensor: StoredTensor, precision: str | None) -> StoredTensor:
     """Cast a floating-point tensor as it is read. A value that would overflow raises."""
-    if precision is None or not is_float(tensor.info.dtype):
+    if precision is None or not singe.dtype(tensor.info.dtype).is_floating_point:
         return tensor
     dtype = PRECISIONS[precision]
 

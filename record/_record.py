@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 import singe
+from singe._engine.reading import copy_of
 from singe._ops.creation import adopt
 from singe.record._errors import reading, suggestion
 from singe.record._stored import Content, StoredTensor, TensorInfo
@@ -23,9 +24,7 @@ class Record(Mapping[str, "singe.Tensor"]):
 
     def __init__(self, content: Content, stored: dict[str, StoredTensor], device: Any) -> None:
         self.metadata = content.metadata
-        self._metadata: Mapping[str, Any] | None = (
-            None  # A state dict's, with its modules' versions.
-        )
+        self._metadata: Mapping[str, Any] | None = None  # a state dict's: its modules' versions
         self._content = content
         self._stored = stored
         self._device = device
@@ -41,7 +40,7 @@ class Record(Mapping[str, "singe.Tensor"]):
         """A tensor's values as a new array that the record does not keep."""
         stored = self._find(name)
         if stored.identity in self._tensors:
-            return self._tensors[stored.identity].numpy()
+            return copy_of(self._tensors[stored.identity])
         with reading(f"{self._content.name}, tensor {name!r}"):
             return stored.read()
 

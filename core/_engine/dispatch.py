@@ -28,7 +28,7 @@ Edges = Sequence[Edge | None]
 def apply(op: Op, *operands: object) -> Tensor:
     """The result of `op` on tensors and Python numbers."""
     outputs, step = evaluate(op, operands)
-    return wrap(outputs[0], step and (step, 0))
+    return wrap(outputs[0], None if step is None else (step, 0))
 
 
 def apply_all(op: Op, operands: Sequence[object]) -> list[Tensor]:

@@ -32,6 +32,12 @@ def read(tensor: Handle) -> Array:
     return read_value(value_of(tensor))
 
 
+def copy_of(tensor: Handle) -> Array:
+    """The values, in a new array."""
+    array = read(tensor)
+    return array.copy() if tensor._spec.device.is_host else array
+
+
 def read_value(value: Value) -> Array:
     backend = backend_of(value.spec.device or CPU)
     array = backend.to_host(value)
@@ -61,7 +67,7 @@ def shared_array(tensor: Handle) -> Array:
     alias = aliasing.alias_of(tensor)
     storage = alias.storage
     if type(storage) is not Storage:  # one that can't be written
-        return read(tensor).copy()
+        return copy_of(tensor)
     if not storage.value.is_exported:
         if not storage.value.realize().flags.c_contiguous:  # as its tensor claims to be
             storage.replace(Value(storage.value.spec, storage.value.data.copy()))

@@ -33,12 +33,12 @@ def view_as_real(input: Tensor) -> Tensor:
     """The float32 view whose new last axis holds the real and imaginary parts."""
     if input.dtype != dtypes.complex64:
         raise DtypeError("it takes complex64").naming("view_as_real", input)
-    return aliasing.view(ViewAsReal(), input.unsqueeze(-1))  # type: ignore[arg-type]
+    return aliasing.view(ViewAsReal(), input.unsqueeze(-1))
 
 
 def view_as_complex(input: Tensor) -> Tensor:
     """The complex64 view of a tensor whose last axis holds real and imaginary parts."""
-    return aliasing.view(ViewAsComplex(), input).squeeze(-1)  # type: ignore[arg-type]
+    return aliasing.view(ViewAsComplex(), input).squeeze(-1)
 
 
 def real(input: Tensor) -> Tensor:
@@ -64,7 +64,7 @@ def part_property(part: Callable[[Tensor], Tensor]) -> Any:
 
 def conj(input: Tensor) -> Tensor:
     """The complex conjugate, as a view. A real tensor is its own."""
-    return aliasing.view(Conj(), input) if input.is_complex() else input  # type: ignore[arg-type]
+    return aliasing.view(Conj(), input) if input.is_complex() else input
 
 
 def conj_physical(input: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 from singe._engine.dispatch import apply
 from singe._engine.handle import Handle
 from singe._engine.modes import modes
-from singe._engine.reading import read, shared_array
+from singe._engine.reading import copy_of, read, shared_array
 from singe._primitives.base import Array
 from singe._primitives.elementwise import Cast
 from singe._primitives.moves import CLONE, Transfer
@@ -90,9 +90,8 @@ def numpy(input: Tensor, *, force: bool = False) -> Array:
 
     It is a copy where PyTorch would refuse: on a GPU, or while autodiff follows the tensor.
     """
-    if not input.device.is_host:
-        return read(input)
-    return read(input).copy() if modes.grad and input.requires_grad else shared_array(input)
+    may_share = input.device.is_host and not (modes.grad and input.requires_grad)
+    return shared_array(input) if may_share else copy_of(input)
 
 
 def tolist(input: Tensor) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from singe._engine.dispatch import apply
 from singe._engine.modes import modes
-from singe._engine.reading import read
+from singe._engine.reading import copy_of, read
 from singe._ops import complex_numbers
 from singe._ops.arguments import as_shape
 from singe._ops.creation import adopt, like, spec_for
@@ -62,7 +62,7 @@ class Generator:
         """Go back to a position from `get_state`."""
         if new_state.shape != (16,) or new_state.dtype != dtypes.uint8:
             raise ValueError("a random state is the 16 bytes that singe's get_state() returns")
-        self._seed, self._draws = read(new_state).copy().view("<i8").tolist()
+        self._seed, self._draws = copy_of(new_state).view("<i8").tolist()
         return self
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -92,7 +92,7 @@ def _update(alias: Alias, op: Update, operands: Sequence[Tensor]) -> None:
     storage = alias.storage
     op, numbers = op.within(alias.cuts)
     if _is_written_at_once(storage):
-        arrays = [*map(read, operands), *numbers]
+        arrays: list[Any] = [*map(read, operands), *numbers]
         with np.errstate(all="ignore"):
             op.write(op.region(aliasing.writable_array(storage), *arrays), arrays)
     else:

@@ -71,7 +71,8 @@ class PlanCache:
         return len(self._cached)
 
     def values(self) -> list[Plan]:
-        return [cached.plan for cached in self._cached.values()]
+        """The plans, with the one that was used last at the end."""
+        return [each.plan for each in sorted(self._cached.values(), key=lambda c: c.last_used)]
 
     def clear(self) -> None:
         self._cached.clear()

@@ -77,7 +77,8 @@ class Reduce(Op):
         dtype = dtypes.wide(call.output.dtype)
         if self.combiner is SUM and dtype.is_floating_point:
             dtype = dtypes.float64  # NumPy sums pairwise only along the last axis
-        reduce, initial = self.combiner.numpy.reduce, self.combiner.identity(dtype)
+        reduce: Callable[..., Array] = self.combiner.numpy.reduce
+        initial = self.combiner.identity(dtype)
         return lambda x: reduce(x, self.axes, dtype.dtype, None, True, initial)
 
     def emit(self, body: Body, node: Node, at: Indices) -> str:

@@ -58,10 +58,10 @@ class Slice(View):
         return x.like(self.shape)
 
     def compute(self, call: Call, x: Array) -> Array:
-        return x[(*self.slices, ...)]  # with the ellipsis, a 0-d array stays a view
+        return self.specialized(call)(x)
 
     def specialized(self, call: Call) -> Callable[..., Array]:
-        return operator.itemgetter((*self.slices, ...))
+        return operator.itemgetter((*self.slices, ...))  # with the dots, 0-d stays a view
 
     def source(self, call: Call, at: Indices) -> Indices:
         return tuple(index * span.step + span.start for index, span in zip(at, self.spans))

@@ -37,7 +37,7 @@ class Device(str):
 
     def __new__(cls, name: str | int = "cpu", index: int | None = None) -> Device:
         if type(name) is int:
-            name, index = "cuda", name
+            return _parse(f"cuda:{name}")
         return _parse(name if index is None else f"{name}:{index}")
 
     def __eq__(self, other: object) -> bool:

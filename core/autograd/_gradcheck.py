@@ -68,10 +68,10 @@ def _measured(function: Callable[..., Tensor], args: list[Any], place: int, eps:
     original = source.detach().clone()
 
     def nudged(column: int, amount: float) -> Array:
-        array = original.numpy()
+        array = original.numpy().copy()
         array.flat[column] += amount
         source.data.copy_(array)  # in place, since `function` may hold the tensor itself
-        return function(*args).numpy()
+        return function(*args).numpy().copy()
 
     try:
         columns = [(nudged(n, eps) - nudged(n, -eps)) / (2 * eps) for n in range(source.numel())]

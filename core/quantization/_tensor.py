@@ -118,7 +118,8 @@ class QuantizedTensor:
                 raise ValueError(f"{format} needs {prefix + key!r}, {kinds} of the shape {size}")
             return found
 
-        sizes, floats = format.scale_shape(shape), filter(dtypes.is_float, dtypes.KINDS)
+        sizes = format.scale_shape(shape)
+        floats = [dtype for dtype in dtypes.KINDS if dtype.is_floating_point]
         zero_point = part("zero_point", sizes, dtypes.int8) if format.is_affine else None
         values, scale = part("values", *format.stored_as(shape)), part("scale", sizes, *floats)
         return QuantizedTensor(values, scale, zero_point, format, shape)

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 import singe
+from singe._engine.reading import copy_of
 
 
 def size_of(image: Any) -> tuple[int, int]:
@@ -34,7 +35,7 @@ def to_planes(image: Any) -> np.ndarray:
     if isinstance(image, singe.Tensor):
         if image.requires_grad and singe.is_grad_enabled():
             raise RuntimeError("this transform has no gradient: detach() the image first")
-        planes = image.numpy()
+        planes = copy_of(image)
     else:
         planes = np.asarray(image)
         planes = planes.transpose(2, 0, 1) if planes.ndim == 3 else planes

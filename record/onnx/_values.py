@@ -10,6 +10,7 @@ import numpy as np
 import singe
 from singe import Tensor
 from singe._engine.modes import modes
+from singe._engine.reading import read
 
 
 class Host:
@@ -51,7 +52,7 @@ def read_vector(value: Any) -> list[Any]:
         value = value.tensor
     elif modes.recorder.is_tracing:
         raise LookupError("shape inference knows no values")
-    return value.numpy().ravel().tolist()
+    return read(value).ravel().tolist()
 
 
 def read_number(value: Any) -> Any:

@@ -7,7 +7,7 @@ import singe
 from singe import _ranks, nn, optim
 from singe._backends.cpu.compiler import find_compiler
 from singe._backends.cuda.collectives import is_collective
-from singe._engine.backend import backend_of
+from singe._engine.backend import backend_of, backends
 from singe._engine.dispatch import apply
 from singe._primitives.collective import ALL_REDUCE
 from singe.data import DataLoader, InMemoryDataset
@@ -23,7 +23,7 @@ needs_compiler = pytest.mark.skipif(not find_compiler(), reason="the emulator ne
 def emulated():
     """Makes a GPU that no machine has an emulated one, until the test ends."""
     yield lambda driver: emulator.install(driver, "cuda:99")
-    vars(singe.device("cuda:99")).pop("_backend", None)
+    backends.pop(singe.device("cuda:99"), None)
 
 
 def trained(device, monkeypatch=None):
@@ -43,8 +43,8 @@ def trained(device, monkeypatch=None):
 
 
 def plan_with_collectives(device):
-    plans = backend_of(singe.device(device)).plans._plans.values()
-    return max((p for p in plans if p.schedule.graph.collectives), key=lambda p: p.last_used)
+    plans = backend_of(singe.device(device)).plans.values()
+    return [plan for plan in plans if plan.schedule.graph.collectives][-1]
 
 
 @pytest.mark.skipif(not singe.cuda.is_available(), reason="there is no GPU")

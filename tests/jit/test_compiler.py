@@ -13,6 +13,7 @@ import pytest
 
 import singe
 from singe._backends.cpu import compiler
+from singe._engine.backend import backend_of
 
 REAL = compiler.find_compiler()
 SOURCE = 'extern "C" int answer() { return 42; }'
@@ -47,10 +48,10 @@ def use_script(tmp_path, monkeypatch):
 )
 def test_jit_warns_and_runs_on_numpy_if_the_compiler_does_not_work(use_script, script, tmp_path):
     use_script(script)
-    singe.device("cpu")._backend.plans.clear()
+    backend_of(singe.device("cpu")).plans.clear()
     with pytest.warns(UserWarning, match="runs on NumPy.*Set CXX"):
         assert singe.jit(lambda x: (x * 3).amin())(singe.ones(1 << 20)).item() == 3
-    singe.device("cpu")._backend.plans.clear()
+    backend_of(singe.device("cpu")).plans.clear()
 
 
 def test_a_small_plan_starts_no_compiler(use_script, tmp_path):

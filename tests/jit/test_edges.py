@@ -67,7 +67,7 @@ def test_an_op_that_cannot_be_recorded_keeps_the_writes_before_it():
 
 def test_ops_run_under_the_settings_of_their_own_line():
     device, precisions = emulator.install(emulator.Blueprints(), "cuda:92"), []
-    library = backend_of(device).driver.libraries._library_for(None)
+    library = backend_of(device).gpu.libraries._library_for(None)
     algorithms = library.algorithms
 
     def noting(call, places, settings, first):

@@ -72,7 +72,7 @@ def test_a_plan_that_fails_undoes_its_writes(target, monkeypatch):
         state.copy_(kept[0])
         unread.copy_(kept[0])
 
-    def fail(program):
+    def fail(program, recurrence):
         raise MemoryError
 
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
@@ -114,7 +114,7 @@ def test_shapes_that_keep_changing_share_kernels_and_a_bounded_cache(no_gpu):
     for length in range(33, 433):
         softmax(singe.zeros(5, length, device=no_gpu))
     assert len(backend.plans) <= 256
-    assert len(backend.kernels) < 40
+    assert len(backend.gpu.kernels.loaded) < 40
 
 
 def test_a_graph_is_captured_once_though_batches_move(emulated):

@@ -8,6 +8,7 @@ import pytest
 
 import singe
 from singe import nn
+from singe._engine.backend import backends
 from singe.nn import functional as F
 from support import emulator
 
@@ -22,12 +23,12 @@ def backend(monkeypatch, tmp_path):
     """An H100 that runs nothing. It stands in for "cuda", so that autocast applies to it."""
     monkeypatch.setenv("SINGE_CACHE", str(tmp_path))
     device = singe.device("cuda")
-    monkeypatch.setitem(vars(device), "_backend", None)
-    return emulator.install(emulator.Blueprints(), device)._backend
+    monkeypatch.setitem(backends, device, None)
+    return backends[emulator.install(emulator.Blueprints(), device)]
 
 
 def last_plan(backend):
-    return max(backend.plans._plans.values(), key=lambda plan: plan.last_used)
+    return backend.plans.values()[-1]
 
 
 def steps_of(function, backend, *shapes):

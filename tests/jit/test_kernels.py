@@ -166,8 +166,8 @@ def test_attention_engines_come_back_from_disk(gpu, tmp_path, monkeypatch):
     arrays = [normal(2, 3, 70, 32, dtype=singe.bfloat16, seed=seed) for seed in range(3)]
     for _ in range(2):
         backend_of(gpu).plans.clear()
-        backend_of(gpu).driver.libraries._prepared.clear()
-        vars(backend_of(gpu).driver.libraries).pop("_attention", None)
+        backend_of(gpu).gpu.libraries._prepared.clear()
+        vars(backend_of(gpu).gpu.libraries).pop("_attention", None)
         assert_matches_numpy(program, arrays, gpu)
 
 
@@ -200,7 +200,7 @@ def test_a_gradient_is_written_over_its_logits(classes, gpu, monkeypatch):
     monkeypatch.setattr(storage, "_WORTH_OVERWRITING", 0)
     backend_of(gpu).plans.clear()
     assert_matches_numpy(program, [normal(13, 16), normal(classes, 16), integers(0, 40, 13)], gpu)
-    (plan,) = backend_of(gpu).plans._plans.values()
+    (plan,) = backend_of(gpu).plans.values()
     assert any(place in step.reads for step in plan.schedule.steps for place in step.writes)
 
 

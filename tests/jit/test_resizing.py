@@ -21,7 +21,7 @@ def followed(function, samples, size):
     """What `function`, traced at `samples`, gives for another size; None if it can't tell."""
     trace = Trace()
     result = function(symbol := trace.number(samples))
-    value_of = trace.follow([(symbol, size)])
+    value_of = trace.evaluate([(symbol, size)])
     return value_of and value_of(result)
 
 

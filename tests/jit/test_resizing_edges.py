@@ -16,9 +16,9 @@ def reuses(gpu, monkeypatch):
     reused, plan = [], Resizer.plan
 
     def noting(self, program):
-        drafts = len(self._drafts)
+        drafts = len(self._plans)
         found = plan(self, program)
-        reused.extend([program] * (found is not None and len(self._drafts) == drafts))
+        reused.extend([program] * (found is not None and len(self._plans) == drafts))
         return found
 
     backend_of(gpu).plans.clear()

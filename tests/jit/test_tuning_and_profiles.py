@@ -19,7 +19,7 @@ def test_every_tiling_gives_the_same_answer(choice, gpu, monkeypatch):
     def program(x):
         return x.sum(0), x.sum(1), x.sum(), x.float().amax(0), x.float().softmax(1)
 
-    monkeypatch.setattr(backend_of(gpu), "tiling", chosen)
+    monkeypatch.setattr(backend_of(gpu).gpu.kernels, "tiling", chosen)
     backend_of(gpu).plans.clear()
     x = integers(-9, 9, 600, 264)
     for actual, expected in zip(
@@ -43,7 +43,7 @@ def test_the_fastest_tiling_is_timed_once_and_kept_on_disk(gpu, monkeypatch, tmp
     for _ in range(2):
         backend_of(gpu).plans.clear()
         assert_close(singe.jit(singe.sum)(singe.tensor(x, device=gpu), 0), x.sum(0), 1e-4)
-        (plan,) = backend_of(gpu).plans._plans.values()
+        (plan,) = backend_of(gpu).plans.values()
         assert len(timed) == 3
         assert plan.operations[0].works[0].kernel.blocks == max(timed)
 

@@ -6,7 +6,7 @@ import pytest
 
 import singe
 from singe import nn
-from singe._backends.cpu.backend import has_numpy_function
+from singe._backends.cpu.calls import has_numpy_function
 from singe._engine.backend import backend_of
 from singe._planner.demands import Demands
 from singe._planner.graph import Graph

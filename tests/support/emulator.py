@@ -33,6 +33,7 @@ def install(driver, name):
     backends[device] = backend = CudaBackend(device, driver)
     library = _NumpyLibrary(driver)
     backend.gpu.libraries._library_for = lambda op: library
+    backend.gpu.libraries._nccl = library
     return device
 
 

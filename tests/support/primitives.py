@@ -9,6 +9,7 @@ import singe.utils.checkpoint
 from singe._backends.cpu import backend
 from singe._backends.cpu.compiler import find_compiler
 from singe._codegen import lowering
+from singe._engine.backend import backend_of
 from singe._engine.dispatch import apply
 from singe._engine.op import Op
 from singe._primitives import elementwise
@@ -24,7 +25,7 @@ HAS_COMPILER = find_compiler() is not None
 @contextlib.contextmanager
 def compiling(device="cpu"):
     """A block in which every plan is new, and is compiled however small it is."""
-    plans = singe.device(device)._backend.plans
+    plans = backend_of(singe.device(device)).plans
     plans.clear()
     try:
         with mock.patch.object(backend, "COMPILE_FROM", 0):

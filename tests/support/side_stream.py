@@ -11,7 +11,6 @@ class SideStreamEmulator(Emulator):
 
     def __init__(self, is_late):
         super().__init__()
-        self.libraries._nccl = self.libraries._library_for(None)
         self.log = []
         self._is_late, self._waiting = is_late, []
 

@@ -24,6 +24,7 @@ from singe._planner import debug, timing
 from singe._planner.arena import Packer, lifetimes
 from singe._planner.demands import Demands
 from singe._planner.graph import Graph
+from singe._planner.node import Node
 from singe._planner.schedule import Buffer, Place, Schedule, Step
 from singe._primitives.base import Array
 from singe._primitives.conv import Convolution
@@ -126,12 +127,12 @@ class CompiledPlan(Plan):
     def _update_input(self, step: Step, addresses: dict[Buffer, int], log: UndoLog) -> None:
         (node,), places = step.group.members, self.schedule.places
         assert isinstance(node.op, Update)
-        whole, *operands = (
-            _array_at(places[each], addresses[places[each].buffer])
-            if each in places
-            else each.literal
-            for each in node.inputs
-        )
+
+        def array_of(operand: Node) -> Any:
+            place = places.get(operand)
+            return operand.literal if place is None else _array_at(place, addresses[place.buffer])
+
+        whole, *operands = map(array_of, node.inputs)
         try:
             log.write(node.op, whole, operands)
         except IndexError as error:

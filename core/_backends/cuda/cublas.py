@@ -42,7 +42,8 @@ class _Operand(NamedTuple):
 
     def steps(self) -> dict[str, int]:
         """The elements from one position to the next along each axis."""
-        adjacent, apart = self.axes if self.matrices.is_transposed else self.axes[::-1]
+        rows, columns = self.axes[0], self.axes[1]
+        adjacent, apart = (rows, columns) if self.matrices.is_transposed else (columns, rows)
         return {adjacent: 1, apart: self.matrices.pitch, "b": self.matrices.batch_stride}
 
 

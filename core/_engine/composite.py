@@ -28,6 +28,8 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Gradient = TypeVar("Gradient", bound=Callable[..., Sequence[Any]])
 
+_FEW_ELEMENTS = 8192
+
 
 class composite(Generic[Arguments, Result]):
     """Makes a pure function of tensors cost one op: its body runs only when a plan is built.
@@ -36,7 +38,7 @@ class composite(Generic[Arguments, Result]):
     and so must not branch on. Keyword arguments are static and hashable: each new value builds a
     new plan. The body returns a tensor, or a tuple of two or more. Autocast is off inside it. It
     may not write to an argument, read a value, draw random numbers or use a tensor that it wasn't
-    given; under jit or on a GPU, each of those raises.
+    given; each of those raises when the plan is built.
     """
 
     narrows = False
@@ -150,11 +152,17 @@ class Pure(Op):
 
 
 def _is_fused(operands: Sequence[Any]) -> bool:
-    """Whether an op on them becomes part of a plan, rather than running on NumPy."""
+    """Whether an op on them stays one op, rather than running its body."""
     recorder = modes.recorder
     if recorder.is_jitted or recorder.is_tracing:
         return True
-    return any(x._value.spec.device is not CPU for x in operands if isinstance(x, Handle))
+    specs = [operand._value.spec for operand in operands if isinstance(operand, Handle)]
+    return is_small(specs) or any(spec.device is not CPU for spec in specs)
+
+
+def is_small(specs: Sequence[Spec]) -> bool:
+    """Whether NumPy's work on such operands costs less than the Python of a composite's body."""
+    return sum([spec.numel for spec in specs]) <= _FEW_ELEMENTS
 
 
 def _fresh_origin(tensor: Tensor) -> Tensor:

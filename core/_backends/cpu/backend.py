@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from functools import partial
 
@@ -12,10 +13,11 @@ from singe._backends.cpu.compiler import find_compiler
 from singe._backends.cpu.interpreter import InterpretedPlan
 from singe._backends.planning import PlanningBackend
 from singe._engine.backend import Plan
+from singe._engine.composite import is_small
 from singe._engine.dispatch import decomposed
 from singe._engine.modes import at_once
 from singe._engine.op import Call, Executor, Op
-from singe._engine.program import Program
+from singe._engine.program import Program, Settings
 from singe._engine.recorders import execute
 from singe._engine.value import Value
 from singe._planner.graph import Graph
@@ -23,7 +25,7 @@ from singe._planner.node import Node
 from singe._primitives.base import Array
 from singe._primitives.updates import Update
 from singe._types.dtypes import KINDS, as_dtype
-from singe._types.layout import Layout, layout_of
+from singe._types.layout import Layout, layout_of, row_major
 from singe._types.spec import Spec
 
 COMPILE_FROM = 1 << 20  # elements computed; NumPy runs smaller plans faster than they compile
@@ -62,7 +64,7 @@ class CpuBackend(PlanningBackend):
     def executor(self, call: Call) -> Executor:
         if calls.has_numpy_function(call):
             return calls.executor(call)
-        return partial(_run_decomposed, call)
+        return _interpreting(call) if is_small(call.inputs) else partial(_run_decomposed, call)
 
     def view(self, call: Call, value: Value) -> Value | None:
         return execute(call, (value,))[0]
@@ -98,6 +100,26 @@ class CpuBackend(PlanningBackend):
                 other.data, other.buffer = other.data.copy(), None
         else:
             writer.data = writer.data.copy("K")
+
+
+def _interpreting(call: Call) -> Executor:
+    """Expands a composite once, so that later calls go straight from one NumPy call to the next."""
+    tensors = [spec for spec in call.inputs if not spec.is_number]
+    inputs = itertools.count(-1, -1)
+    entry = (call, *(None if spec.is_number else next(inputs) for spec in call.inputs))
+    layouts, held = (
+        tuple(row_major(spec.shape) for spec in tensors),
+        tuple(range(len(call.outputs))),
+    )
+    alone = Program((entry,), layouts, held, (None,) * len(held), Settings(), False)
+    run = InterpretedPlan(Graph(alone, calls.has_numpy_function)).run
+
+    def execute(values: Sequence[Value]) -> Sequence[Value]:
+        arrays = [value.realize() for value in values if not value.spec.is_number]
+        numbers = [value.data for value in values if value.spec.is_number]
+        return [*map(Value, call.outputs, run(arrays, numbers))]
+
+    return execute
 
 
 def _run_decomposed(call: Call, values: Sequence[Value]) -> Sequence[Value]:

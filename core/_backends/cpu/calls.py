@@ -16,32 +16,41 @@ from singe._primitives.updates import Region, Update
 
 # NumPy keeps its error state in a context variable. Running in a copy of this context costs a
 # tenth of what `np.errstate` does, and infinities and NaNs then raise no warnings.
-_QUIET = contextvars.Context()
-_QUIET.run(np.seterr, all="ignore")
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
 
 
 def has_numpy_function(call: Call) -> bool:
     return type(call.op).compute is not Op.compute
 
 
-def numpy_function(call: Call) -> Callable[..., Sequence[Array]]:
-    """From the operands' arrays, the results'. Only those of a `Cut` lie in an operand's memory."""
+def numpy_function(call: Call) -> Callable[..., Any]:
+    """From the operands' arrays: the result's, or a list if there are several results.
+
+    Only the result of a `Cut` may lie in an operand's memory.
+    """
     function, dtypes = call.op.specialized(call), [spec.dtype.dtype for spec in call.outputs]
-    may_share = isinstance(call.op, Cut)
+    if isinstance(call.op, Cut):
+        return function if call.op.is_view else lambda whole: np.asarray(function(whole))
 
-    def compute(*arrays: Any) -> Sequence[Array]:
-        results = _QUIET.copy().run(function, *arrays)
-        results = results if len(dtypes) > 1 else [results]
-        return [_finished(*pair, () if may_share else arrays) for pair in zip(results, dtypes)]
+    def one(*arrays: Any) -> Array:
+        result = function(*arrays)
+        is_new = type(result) is np.ndarray and result.base is None and result.dtype is dtypes[0]
+        if is_new and not (arrays and result is arrays[0]):
+            return result
+        return _finished(result, dtypes[0], arrays)
 
-    return compute
+    def several(*arrays: Any) -> list[Array]:
+        return [_finished(*pair, arrays) for pair in zip(function(*arrays), dtypes)]
+
+    return one if len(dtypes) == 1 else several
 
 
 def _finished(result: Any, dtype: np.dtype[Any], operands: Sequence[Any]) -> Array:
     """In the dtype that the op's rule gave, and apart from the `operands`."""
     array: Array = np.asarray(result)
     if array.dtype != dtype:
-        return _QUIET.copy().run(array.astype, dtype)
+        return array.astype(dtype)
     for operand in operands:
         if array is operand or (array.base is not None and np.may_share_memory(array, operand)):
             return array.copy()
@@ -49,11 +58,8 @@ def _finished(result: Any, dtype: np.dtype[Any], operands: Sequence[Any]) -> Arr
 
 
 def executor(call: Call) -> Executor:
-    """What runs a call on values. It is the whole cost of a small op, so each case has its own."""
-    if len(call.outputs) > 1:
-        several = numpy_function(call)
-        return lambda values: list(map(Value, call.outputs, several(*map(Value.realize, values))))
-    function, spec, dtype = call.op.specialized(call), call.output, call.output.dtype.dtype
+    """What runs a call on values. It is most of a small op's cost, so each case has its own."""
+    function, spec = numpy_function(call), call.output
 
     def cut(values: Sequence[Value]) -> Sequence[Value]:
         whole = values[0].realize()
@@ -62,16 +68,16 @@ def executor(call: Call) -> Executor:
             values[0].share_memory_with(result)
         return (result,)
 
-    def compute(values: Sequence[Value]) -> Sequence[Value]:
-        arrays = [value.realize() if value.data is None else value.data for value in values]
-        result = _QUIET.copy().run(function, *arrays)
-        is_new = type(result) is np.ndarray and result.base is None and result.dtype is dtype
-        if not is_new or (arrays and result is arrays[0]):
-            result = _finished(result, dtype, arrays)
-        return (Value(spec, result),)
+    def one(values: Sequence[Value]) -> Sequence[Value]:
+        return (Value(spec, QUIET.copy().run(function, *map(Value.realize, values))),)
 
-    always_shares = isinstance(call.op, Cut) and call.op.always_shares(call)
-    return cut if isinstance(call.op, Cut) else compute
+    def several(values: Sequence[Value]) -> Sequence[Value]:
+        return [*map(Value, call.outputs, QUIET.copy().run(function, *map(Value.realize, values)))]
+
+    if isinstance(call.op, Cut):
+        always_shares = call.op.always_shares(call)
+        return cut
+    return one if len(call.outputs) == 1 else several
 
 
 class UndoLog:
@@ -83,7 +89,7 @@ class UndoLog:
     def write(self, op: Update, whole: Array, operands: Sequence[Any]) -> None:
         region = op.region(whole, *operands)
         self._saved.append((region, np.array(region.array[region.key])))
-        _QUIET.copy().run(op.write, region, operands)
+        QUIET.copy().run(op.write, region, operands)
 
     def undo(self) -> None:
         for region, old in reversed(self._saved):

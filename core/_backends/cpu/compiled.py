@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from singe._backends.cpu import compiler
-from singe._backends.cpu.calls import UndoLog, numpy_function
+from singe._backends.cpu.calls import QUIET, UndoLog, numpy_function
 from singe._backends.cpu.convolution import convolve, is_narrow
 from singe._codegen.deduplication import Duplicates
 from singe._codegen.kernel import Kernel, Tiling, render
@@ -210,8 +210,8 @@ def _call_library(step: Step, addresses: dict[Buffer, int]) -> None:
     if isinstance(call.op, Convolution) and is_narrow(call.op, operands[0], operands[1]):
         convolve(call.op, operands[0], operands[1], results[0])
     elif isinstance(call.op, Matmul | Convolution):
-        with np.errstate(all="ignore"):
-            call.op.compute(call, operands[0], operands[1], out=results[0])
+        QUIET.copy().run(call.op.compute, call, operands[0], operands[1], out=results[0])
     else:
-        for result, values in zip(results, numpy_function(call)(*operands)):
+        arrays = QUIET.copy().run(numpy_function(call), *operands)
+        for result, values in zip(results, arrays if len(results) > 1 else [arrays]):
             result[...] = values

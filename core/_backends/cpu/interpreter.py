@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from singe._backends.cpu.calls import UndoLog, numpy_function
+import numpy as np
+
+from singe._backends.cpu.calls import QUIET, UndoLog, numpy_function
 from singe._engine.aliasing import Cut
 from singe._engine.backend import Plan, blame
+from singe._engine.op import Call
 from singe._planner import timing
 from singe._planner.graph import Graph
 from singe._planner.node import Node
-from singe._primitives.base import Array
 from singe._primitives.updates import Update
 from singe._types.spec import Number
 
 
 class _Instruction(NamedTuple):
     node: Node
-    compute: Callable[..., Sequence[Array]] | None  # None for an update in place
+    compute: Callable[..., Any] | None  # None for an update in place
     views_to_copy: Sequence[Node]  # of the memory that such an update is about to change
     finished: set[Node]  # the operands that nothing reads after it
 
@@ -37,7 +39,9 @@ class InterpretedPlan(Plan):
         in_place = {each.node for each in self._instructions if each.compute is None}
         donated = {old for update, old in graph.donations.items() if update in in_place}
         self.overwrites = [n for n, node in enumerate(graph.inputs) if node in donated]
+        self._operands = [*graph.inputs, *graph.numbers]
         self._copied = self._outputs_to_copy()
+        self._state = [n for n, replaced in enumerate(graph.program.writes) if replaced is not None]
 
     def _instruction(self, node: Node, turn: int) -> _Instruction:
         finished = {each for each in node.inputs if self._last_read[each] == turn}
@@ -51,54 +55,54 @@ class InterpretedPlan(Plan):
                 return _Instruction(node, None, views, finished)
         return _Instruction(node, numpy_function(node.call), (), finished)
 
-    def _outputs_to_copy(self) -> list[bool]:
+    def _outputs_to_copy(self) -> list[int]:
         """Each output gets memory of its own, which holds nothing else."""
         taken, copied = set(self._graph.inputs), []
-        for node in self._graph.outputs:
+        for position, node in enumerate(self._graph.outputs):
             owner = self._owners.get(node, node)
-            copied.append(owner in taken or owner.spec.nbytes != node.spec.nbytes)
+            if owner in taken or owner.spec.nbytes != node.spec.nbytes:
+                copied.append(position)
             taken.add(owner)
         return copied
 
     def run(self, inputs: list[Any], numbers: Sequence[Number]) -> Sequence[Any]:
-        graph, log = self._graph, UndoLog()
-        arrays: dict[Node, Any] = dict(self._literals)
-        arrays.update(zip(graph.inputs, inputs))
-        arrays.update(zip(graph.numbers, numbers))
-        for instruction in self._instructions:
-            try:
-                _execute(instruction, arrays, log)
-            except BaseException as error:
-                log.undo()
-                blame(error, instruction.node.entry)
-                raise
+        arrays: dict[Node, Any] = self._literals.copy()
+        arrays.update(zip(self._operands, (*inputs, *numbers)))
+        QUIET.copy().run(self._execute, arrays)
+        outputs = [arrays[node] for node in self._graph.outputs]
+        for position in self._copied:
+            outputs[position] = outputs[position].copy()
         # State stays row-major, so that a resumed run meets the same plans as an unbroken one.
-        return [
-            array.copy()
-            if is_copied or (old is not None and not array.flags.c_contiguous)
-            else array
-            for array, is_copied, old in zip(
-                map(arrays.__getitem__, graph.outputs), self._copied, graph.program.writes
-            )
-        ]
+        for position in self._state:
+            outputs[position] = np.asarray(outputs[position], order="C")
+        return outputs
+
+    def _execute(self, arrays: dict[Node, Any]) -> None:
+        log, array_of, events = UndoLog(), arrays.__getitem__, timing.events
+        try:
+            for node, compute, views_to_copy, finished in self._instructions:
+                began = 0.0 if events is None else time.perf_counter()
+                if compute is None:
+                    arrays.update({view: arrays[view].copy() for view in views_to_copy})
+                    arrays[node], *operands = map(array_of, node.inputs)
+                    log.write(cast(Update, node.op), arrays[node], operands)
+                elif node.siblings:
+                    arrays.update(zip(node.siblings, compute(*map(array_of, node.inputs))))
+                else:
+                    arrays[node] = compute(*map(array_of, node.inputs))
+                if events is not None and not node.call.op.is_view:
+                    events.append(_event(node.call, compute is None, time.perf_counter() - began))
+                for operand in finished:
+                    del arrays[operand]
+        except BaseException as error:
+            log.undo()
+            blame(error, node.entry)
+            raise
 
 
-def _execute(instruction: _Instruction, arrays: dict[Node, Any], log: UndoLog) -> None:
-    node, began = instruction.node, time.perf_counter()
-    for view in instruction.views_to_copy:
-        arrays[view] = arrays[view].copy()
-    operands = [arrays[operand] for operand in node.inputs]
-    touched = [*node.call.inputs, *node.call.outputs]
-    if instruction.compute is None:
-        assert isinstance(node.op, Update)
-        log.write(node.op, operands[0], operands[1:])
-        arrays[node] = operands[0]
-        touched = [*node.call.inputs[1:], node.op.source_of(node.call.inputs[1:])]
-    else:
-        arrays.update(zip(node.siblings or (node,), instruction.compute(*operands)))
-    if timing.events is not None and not node.call.op.is_view:
-        seconds, nbytes = time.perf_counter() - began, sum(spec.nbytes for spec in touched)
-        flops = timing.flops(node.call)
-        timing.events.append(timing.Event(node.call.op.name, "cpu", seconds, nbytes, flops))
-    for operand in instruction.finished:
-        del arrays[operand]
+def _event(call: Call, is_in_place: bool, seconds: float) -> timing.Event:
+    touched = [*call.inputs, *call.outputs]
+    if is_in_place:
+        touched = [*call.inputs[1:], cast(Update, call.op).source_of(call.inputs[1:])]
+    nbytes = sum(spec.nbytes for spec in touched)
+    return timing.Event(call.op.name, "cpu", seconds, nbytes, timing.flops(call))

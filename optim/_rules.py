@@ -41,10 +41,10 @@ class RuleOptimizer(Optimizer):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = singe.enable_grad(closure)() if closure else None
         for group in self.param_groups:
-            self._step_group(group)
+            self._step_group(group, None)
         return loss
 
-    def _step_group(self, group: Group) -> None:
+    def _step_group(self, group: Group, skip: Tensor | None) -> None:
         initial = self._initial_state(group)
         alike: defaultdict[tuple[Any, int], list[Tensor]] = defaultdict(list)
         for param in group["params"]:
@@ -64,8 +64,11 @@ class RuleOptimizer(Optimizer):
             if self._counts_steps:
                 step = state["step"] = state.get("step", 0) + 1
             alike[spec.device, step] += tensors
-        for (_, step), tensors in alike.items():
-            _apply(self._update(group, step), tensors, len(initial), group.get("maximize", False))
+        for (device, step), tensors in alike.items():
+            update, maximize = self._update(group, step), group.get("maximize", False)
+            _apply(
+                update, tensors, len(initial), maximize, None if skip is None else skip.to(device)
+            )
 
     def _restored(self, param: Tensor, saved: Mapping[str, Any]) -> dict[str, Any]:
         state = super()._restored(param, saved)
@@ -75,12 +78,30 @@ class RuleOptimizer(Optimizer):
         return state
 
 
-def _apply(update: Update, tensors: list[Tensor], state_count: int, maximize: bool) -> None:
+def can_skip(optimizer: Optimizer) -> bool:
+    """Whether all that its `step` does is to apply a rule, so that `step_unless` can stand in."""
+    return getattr(optimizer.step, "__func__", None) is RuleOptimizer.step
+
+
+def step_unless(optimizer: Optimizer, skip: Tensor) -> None:
+    """Step, but keep every tensor as it is if `skip` is true, which only the device need know.
+
+    The steps are counted on the host either way.
+    """
+    assert isinstance(optimizer, RuleOptimizer)
+    for group in optimizer.param_groups:
+        optimizer._step_group(group, skip)
+
+
+def _apply(
+    update: Update, tensors: list[Tensor], state_count: int, maximize: bool, skip: Tensor | None
+) -> None:
     """`tensors` has each parameter, followed by its gradient and its state."""
     targets = tensors.copy()
     del targets[1 :: state_count + 2]  # the gradients
+    operands = [*update.numbers, *tensors, *([] if skip is None else [skip])]
     _update_all.into(
-        targets, [*update.numbers, *tensors], rule=update.rule, maximize=maximize,
+        targets, operands, rule=update.rule, maximize=maximize, may_skip=skip is not None,
         counts=(len(update.numbers), state_count), flags=tuple(update.flags.items()),
     )  # fmt: skip
 
@@ -92,15 +113,18 @@ def _update_all(
     counts: tuple[int, int],
     flags: tuple[tuple[str, Any], ...],
     maximize: bool,
+    may_skip: bool,
 ) -> tuple[Tensor, ...]:
-    """The operands are the numbers, then each parameter with its gradient and its state."""
+    """The operands: the numbers, each parameter with its gradient and state, and any skip flag."""
     number_count, state_count = counts
     numbers, width = operands[:number_count], 2 + state_count
     results = []
-    for start in range(number_count, len(operands), width):
+    for start in range(number_count, len(operands) - may_skip, width):
         dtype = operands[start].dtype
         param, grad, *state = map(_as_wide_reals, operands[start : start + width])
         updated = rule(param, -grad if maximize else grad, *state, *numbers, **dict(flags))
+        if may_skip:
+            updated = [singe.where(operands[-1], *pair) for pair in zip([param, *state], updated)]
         results += [singe.view_as_complex(x) if dtype.kind == "c" else x.to(dtype) for x in updated]
     return tuple(results)
 

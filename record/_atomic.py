@@ -1,6 +1,8 @@
 """Writes that leave either the old file or the whole new one, even after a power cut."""
 
+import errno
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -9,6 +11,9 @@ from pathlib import Path
 from typing import IO, TypeAlias
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
+
+# How network and FUSE file systems say that they don't do something. A failing disk says EIO.
+_REFUSALS = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EBADF, errno.EPERM, errno.EACCES)
 
 
 @contextmanager
@@ -34,22 +39,38 @@ def _replace(path: Path) -> Iterator[IO[bytes]]:
     temporary = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.tmp")
     try:
         with open(temporary, "xb") as file:
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError), _where_supported():
                 shutil.copymode(path, temporary)
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            with _where_supported():
+                os.fsync(file.fileno())
         os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
     sync_folder(path.parent)
 
 
+def unfinished_writes(folder: Path, pattern: str) -> list[Path]:
+    """What killed processes left in `folder` of files whose names match a regular expression."""
+    temporary = re.compile(rf"\.(?:{pattern})\.[0-9a-f]{{8}}\.tmp")
+    return [path for path in folder.glob(".*.tmp") if temporary.fullmatch(path.name)]
+
+
 def sync_folder(folder: Path) -> None:
-    """Make the renames done in `folder` survive a power cut."""
-    if os.name == "posix":  # Windows can't open a folder.
+    """Make the renames done in `folder` survive a power cut, where the system can."""
+    with _where_supported():  # Windows can't even open a folder
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+@contextmanager
+def _where_supported() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _REFUSALS:
+            raise

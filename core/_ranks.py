@@ -35,13 +35,36 @@ class Launch(NamedTuple):
 @functools.cache
 def launch() -> Launch:
     """What the launcher left in the environment. Reading it does not start MPI."""
-
-    def first(names: tuple[str, ...], default: int) -> int:
-        return next((int(os.environ[name]) for name in names if name in os.environ), default)
-
-    if os.environ.get(_ALONE, "0") != "0" or first(_SIZES, 1) == 1:
+    if _is_under_torchrun():
+        return Launch(1, _first(("LOCAL_RANK",), 0))
+    if _is_alone() or _first(_SIZES, 1) == 1:
         return Launch(1, 0)
-    return Launch(first(_SIZES, 1), first(_LOCAL_RANKS, 0))
+    return Launch(_first(_SIZES, 1), _first(_LOCAL_RANKS, 0))
+
+
+def refuse_torchrun() -> None:
+    """Its processes can't reach each other through MPI, so each would train a model of its own."""
+    if _is_under_torchrun() and not _is_alone():
+        size = os.environ["WORLD_SIZE"]
+        raise RuntimeError(
+            f"this process is one of {size} that torchrun started, but singe's ranks talk through "
+            f"MPI: run `mpiexec -n {size} python SCRIPT` instead. For independent runs, each on "
+            f"the GPU of its LOCAL_RANK, set {_ALONE}=1"
+        )
+
+
+def _is_under_torchrun() -> bool:
+    """A script under mpiexec or srun may set these variables too, and then their sizes agree."""
+    size = _first(("WORLD_SIZE",), 1)
+    return "LOCAL_RANK" in os.environ and size > 1 and size != _first(_SIZES, 1)
+
+
+def _is_alone() -> bool:
+    return os.environ.get(_ALONE, "0") != "0"
+
+
+def _first(names: tuple[str, ...], default: int) -> int:
+    return next((int(os.environ[name]) for name in names if os.environ.get(name)), default)
 
 
 @functools.cache

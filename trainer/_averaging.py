@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -16,7 +17,7 @@ class WeightAveraging:
     """Average the parameters and floating-point buffers after each optimizer step.
 
     With a `decay` the average is exponential; with None all steps count alike. The first `start`
-    steps are left out. Validation uses the average, and `learner.load` loads it.
+    steps are left out. Validation and `evaluate` use the average, and `learner.load` loads it.
     """
 
     def __init__(self, decay: float | None = 0.999, start: int = 0) -> None:
@@ -32,6 +33,7 @@ class WeightAveraging:
 
     def _follow(self, model: nn.Module) -> None:
         """Start from the model's weights. A tied one is averaged once, under its last name."""
+        self._last_weights: int | None = None  # their checksum, once training has let go of them
         state = model.state_dict(keep_vars=True)
         last = {tensor: name for name, tensor in state.items() if tensor.is_floating_point()}
         self._tensors = {name: tensor for tensor, name in last.items()}
@@ -41,11 +43,29 @@ class WeightAveraging:
             for name, tensor in self._tensors.items()
         }
 
-    def _update(self, step: int) -> None:
+    def _update(self, step: int, skip: Tensor) -> None:
+        self._last_weights = None
         count = max(step - self.start, 1)  # until it starts, the average is the weights
         rate = 1 / count if self.decay is None or count == 1 else 1 - self.decay
         averages = list(self._averages.values())
-        _moved_toward.into(averages, [rate, *averages, *self._tensors.values()])
+        _moved_toward.into(averages, [skip, rate, *averages, *self._tensors.values()])
+
+    def _note_last_weights(self) -> None:
+        """Call it before anything but training may change the model."""
+        if self._last_weights is None:
+            self._last_weights = self._checksum()
+
+    def _is_current(self) -> bool:
+        """Whether the average stands for the model, as it does until other weights are put in."""
+        return bool(self._tensors) and (
+            self._last_weights is None or self._last_weights == self._checksum()
+        )
+
+    def _checksum(self) -> int:
+        checksum = 0
+        for tensor in self._tensors.values():
+            checksum = zlib.crc32(tensor.numpy().tobytes(), checksum)
+        return checksum
 
     @contextlib.contextmanager
     def _applied(self) -> Iterator[None]:
@@ -73,9 +93,10 @@ def _copy(sources: Mapping[str, Tensor], targets: Mapping[str, Tensor]) -> None:
 
 
 @composite
-def _moved_toward(rate: Any, *tensors: Any) -> tuple[Tensor, ...]:
+def _moved_toward(skip: Tensor, rate: Any, *tensors: Any) -> tuple[Tensor, ...]:
     """The operands are the averages, then their tensors. Constants stay exact, infinities too."""
     pairs = zip(tensors, tensors[len(tensors) // 2 :])
     return tuple(
-        singe.where(new == old, old, old * (1 - rate) + new.to(old) * rate) for old, new in pairs
+        singe.where(skip | (new == old), old, old * (1 - rate) + new.to(old) * rate)
+        for old, new in pairs
     )

@@ -53,6 +53,14 @@ def read(path: Path, device: str) -> dict[str, Any]:
     return _decoded(json.loads(text), arrays, device)
 
 
+def is_checkpoint(path: Path) -> bool:
+    """Whether its header says that a Learner wrote it."""
+    try:
+        return _VERSION_KEY in SafetensorsRecorder().load(path).metadata
+    except (RecordError, OSError):
+        return False
+
+
 def can_hold(value: Any) -> bool:
     """Whether `value` is made only of what a checkpoint can hold."""
     if isinstance(value, Mapping):

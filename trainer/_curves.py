@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import IO, Any
 
 from PIL import Image, ImageDraw, ImageFont
@@ -13,7 +14,7 @@ _SMOOTHING = 2  # drawn this many times too large, then reduced; the sizes below
 _WIDTH, _HEIGHT, _COLUMNS = 840, 600, 3
 _LEFT, _TOP, _RIGHT, _BOTTOM = 130, 70, 30, 90
 _COLOURS = {"train": "#1f6fb4", "valid": "#e0701a"}
-_INK, _GRID = "#333333", "#e4e4e4"
+_INK, _GRID, _PAPER = "#333333", "#e4e4e4", (255, 255, 255)
 _MOST_MARKERS = 40
 
 
@@ -24,11 +25,26 @@ def draw_curves(history: Mapping[str, Sequence[float]], file: IO[bytes]) -> None
         split, _, name = key.partition("/")
         panels.setdefault(name, {})[split] = values
     columns, rows = min(len(panels), _COLUMNS), math.ceil(len(panels) / _COLUMNS)
-    picture = Image.new("RGB", (columns * _WIDTH, rows * _HEIGHT), "white")
+    picture = Image.new("RGB", (columns * _WIDTH, rows * _HEIGHT), _PAPER)
     for number, (name, lines) in enumerate(panels.items()):
         row, column = divmod(number, _COLUMNS)
         _panel(ImageDraw.Draw(picture), column * _WIDTH, row * _HEIGHT, name, lines)
     picture.reduce(_SMOOTHING).save(file, "PNG", compress_level=1)
+
+
+def is_curves(path: Path) -> bool:
+    """Whether `draw_curves` wrote the file: a bare PNG of whole panels, with their grid lines."""
+    width, height = _WIDTH // _SMOOTHING, _HEIGHT // _SMOOTHING
+    try:
+        with Image.open(path, formats=["PNG"]) as picture:
+            if picture.info or picture.width % width or picture.height % height:
+                return False
+            # The first panel's highest grid line, near its right end, and the margin beside it.
+            x, y = (_WIDTH - _RIGHT) // _SMOOTHING, _TOP // _SMOOTHING
+            above = {picture.getpixel((x - 1, y + shift)) for shift in (-1, 0, 1)}
+            return picture.getpixel((x + 8, y)) == _PAPER and above != {_PAPER}
+    except (OSError, Image.DecompressionBombError):
+        return False
 
 
 def _panel(pen: Any, x: int, y: int, title: str, lines: Mapping[str, Sequence[float]]) -> None:

@@ -1,31 +1,23 @@
-"""A run's folder: its lock, and which checkpoints it keeps."""
+"""A run's checkpoints: which it keeps, and how one run takes the place of another."""
 
 from __future__ import annotations
 
 import contextlib
-import os
+import itertools
 import re
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from singe.record import RecordError
+from singe.record._atomic import sync_folder, unfinished_writes
 from singe.trainer import _checkpoint
+from singe.trainer._lock import locked
 
-METRICS_FILE = "metrics.jsonl"
 _START_AGAIN = "fit(..., overwrite=True) starts a new run there"
-_CHECKPOINT = re.compile(r"step-(\d+)-epoch-(\d+)\.safetensors")
-_locks: set[IO[bytes]] = set()
-
-
-def _forget_locks() -> None:
-    """A loader's worker may outlive a killed run, and must not keep its folder locked."""
-    while _locks:
-        _locks.pop().close()
-
-
-os.register_at_fork(after_in_child=_forget_locks)
+_SUCCESSOR = "new-"  # marks a new run's first checkpoint, until the old run's are gone
+_CHECKPOINT = re.compile(rf"(?:{_SUCCESSOR})?step-(\d+)-epoch-(\d+)\.safetensors")
 
 
 def checkpoint_name(step: int, epoch: int) -> str:
@@ -34,34 +26,35 @@ def checkpoint_name(step: int, epoch: int) -> str:
 
 
 class RunDirectory:
-    """Only rank 0 calls its methods."""
+    """Only rank 0 calls its methods. It deletes no file that it can't tell to be a checkpoint."""
 
     def __init__(self, path: Path, device: str) -> None:
         self.path = path.absolute()
         self.folder = self.path / "checkpoints"
         self._device = device
         self._needed: set[str | None] = set()  # the newest checkpoint, and the best as of then
+        self._own: set[str] = set()  # those that this run wrote, or found when it resumed
+        self._damaged: list[Path] = []  # those that `newest` passed over
 
-    def open(
-        self, stack: contextlib.ExitStack, resume: bool, overwrite: bool
-    ) -> tuple[Path, dict[str, Any]] | None:
-        """Lock it until `stack` closes. Give the checkpoint to resume from, or else clear it."""
-        stack.enter_context(self._locked())
-        if self._holds_run():
-            if resume:
-                return self.newest()
-            if not overwrite:
-                raise FileExistsError(
-                    f"{self.path} already holds a run: pass resume=True to continue it, "
-                    "overwrite=True to replace it, or choose another directory"
-                )
-        self._clear()
-        return None
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Lock it for a block, and first finish what a killed run left half done."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with locked(self.path):
+            self._needed, self._own = set(), set()
+            for unfinished in unfinished_writes(self.folder, _CHECKPOINT.pattern):
+                unfinished.unlink()
+            if successor := self._successor():
+                self._promote(successor)
+            yield
+
+    def has_checkpoints(self) -> bool:
+        return bool(self._checkpoints())
 
     def newest(self) -> tuple[Path, dict[str, Any]]:
         """The newest checkpoint that is sound, with a warning for each that is not."""
         faults: list[str] = []
-        for path in self._checkpoints():
+        for path in [successor] if (successor := self._successor()) else self._checkpoints():
             try:
                 state = _checkpoint.read(path, self._device)
             except RecordError as error:
@@ -71,6 +64,7 @@ class RunDirectory:
             else:
                 for fault in faults:
                     warnings.warn(f"{fault}; falling back to {path.name}", stacklevel=2)
+                self._damaged = self._checkpoints()[: len(faults)]
                 return path, state
         if not faults:
             raise FileNotFoundError(f"{self.folder} holds no checkpoint; {_START_AGAIN}")
@@ -83,68 +77,68 @@ class RunDirectory:
         path, state = self.newest()
         if state["best"] is None:
             raise FileNotFoundError(f"no epoch in {self.path} is best yet; load 'last'")
-        if state["best"] == path.name:
+        if state["best"] == path.name.removeprefix(_SUCCESSOR):
             return state
         return _checkpoint.read(self.folder / state["best"], self._device)
 
-    def go_on_from(self, path: Path, best: str | None) -> None:
-        """Set aside the damaged checkpoints that are newer than `path`."""
-        checkpoints = self._checkpoints()
-        for damaged in checkpoints[: checkpoints.index(path)]:
-            damaged.replace(damaged.with_suffix(".damaged"))
-        self._needed = {path.name, best}
+    def go_on_from(self, name: str, best: str | None) -> None:
+        """Take up the run at what `newest` gave, and set aside the damaged files that are newer."""
+        for damaged in self._damaged:
+            _set_aside(damaged)
+        self._needed = {name, best}
+        self._own = {path.name for path in self._checkpoints() if _checkpoint.is_checkpoint(path)}
 
     def save(self, name: str, state: Mapping[str, Any], best: str | None) -> None:
         """Write a checkpoint. Keep it, the one before it, and the best that each of them names."""
-        try:
-            _checkpoint.write(self.folder / name, state)
-        except OSError as error:
-            error.add_note(f"Saving {self.folder / name} failed. Earlier checkpoints are intact.")
-            raise
+        self._write(name, state)
+        self._own.add(name)
         if name in self._needed:  # the same moment again: the one before it must stay
             return
         kept, self._needed = self._needed | {name, best}, {name, best}
+        for stale in sorted(self._own - kept):
+            (self.folder / stale).unlink(missing_ok=True)
+            self._own.remove(stale)
+
+    def replace_run(self, name: str, state: Mapping[str, Any], best: str | None) -> None:
+        """Write a new run's first checkpoint, and only then remove the old run's."""
+        self._write(_SUCCESSOR + name, state)
+        self._promote(self.folder / (_SUCCESSOR + name))
+        self._needed, self._own = {name, best}, {name}
+
+    def _write(self, name: str, state: Mapping[str, Any]) -> None:
+        path = self.folder / name
+        try:
+            if name not in self._own and path.exists():
+                _set_aside(path)
+            _checkpoint.write(path, state)
+        except OSError as error:
+            error.add_note(f"Saving {path} failed. Earlier checkpoints are intact.")
+            raise
+
+    def _promote(self, successor: Path) -> None:
         for path in self._checkpoints():
-            if path.name not in kept:
+            if not _checkpoint.is_checkpoint(path):
+                _set_aside(path)
+            elif path != successor:
                 path.unlink()
+        sync_folder(self.folder)  # or a power cut could bring old ones back beside the new
+        successor.replace(successor.with_name(successor.name.removeprefix(_SUCCESSOR)))
 
-    @contextlib.contextmanager
-    def _locked(self) -> Iterator[None]:
-        """Hold the folder against other Learners. The system lets go when the process dies."""
-        import fcntl
-
-        self.path.mkdir(parents=True, exist_ok=True)
-        with open(self.path / ".lock", "ab") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise RuntimeError(
-                    f"{self.path} is in use by another Learner; wait for it to end, "
-                    "or choose another directory"
-                ) from None
-            _locks.add(file)
-            try:
-                for unfinished in self.folder.glob(".step-*.tmp"):
-                    unfinished.unlink()
-                yield
-            finally:
-                _locks.discard(file)
-
-    def _holds_run(self) -> bool:
-        lines = self.path / METRICS_FILE
-        return bool(self._checkpoints() or (lines.is_file() and lines.stat().st_size))
+    def _successor(self) -> Path | None:
+        marked = (path for path in self._checkpoints() if path.name.startswith(_SUCCESSOR))
+        return next(filter(_checkpoint.is_checkpoint, marked), None)
 
     def _checkpoints(self) -> list[Path]:
-        """Newest first."""
+        """The files that are named as one, newest first."""
         matches = filter(None, (_CHECKPOINT.fullmatch(each.name) for each in self.folder.glob("*")))
         by_age = sorted(matches, key=lambda match: (int(match[1]), int(match[2])), reverse=True)
         return [self.folder / match[0] for match in by_age]
 
-    def _clear(self) -> None:
-        """Remove the run's checkpoints, oldest first so that a kill leaves a run that resumes."""
-        for path in reversed(self._checkpoints()):
-            path.unlink()
-        self._needed = set()
+
+def _set_aside(path: Path) -> None:
+    """Under a name that no other file has."""
+    names = (path.with_suffix(f".damaged{number or ''}") for number in itertools.count())
+    path.replace(next(name for name in names if not name.exists()))
 
 
 def _is_damage(error: RecordError) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import itertools
 import math
 from collections.abc import Generator, Iterable, Iterator, Mapping
@@ -10,6 +12,7 @@ from typing import Any
 import singe
 from singe.data import DataLoader, Dataset
 from singe.data._seeding import random_state, random_state_kept, set_random_state
+from singe.trainer._fingerprints import fingerprints
 
 
 class Feed:
@@ -27,7 +30,7 @@ class Feed:
         self._group_size = group_size
         self._has_state = hasattr(loader, "state_dict") and hasattr(loader, "load_state_dict")
         self._random_at_start: dict[str, Any] | None = None
-        self._is_spent = False
+        self.is_spent = False
         self.batches = 0
         """How many of this epoch's batches have been handed out."""
 
@@ -41,18 +44,23 @@ class Feed:
     def done(self) -> int:
         return math.ceil(self.batches / self._group_size)
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self, with_data: bool) -> dict[str, Any]:
         own = self._loader.settings() if isinstance(self._loader, DataLoader) else {}
-        return {**own, "steps": self.length(), "has state_dict": self._has_state}
+        data = self._fingerprints if with_data else {}
+        return {**own, **data, "steps": self.length(), "has state_dict": self._has_state}
+
+    @functools.cached_property
+    def _fingerprints(self) -> dict[str, Any]:
+        return {name.strip(): value for name, value in fingerprints(self._loader).items()}
 
     def groups(self, epoch: int | None) -> Generator[list[Any], None, None]:
         """The rest of the epoch. The last group may be short."""
-        if self._is_spent:
+        if self.is_spent:
             return
         batches = self._open(epoch)
-        while not self._is_spent:
+        while not self.is_spent:
             group = list(itertools.islice(batches, self._group_size))
-            self._is_spent = len(group) < self._group_size
+            self.is_spent = len(group) < self._group_size
             self.batches += len(group)
             if group:
                 yield group
@@ -63,18 +71,18 @@ class Feed:
             )
 
     def rewind(self) -> None:
-        self.batches, self._is_spent = 0, False
+        self.batches, self.is_spent = 0, False
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "batches": self.batches,
-            "is_spent": self._is_spent,
-            "place": self._loader.state_dict() if self._has_state else None,
+            "is_spent": self.is_spent,
+            "place": copy.copy(self._loader.state_dict()) if self._has_state else None,
             "random_at_start": self._random_at_start,
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.batches, self._is_spent = state["batches"], state["is_spent"]
+        self.batches, self.is_spent = state["batches"], state["is_spent"]
         self._random_at_start = state["random_at_start"]
         if self._has_state:
             self._loader.load_state_dict(state["place"])

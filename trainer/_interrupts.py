@@ -1,4 +1,4 @@
-"""Putting off Ctrl-C and SIGTERM until the run is saved."""
+"""Putting off Ctrl-C, SIGTERM and SIGUSR1 until the run is saved."""
 
 from __future__ import annotations
 
@@ -14,12 +14,13 @@ class Interrupts:
     def __init__(self) -> None:
         self.pending: int | None = None
         self.relayed: int | None = None  # by another rank; it doesn't count as a first Ctrl-C
+        self.is_forced = False  # by a second Ctrl-C, at any point of a step
         self._handlers: dict[int, Any] = {}
         self._process = os.getpid()
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in _stopping_signals():
                 if signal.getsignal(number) is not None:  # else it could not be put back
                     self._handlers[number] = signal.signal(number, self._note)
         return self
@@ -40,9 +41,17 @@ class Interrupts:
             self._restore()
             signal.raise_signal(number)
         elif self.pending == number == signal.SIGINT:
+            self.is_forced = True
             raise KeyboardInterrupt
         else:
             self.pending = number
+
+
+def _stopping_signals() -> list[int]:
+    """Open MPI follows the usual two with SIGKILL at once, but passes SIGUSR1 on and waits."""
+    usual: list[int] = [signal.SIGINT, signal.SIGTERM]
+    is_free = hasattr(signal, "SIGUSR1") and signal.getsignal(signal.SIGUSR1) is signal.SIG_DFL
+    return [*usual, signal.SIGUSR1] if is_free else usual
 
 
 def _exception(number: int) -> BaseException:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import singe
 from singe import nn, optim
-from singe._ranks import world
+from singe._ranks import refuse_torchrun, world
 from singe.data import DataLoader
 from singe.data._checks import whole_number
-from singe.optim.lr_scheduler import ReduceLROnPlateau
-from singe.trainer import _checkpoint, _passes, _state
+from singe.trainer import _checkpoint, _passes
 from singe.trainer._averaging import WeightAveraging
+from singe.trainer._callbacks import check_callbacks
+from singe.trainer._contents import load_weights, weights_in
 from singe.trainer._directory import RunDirectory
 from singe.trainer._display import Display
 from singe.trainer._early_stopping import EarlyStopping
@@ -26,26 +28,18 @@ from singe.trainer._parallel.feed import SharedFeed
 from singe.trainer._parallel.metrics import SharedMetrics
 from singe.trainer._parallel.ranks import share_tensors
 from singe.trainer._parallel.steps import SharedEvaluationStep, SharedTrainingStep
+from singe.trainer._parts import Parts
 from singe.trainer._reports import tensorboard_writer
 from singe.trainer._run import Run
-from singe.trainer._settings import Settings
-from singe.trainer._step import PRECISIONS, EvaluationStep, TrainingStep, parameters_of
+from singe.trainer._state import TrainingState, follows_plateau, optimized, weights
+from singe.trainer._step import PRECISIONS, EvaluationStep, TrainingStep
+
+# The classes that differ when ranks share each batch.
+_ALONE = (Feed, TrainingStep, EvaluationStep, MetricSet)
+_SHARED = (SharedFeed, SharedTrainingStep, SharedEvaluationStep, SharedMetrics)
 
 
-class _Parts(NamedTuple):
-    """The classes that differ when ranks share each batch."""
-
-    feed: type[Feed]
-    training: type[TrainingStep]
-    evaluation: type[EvaluationStep]
-    metrics: type[MetricSet]
-
-
-_ALONE = _Parts(Feed, TrainingStep, EvaluationStep, MetricSet)
-_SHARED = _Parts(SharedFeed, SharedTrainingStep, SharedEvaluationStep, SharedMetrics)
-
-
-class Learner:
+class Learner(TrainingState):
     """Trains a model: the loop, its metrics, its display, and checkpoints that resume exactly.
 
     Under `mpiexec` or `srun`, the ranks share each batch. All of them must make the same calls.
@@ -102,35 +96,35 @@ class Learner:
         averaging: WeightAveraging | None = None,
         tensorboard: bool = False,
     ) -> None:
-        self.model, self.optimizer = model, optimizer
-        self.scheduler, self.scheduler_interval = scheduler, scheduler_interval
+        refuse_torchrun()
         directory = world().from_first("making a Learner", lambda: directory)
         self.directory = None if directory is None else Path(directory).expanduser()
-        self.precision, self.accumulate, self.clip_norm = precision, accumulate, clip_norm
-        self.jit, self.checkpoint_every, self.tensorboard = jit, checkpoint_every, tensorboard
-        self.early_stopping, self.averaging = early_stopping, averaging
-        self.callbacks = list(callbacks or ())
+        display = Display(progress)
+        super().__init__(
+            model=model, optimizer=optimizer, device=_chosen_device(device, display),
+            scheduler=scheduler, scheduler_interval=scheduler_interval, precision=precision,
+            accumulate=accumulate, clip_norm=clip_norm, jit=jit, checkpoint_every=checkpoint_every,
+            early_stopping=early_stopping, callbacks=list(callbacks or ()), averaging=averaging,
+            tensorboard=tensorboard,
+        )  # fmt: skip
         self._check_options()
         self._check_schedule()
-
-        self.epoch = self.step = 0
-        self.history: dict[str, list[float]] = {}
-        self._is_stopping = False
-        self._settings_left: Settings | None = None  # by the last call of fit
-        self._display = Display(progress)
-        self.device = self._chosen_device(device)
         if len(set(world().gather("choosing a device", self.device.type))) > 1:
             raise ValueError("only some ranks have a GPU; run `singe info` on each machine")
-        self.scaler = singe.amp.GradScaler(self.device.type) if precision == "fp16" else None
-        self._directory = RunDirectory(self.directory, self.device) if self.directory else None
+        if precision == "fp16":
+            self.scaler = singe.amp.GradScaler(self.device.type)
         model.to(self.device)
 
         metrics = list(metrics or ())
         valid_metrics = _apart(metrics if valid_metrics is None else valid_metrics, metrics, model)
-        parts = _SHARED if world().is_parallel else _ALONE
-        self._feed = parts.feed
-        self._training = parts.training(self, step, parts.metrics(metrics))
-        self._evaluation = parts.evaluation(self, valid_step or step, parts.metrics(valid_metrics))
+        feed, training, evaluation, metric_set = _SHARED if world().is_parallel else _ALONE
+        self._parts = Parts(
+            feed,
+            training(self, step, metric_set(metrics)),
+            evaluation(self, valid_step or step, metric_set(valid_metrics)),
+            display,
+            RunDirectory(self.directory, self.device) if self.directory else None,
+        )
 
     def fit(
         self,
@@ -145,25 +139,35 @@ class Learner:
 
         `resume` continues the directory's run, if it has one. Otherwise a run there is refused,
         unless `overwrite` is true. On Ctrl-C or SIGTERM, it finishes the step, saves, and raises.
+        After an error, it saves the last good step.
         """
         whole_number("epochs", epochs, 0)
         if resume and overwrite:
             raise ValueError("resume continues a run and overwrite replaces it; pass only one")
         if resume and self.directory is None and self.step:
             raise ValueError("this Learner has no directory, so it kept no checkpoint to resume")
-        self._is_stopping = False
+        self.is_stopping = False
         with world().together():
-            Run(self, train_loader, valid_loader).fit(epochs, resume, overwrite)
+            run = Run(self, self._parts, train_loader, valid_loader)
+        run.fit(epochs, resume, overwrite)
         return copy.deepcopy(self.history)
 
     def evaluate(self, loader: Iterable[Any]) -> dict[str, float]:
-        """The loss and the validation metrics of the model as it is, in eval mode."""
+        """The loss and the validation metrics of the model, in eval mode.
+
+        Like validation, it uses the average of the weights, until other weights are put in.
+        """
         with world().together():
             if world().is_parallel:
-                share_tensors(_state.weights(self))
+                share_tensors(weights(self))
             # Naming the epoch starts it again, where a loaded position would leave only its rest.
             epoch = loader.state_dict()["epoch"] if isinstance(loader, DataLoader) else None
-            figures = _passes.evaluate(self, "evaluation", self._feed(loader), epoch)
+            feed = self._parts.feed(loader)
+            is_averaged = self.averaging is not None and world().from_first(
+                "evaluating", self.averaging._is_current
+            )
+            with _passes.averaged(self) if is_averaged else contextlib.nullcontext():
+                figures = _passes.evaluate(self, self._parts, "evaluation", feed, epoch)
             return cast(dict[str, float], figures)
 
     def load(self, checkpoint: str | os.PathLike[str] = "best") -> None:
@@ -171,39 +175,30 @@ class Learner:
 
         If the run averaged its weights, these are the average.
         """
-        weights = world().from_first("loading", lambda: self._saved_weights(checkpoint))
-        self.model.load_state_dict(weights)
+        saved = world().from_first("loading", lambda: self._saved_weights(checkpoint))
+        if self.averaging:
+            self.averaging._note_last_weights()
+        load_weights(self, *saved)
 
     def running_metrics(self) -> dict[str, float]:
         """The training figures of this epoch so far. It waits for the device, and for all ranks."""
-        return self._training.metrics.figures()
+        return self._parts.training.metrics.figures()
 
     def stop(self) -> None:
         """Make `fit` save and return after this step. It is meant for callbacks."""
-        self._is_stopping = True
+        self.is_stopping = True
 
-    def _saved_weights(self, checkpoint: str | os.PathLike[str]) -> Any:
+    def _saved_weights(
+        self, checkpoint: str | os.PathLike[str]
+    ) -> tuple[dict[str, singe.Tensor], list[singe.Tensor]]:
+        directory = self._parts.directory
         if checkpoint not in ("best", "last"):
-            state = _checkpoint.read(Path(checkpoint), self.device)
-        elif self._directory is None:
+            saved = _checkpoint.read(Path(checkpoint).expanduser(), self.device)
+        elif directory is None:
             raise ValueError(f"this Learner has no directory, so no {checkpoint!r} checkpoint")
-        elif checkpoint == "best":
-            state = self._directory.best()
         else:
-            _, state = self._directory.newest()
-        return state["model"] | state.get("averaging", {})
-
-    def _chosen_device(self, device: str) -> singe.device:
-        if device != "auto":
-            return singe.device(device)
-        if singe.cuda.is_available():
-            self._display.say(f"Using cuda:0 ({singe.cuda.get_device_name()})")
-            return singe.device("cuda")
-        self._display.say("Using the cpu: no GPU can be used (`singe info` says why)")
-        return singe.device("cpu")
-
-    def _follows_plateau(self) -> bool:
-        return isinstance(self.scheduler, ReduceLROnPlateau)
+            saved = directory.best() if checkpoint == "best" else directory.newest()[1]
+        return weights_in(saved, as_validated=checkpoint == "best")
 
     def _check_options(self) -> None:
         if self.precision not in PRECISIONS:
@@ -218,13 +213,9 @@ class Learner:
         for option in ("checkpoint_every", "tensorboard"):
             if getattr(self, option) and self.directory is None:
                 raise ValueError(f"{option} needs a directory to write to")
-        for callback in self.callbacks:
-            if isinstance(callback, type):
-                raise TypeError(f"a callback is an instance: write {callback.__name__}()")
-            if not (hasattr(callback, "on_step_end") or hasattr(callback, "on_epoch_end")):
-                raise TypeError(f"{callback!r} has neither on_step_end nor on_epoch_end")
+        check_callbacks(self.callbacks)
         trainable = {each for each in self.model.parameters() if each.requires_grad}
-        if trainable and trainable.isdisjoint(parameters_of(self.optimizer)):
+        if trainable and trainable.isdisjoint(optimized(self)):
             raise ValueError("the optimizer has none of the model's parameters; is it another's?")
 
     def _check_schedule(self) -> None:
@@ -238,11 +229,21 @@ class Learner:
             )
         elif getattr(scheduler, "optimizer", self.optimizer) is not self.optimizer:
             raise ValueError("the scheduler was made for another optimizer")
-        elif self._follows_plateau() and (interval, scheduler.mode) != ("epoch", "min"):
+        elif follows_plateau(self) and (interval, scheduler.mode) != ("epoch", "min"):
             raise ValueError(
                 "ReduceLROnPlateau follows 'valid/loss', so it needs mode='min' and "
                 "scheduler_interval='epoch'"
             )
+
+
+def _chosen_device(device: str, display: Display) -> singe.device:
+    if device != "auto":
+        return singe.device(device)
+    if singe.cuda.is_available():
+        display.say(f"Using cuda:0 ({singe.cuda.get_device_name()})")
+        return singe.device("cuda")
+    display.say("Using the cpu: no GPU can be used (`singe info` says why)")
+    return singe.device("cpu")
 
 
 def _apart(valid_metrics: Iterable[Any], metrics: list[Any], model: nn.Module) -> list[Any]:

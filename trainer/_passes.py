@@ -5,77 +5,87 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import singe
 from singe.data._seeding import random_state_kept
 from singe.nn._modes import in_eval_mode
+from singe.trainer._display import Display
 from singe.trainer._feed import Feed
 from singe.trainer._metrics.collection import MetricSet
-
-if TYPE_CHECKING:
-    from singe.trainer._learner import Learner
+from singe.trainer._parallel.ranks import share_trained
+from singe.trainer._parts import Parts
+from singe.trainer._state import TrainingState
 
 _POLL_SECONDS = 0.25
 
 
-class Watch:
-    """Reading a figure waits for the device, so the loss and the bar are read only now and then."""
+@contextlib.contextmanager
+def watched(
+    display: Display, title: str, feed: Feed, metrics: MetricSet
+) -> Iterator[Callable[[], bool]]:
+    """Gives a function to call after each step, which shows progress and says whether it did.
 
-    def __init__(self, learner: Learner, title: str, feed: Feed, metrics: MetricSet) -> None:
-        self._learner, self._title, self._feed, self._metrics = learner, title, feed, metrics
-        self._checked = feed.done()  # the steps known to have had a finite loss
-        self._is_reading_free = learner.device.type == "cpu"
+    Reading a figure waits for the device, so that is only now and then.
+    """
+    due = time.monotonic() + _POLL_SECONDS
+    with display.progress(title, feed.done(), feed.length(), metrics) as show:
 
-    @contextlib.contextmanager
-    def shown(self) -> Iterator[Callable[[], None]]:
-        """Gives the function to call after each step."""
-        feed, due = self._feed, time.monotonic() + _POLL_SECONDS
-        display = self._learner._display
-        with display.progress(self._title, feed.done(), feed.length(), self._metrics) as show:
+        def tick() -> bool:
+            nonlocal due
+            if is_due := time.monotonic() >= due:
+                show(feed.done())
+                due = time.monotonic() + _POLL_SECONDS
+            return is_due
 
-            def tick() -> None:
-                nonlocal due
-                if time.monotonic() >= due:
-                    self.check()
-                    show(feed.done())
-                    due = time.monotonic() + _POLL_SECONDS
-                elif self._is_reading_free:
-                    self.check()
+        yield tick
 
-            yield tick
 
-    def check(self) -> None:
-        """Wait for the device, and raise if any step so far went wrong."""
-        if not self._is_reading_free:
-            singe.cuda.synchronize(self._learner.device)
-        first, last = self._checked + 1, self._feed.done()
-        if not self._metrics.loss._is_finite():
-            where = f"step {last}" if first >= last else f"one of the steps {first} to {last}"
-            raise FloatingPointError(
-                f"the loss is not finite ({self._metrics.loss.compute()}) in {self._title}, at "
-                f"{where}; nothing since the last checkpoint is saved. Look for NaN in the data, "
-                "lower the learning rate, or set clip_norm"
-            )
-        self._checked = last
+@contextlib.contextmanager
+def averaged(state: TrainingState) -> Iterator[None]:
+    """In this block the model holds the average of its weights, if the run keeps one."""
+    if state.averaging is None:
+        yield
+        return
+    with state.averaging._applied():
+        share_trained(state.model)
+        yield
 
 
 def evaluate(
-    learner: Learner,
+    state: TrainingState,
+    parts: Parts,
     title: str,
     feed: Feed,
     epoch: int | None,
     is_cut_short: Callable[[], bool] = lambda: False,
 ) -> dict[str, float] | None:
     """The figures of one pass, or None if it was cut short. Training is left as it was."""
-    step = learner._evaluation
+    step, checked = parts.evaluation, 0
+
+    def check() -> None:
+        nonlocal checked
+        if state.device.type != "cpu":
+            singe.cuda.synchronize(state.device)
+        first, checked = checked + 1, feed.done()
+        if not step.metrics.loss.is_finite():
+            where = f"one of the batches {first} to" if first < checked else "batch"
+            raise FloatingPointError(
+                f"the loss is not finite ({step.metrics.loss.compute()}) in {title}, at "
+                f"{where} {checked}; look for NaN in the data"
+            )
+
     step.metrics.reset()
-    watch = Watch(learner, title, feed, step.metrics)
-    with in_eval_mode(learner.model), random_state_kept(), watch.shown() as tick:
-        for (batch,) in feed.groups(epoch):
+    with (
+        in_eval_mode(state.model),
+        random_state_kept(),
+        watched(parts.display, title, feed, step.metrics) as tick,
+        contextlib.closing(feed.groups(epoch)) as groups,
+    ):
+        for (batch,) in groups:
             if is_cut_short():
                 return None
             step(batch)
-            tick()
-    watch.check()
+            if tick() or state.device.type == "cpu":
+                check()
+    check()
     return step.metrics.figures()

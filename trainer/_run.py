@@ -1,252 +1,285 @@
-"""One call of `fit`: where it starts, its epochs, and when it saves."""
+"""One call of `fit`: its epochs and steps, and what it does when it is stopped or fails."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
+import math
 import time
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import singe
 from singe._ranks import world
-from singe.trainer import _state
-from singe.trainer._directory import checkpoint_name
-from singe.trainer._early_stopping import best_epoch
 from singe.trainer._feed import Feed
+from singe.trainer._guard import Fault
 from singe.trainer._interrupts import Interrupts
+from singe.trainer._monitor import Monitor
 from singe.trainer._parallel.ranks import (
     require_alike,
     share_random_state,
     share_tensors,
     share_trained,
 )
-from singe.trainer._passes import Watch, evaluate
-from singe.trainer._reports import Reports
-from singe.trainer._settings import Settings, differences, settings_of
-
-if TYPE_CHECKING:
-    from singe.trainer._learner import Learner
+from singe.trainer._parts import Parts
+from singe.trainer._passes import averaged, evaluate, watched
+from singe.trainer._progress import Progress
+from singe.trainer._rollback import Rollback
+from singe.trainer._snapshots import TensorSnapshot
+from singe.trainer._state import TrainingState, follows_plateau, weights
 
 
 class Run:
-    """Every rank takes the same path through it, but only rank 0 touches the directory."""
+    """Every rank takes the same path through it."""
 
-    def __init__(self, learner: Learner, train: Iterable[Any], valid: Iterable[Any] | None) -> None:
-        self.learner, self.ranks = learner, world()
-        self.train = learner._feed(train, learner.accumulate)
-        self.valid = None if valid is None else learner._feed(valid)
-        self.directory = learner._directory
-        self.interrupts = Interrupts()
-        self.best: str | None = None  # the name of its checkpoint
-
-        measured = {"train": learner._training.metrics}
+    def __init__(
+        self, state: TrainingState, parts: Parts, train: Iterable[Any], valid: Iterable[Any] | None
+    ) -> None:
+        self.state, self.parts, self.ranks = state, parts, world()
+        self.train = parts.feed(train, state.accumulate)
+        self.valid = None if valid is None else parts.feed(valid)
+        feeds, measured = {"train": self.train}, {"train": parts.training.metrics}
         if self.valid:
-            measured["valid"] = learner._evaluation.metrics
-        self.higher_is_better = {
-            f"{split}/{name}": bool(metric.higher_is_better)
-            for split, metrics in measured.items()
-            for name, metric in metrics.by_name.items()
-        }
-        self.monitor = "valid/loss" if self.valid else "train/loss"  # decides which epoch is best
-        if learner.early_stopping:
-            self.monitor = learner.early_stopping.monitor
-            self._require("EarlyStopping", self.monitor)
-        if learner._follows_plateau():
-            self._require("ReduceLROnPlateau", "valid/loss")
-        self.first_settings = self.settings()
-
-    def _require(self, follower: str, name: str) -> None:
-        if name not in self.higher_is_better:
-            raise ValueError(
-                f"{follower} follows {name!r}, but this run has only {[*self.higher_is_better]}"
-                + ("" if self.valid else "; pass fit a validation loader")
-            )
-
-    def settings(self) -> Settings:
-        parts = {
-            "train loader": self.train.settings(),
-            "valid loader": self.valid and self.valid.settings(),
-            "metrics": sorted(self.higher_is_better),
-            "monitor": self.monitor,
-        }
-        return settings_of(self.learner, parts)
+            feeds["valid"], measured["valid"] = self.valid, parts.evaluation.metrics
+        self.monitor = Monitor(state, measured)
+        self.progress = Progress(state, parts, feeds, self.monitor)
+        self.rollback = Rollback(state, self.train, measured["train"], bool(parts.directory))
+        self.interrupts = Interrupts()
+        self._has_fault = False  # whether this rank has seen the guard tripped
+        self._is_whole = True  # whether the state is that after some step
 
     def fit(self, epochs: int, resume: bool, overwrite: bool) -> None:
-        learner, reports = self.learner, None
+        state, monitor = self.state, self.monitor
         with contextlib.ExitStack() as stack:
-            self._begin(stack, resume, overwrite)
-            stack.callback(self._note_how_it_was_left)
-            if self.directory and self.ranks.rank == 0:
-                reports = Reports(self.directory.path, learner.tensorboard)
-                stack.callback(reports.close)
-                reports.start(learner.history, learner.epoch)
+            with self.ranks.together():
+                self._begin(stack, resume, overwrite)
+            stack.callback(self._leave)
             with self.interrupts, singe.enable_grad():
-                while learner.epoch < epochs and not self._has_stalled():
-                    if self._must_pause() or not self._epoch(epochs):
-                        self._pause()
-                        break
-                    if reports:
-                        reports.add(learner.history, learner.epoch)
-        best = {name: self._best_epoch(name) for name in self.higher_is_better}
-        figures = {name: learner.history[name] for name in best if name in learner.history}
-        learner._display.summary(figures, best)
-
-    # Starting
+                try:
+                    with self.ranks.together():
+                        self._epochs(epochs)
+                except BaseException as error:
+                    self._salvage(error)
+                    raise
+        best = {name: monitor.best_epoch(name) for name in monitor.metrics}
+        figures = {name: state.history[name] for name in best if name in state.history}
+        self.parts.display.summary(figures, best)
 
     def _begin(self, stack: contextlib.ExitStack, resume: bool, overwrite: bool) -> None:
-        learner, directory = self.learner, self.directory
+        state = self.state
         if self.ranks.is_parallel:
-            require_alike(self.first_settings)
-            share_tensors(_state.weights(learner))
+            require_alike(self.progress.first_settings)
+            share_tensors(weights(state))
             share_random_state()
-        if learner.averaging is not None:
-            learner.averaging._follow(learner.model)
-        if directory:
-            open_run = functools.partial(directory.open, stack, resume, overwrite)
-            if saved := self.ranks.from_first("opening the run", open_run):
-                path, state = saved
-                self._resume(state)
-                self.ranks.from_first("resuming", lambda: directory.go_on_from(path, self.best))
-                return
-        learner.epoch, learner.step, learner.history = 0, 0, {}
+        self.progress.open(stack, resume, overwrite)
 
-    def _resume(self, state: dict[str, Any]) -> None:
-        """A schedule or a callback moves settings, so those that the run itself made are fine."""
-        learner = self.learner
-        moved = [state["last_settings"], learner._settings_left or state["settings"]]
-        if found := differences(self.first_settings, state["settings"], *moved):
-            raise ValueError(
-                f"can't resume the run in {learner.directory}, whose settings differ:\n{found}\n"
-                "Put them back, or start a new run in another directory"
-            )
-        _state.restore(learner, state)
-        if self.valid:
-            self.valid.load_state_dict(state["valid_loader"])
-        self.train.load_state_dict(state["train_loader"])
-        self.first_settings, self.best = state["settings"], state["best"]
-        learner._display.say(f"Resuming {learner.directory} {self._moment()}")
-
-    def _note_how_it_was_left(self) -> None:
-        self.learner._settings_left = self.settings()
+    def _leave(self) -> None:
+        self.parts.settings_left = self.progress.settings()
+        if self.state.averaging and self._is_whole:
+            self.state.averaging._note_last_weights()
 
     # Epochs
 
-    def _epoch(self, epochs: int) -> bool:
+    def _epochs(self, epochs: int) -> None:
+        if self.progress.calls.due:
+            self._call_back()
+            self.progress.save()
+        while self.state.epoch < epochs and not self._has_stalled():
+            if self._must_pause() or not self._epoch(f"epoch {self.state.epoch + 1}/{epochs}"):
+                self._pause()
+                break
+        if not self.parts.directory:  # else saving has seen to it
+            self.progress.contents.require_finite()
+
+    def _epoch(self, title: str) -> bool:
         """Train, validate and save. Gives False if it had to pause on the way."""
-        learner, start = self.learner, time.perf_counter()
-        title = f"epoch {learner.epoch + 1}/{epochs}"
+        start = time.perf_counter()
         if not self._train(title):
             return False
-        figures = {f"train/{name}": value for name, value in learner.running_metrics().items()}
+        if self.ranks.is_parallel and not self.progress.is_saved():
+            self.progress.save()  # what fails on one rank alone ends the job with no time to save
+        trained = self.parts.training.metrics.figures()
+        figures = {f"train/{name}": value for name, value in trained.items()}
         if self.valid:
             if (validated := self._validate(self.valid, f"validation of {title}")) is None:
                 return False
             figures |= {f"valid/{name}": value for name, value in validated.items()}
+        self._end_epoch(figures)
+        self.parts.display.epoch(title, figures, time.perf_counter() - start)
+        return True
 
-        learner.epoch += 1
+    def _validate(self, feed: Feed, title: str) -> dict[str, float] | None:
+        """Gives None if it had to pause. Then, or after an error, a resumed run starts it again."""
+        state, start, figures = self.state, feed.state_dict(), None
+        try:
+            with averaged(state):
+                figures = evaluate(state, self.parts, title, feed, state.epoch, self._must_pause)
+        finally:
+            if figures is None:
+                feed.load_state_dict(start)
+            feed.rewind()
+        return figures
+
+    def _end_epoch(self, figures: dict[str, float]) -> None:
+        state, progress = self.state, self.progress
+        state.epoch += 1
         self.train.rewind()
         for name, value in figures.items():
-            learner.history.setdefault(name, []).append(value)
-        if learner._follows_plateau():
-            learner.scheduler.step(figures["valid/loss"])
-        elif learner.scheduler_interval == "epoch":
-            learner.scheduler.step()
-        if self._best_epoch(self.monitor) == learner.epoch:
-            self.best = checkpoint_name(learner.step, learner.epoch)
-        for hook in self._hooks("on_epoch_end"):
-            hook(learner)
-        self._save()
-        learner._display.epoch(title, figures, time.perf_counter() - start)
-        return True
+            state.history.setdefault(name, []).append(value)
+        if self.monitor.best_epoch() == state.epoch:
+            progress.best = progress.name()
+        progress.calls.announce("on_epoch_end", state.callbacks)
+        if follows_plateau(state):
+            state.scheduler.step(figures["valid/loss"])
+        elif state.scheduler_interval == "epoch":
+            state.scheduler.step()
+        self._call_back()
+        progress.save()
+
+    def _call_back(self) -> None:
+        """Make the calls that are due. The best checkpoint keeps the weights as validated."""
+        state, progress = self.state, self.progress
+        is_best = self.parts.directory and progress.calls.due and progress.best == progress.name()
+        named = weights(state) if is_best else {}
+        before = TensorSnapshot(named.values())
+        try:
+            progress.calls.make(state.callbacks, state)
+        finally:
+            if written := before.written():
+                changed = {name: written[each] for name, each in named.items() if each in written}
+                progress.validated = changed | progress.validated
+
+    # Steps
 
     def _train(self, title: str) -> bool:
         """The rest of the epoch's steps. Gives False if it has to pause."""
-        learner, step = self.learner, self.learner._training
+        step = self.parts.training
         if not self.train.batches:
             step.metrics.reset()
+            self.state.model.train()
         step.prepare()
-        hooks, every = self._hooks("on_step_end"), learner.checkpoint_every
-        watch = Watch(learner, title, self.train, step.metrics)
-        groups = self.train.groups(learner.epoch)
-        with watch.shown() as tick, contextlib.closing(groups):
-            while not self._must_pause() and (group := next(groups, None)):
-                step(group)
-                learner.step += 1
-                tick()
-                if learner.scheduler_interval == "step":
-                    learner.scheduler.step()
-                for hook in hooks:
-                    hook(learner)
-                if every and learner.step % every == 0:
-                    watch.check()
-                    self._save()
-        watch.check()
-        share_trained(learner.model)
+        self.progress.validated = {}
+        try:
+            self._steps(title)
+        except BaseException as error:
+            if fault := self._take_back(error):
+                raise self._explained(fault, title) from error
+            raise
+        if fault := self._take_back(None):
+            raise self._explained(fault, title)
+        share_trained(self.state.model)
         return not self._must_pause()
 
-    def _validate(self, feed: Feed, title: str) -> dict[str, float] | None:
-        """Gives None if it had to pause; the resumed run then validates from the start."""
-        learner, start = self.learner, feed.state_dict()
-        with contextlib.ExitStack() as stack:
-            if learner.averaging:
-                stack.enter_context(learner.averaging._applied())
-                share_trained(learner.model)
-            figures = evaluate(learner, title, feed, learner.epoch, self._must_pause)
-        if figures is None:
-            feed.load_state_dict(start)
-        feed.rewind()
-        return figures
+    def _steps(self, title: str) -> None:
+        """Until the loader ends, the run has to pause, or the guard is found tripped."""
+        state, step, every = self.state, self.parts.training, self.state.checkpoint_every
+        watch = watched(self.parts.display, title, self.train, step.metrics)
+        with watch as tick, contextlib.closing(self.train.groups(state.epoch)) as groups:
+            while not self._must_pause():
+                self.rollback.mark(step.buffers)
+                if not (group := next(groups, None)):
+                    return
+                step(group)
+                if not (step.runs_ahead or self._is_sound()):
+                    return
+                self._end_step()
+                if every and state.step % every == 0 and self._is_sound():
+                    self.progress.save()
+                if tick():
+                    self._is_sound()  # the ranks look at moments of their own, and then confer
 
-    def _hooks(self, name: str) -> list[Any]:
-        return [getattr(each, name) for each in self.learner.callbacks if hasattr(each, name)]
+    def _end_step(self) -> None:
+        state = self.state
+        state.step += 1
+        self.progress.calls.announce("on_step_end", state.callbacks)
+        if state.scheduler_interval == "step":
+            state.scheduler.step()
+        self.progress.calls.make(state.callbacks, state)
 
-    def _best_epoch(self, name: str) -> int:
-        return best_epoch(self.learner.history.get(name, []), self.higher_is_better[name])
+    def _is_sound(self) -> bool:
+        """Wait for the device, and say whether every step so far was good."""
+        self._has_fault = self.parts.training.guard.read() is not None
+        if not self._has_fault:
+            self.rollback.forget()
+        return not self._has_fault
 
-    # Stopping and saving
+    # Failing
+
+    def _take_back(self, error: BaseException | None) -> Fault | None:
+        """Return to the last good step, after the steps have ended or `error` has ended them."""
+        step, self._is_whole = self.parts.training, False
+        if step.is_torn or _is_from_a_kernel(error) or self.interrupts.is_forced:
+            return None
+        if fault := step.guard.read():
+            self.rollback.back_to(fault.step - 1)
+            self.progress.calls.due = []
+        elif error is not None:
+            self.rollback.back_to(self.state.step)
+        self.rollback.forget()
+        self._is_whole = True
+        return fault
+
+    def _explained(self, fault: Fault, title: str) -> FloatingPointError:
+        self._is_whole = False
+        self.progress.contents.require_finite()  # or else that is the cause
+        self._is_whole = True
+        names = {each: name for name, each in reversed(weights(self.state).items())}
+        where = f"in {title}, at step {fault.step}"
+        if math.isfinite(fault.loss):
+            cause = f"{fault.describe(names)} {where}"
+            fix = "Look for a root, a logarithm or a division at zero"
+        else:
+            cause = f"the loss is not finite ({fault.loss}) {where}"
+            cause += f", and {fault.describe(names)}" if fault.gradients else ""
+            fix = "Look for NaN in the data, lower the learning rate, or set clip_norm"
+        return FloatingPointError(f"{cause}. The weights are those from before that step. {fix}")
+
+    def _salvage(self, error: BaseException) -> None:
+        """Save what was finished before `error`, which has reached all ranks."""
+        progress, directory = self.progress, self.parts.directory
+        # An earlier run is not given up for one that failed within its first pass.
+        is_worth_it = not progress.is_replacing or self.train.is_spent or self.state.epoch > 0
+        can_save = self._is_whole and is_worth_it and not self.interrupts.is_forced
+        with self.ranks.together():
+            views = self.ranks.gather("failing", (can_save, progress.name()))
+            if not directory or set(views) != {(True, progress.name())}:
+                return
+            try:
+                if not progress.is_saved():
+                    progress.save()
+            except Exception as failure:
+                error.add_note(f"Saving {progress.moment()} raised {failure!r}.")
+        if self.state.step and progress.is_saved():
+            error.add_note(f"Saved {progress.moment()}; resume=True continues {directory.path}.")
+
+    # Stopping
 
     def _has_stalled(self) -> bool:
-        stopping, values = self.learner.early_stopping, self.learner.history.get(self.monitor, [])
-        if not (stopping and stopping._is_due(values, self.higher_is_better[self.monitor])):
-            return False
-        self.learner._display.say(
-            f"Stopping early after epoch {len(values)}: "
-            f"{self.monitor} was best in epoch {self._best_epoch(self.monitor)}"
-        )
-        return True
+        if has_stalled := self.monitor.has_stalled():
+            self.parts.display.say(
+                f"Stopping early after epoch {self.state.epoch}: "
+                f"{self.monitor.name} was best in epoch {self.monitor.best_epoch()}"
+            )
+        return has_stalled
 
     def _must_pause(self) -> bool:
-        interrupts, learner = self.interrupts, self.learner
+        interrupts, is_ending = self.interrupts, self.state.is_stopping or self._has_fault
         if not self.ranks.is_parallel:
-            return interrupts.pending is not None or learner._is_stopping
+            return interrupts.pending is not None or is_ending
         # A signal reaches each rank at a moment of its own, so they ask each other.
-        own = (interrupts.pending, learner._is_stopping)
-        signals, stops = zip(*self.ranks.gather(f"at step {learner.step}", own))
+        own = (interrupts.pending, is_ending)
+        signals, endings = zip(*self.ranks.gather(f"at step {self.state.step}", own))
         interrupts.relayed = next(filter(None, signals), None)
-        return any(signals) or any(stops)
+        return any(signals) or any(endings)
 
     def _pause(self) -> None:
-        self._save()
-        saved = f"; resume=True continues {self.learner.directory}" if self.directory else ""
-        self.learner._display.say(f"Stopped {self._moment()}{saved}")
+        progress, directory = self.progress, self.parts.directory
+        if not progress.is_saved():
+            progress.save()
+        saved = f"; resume=True continues {directory.path}" if directory and self.state.step else ""
+        self.parts.display.say(f"Stopped {progress.moment()}{saved}")
 
-    def _moment(self) -> str:
-        epoch, step = self.learner.epoch, self.learner.step
-        place = f"in epoch {epoch + 1}" if self.train.batches else f"after epoch {epoch}"
-        return f"{place}, at step {step}"
 
-    def _save(self) -> None:
-        if directory := self.directory:
-            self.learner._training.metrics.collect()
-            name = checkpoint_name(self.learner.step, self.learner.epoch)
-            self.ranks.from_first("saving", lambda: directory.save(name, self._state(), self.best))
-
-    def _state(self) -> dict[str, Any]:
-        return _state.capture(self.learner) | {
-            "train_loader": self.train.state_dict(),
-            "valid_loader": self.valid and self.valid.state_dict(),
-            "settings": self.first_settings,
-            "last_settings": self.settings(),
-            "best": self.best,
-        }
+def _is_from_a_kernel(error: BaseException | None) -> bool:
+    """A GPU reports a bad index some steps late, by when those steps have changed the weights."""
+    notes = getattr(error, "__notes__", ())
+    return isinstance(error, IndexError) and any(note.startswith("A kernel") for note in notes)

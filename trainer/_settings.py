@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from singe import nn
-
-if TYPE_CHECKING:
-    from singe.trainer._learner import Learner
+from singe.trainer._fingerprints import SAMPLES, are_alike
+from singe.trainer._metrics.labels import LabelMetric
+from singe.trainer._state import TrainingState
 
 Settings = dict[str, str]  # a description of each setting, and its value as JSON
 _MOST_SHOWN = 8
+_SEED_IT = "if the data are split or made at random, set a seed first"
 _PLAIN = (bool, int, float, str, tuple, type(None))
 
 
-def settings_of(learner: Learner, parts: Mapping[str, Any]) -> Settings:
+def settings_of(state: TrainingState, parts: Mapping[str, Any]) -> Settings:
     """The settings of the Learner, its model, optimizer and schedule, and of other `parts`."""
-    optimizer, scheduler = learner.optimizer, learner.scheduler
-    names = {parameter: name for name, parameter in learner.model.named_parameters()}
+    optimizer, scheduler = state.optimizer, state.scheduler
+    names = {parameter: name for name, parameter in state.model.named_parameters()}
     groups = [
         {**group, "params": " ".join(names.get(each, str(each.shape)) for each in group["params"])}
         for group in optimizer.param_groups
@@ -30,13 +31,20 @@ def settings_of(learner: Learner, parts: Mapping[str, Any]) -> Settings:
         "optimizer group": groups,
         "scheduler": scheduler and type(scheduler).__name__,
         "schedule": scheduler.state_dict() if scheduler else {},
-        "scheduler_interval": learner.scheduler_interval,
-        "accumulate": learner.accumulate,
-        "precision": learner.precision,
-        "clip_norm": learner.clip_norm,
-        "averaging": learner.averaging and repr(learner.averaging),
+        "scheduler_interval": state.scheduler_interval,
+        "accumulate": state.accumulate,
+        "precision": state.precision,
+        "clip_norm": state.clip_norm,
+        "averaging": state.averaging and repr(state.averaging),
     }
-    return dict(_flattened(dict(_model_settings(learner.model)) | nested, ""))
+    return dict(_flattened(dict(_model_settings(state.model)) | nested, ""))
+
+
+def metric_settings(metric: object) -> dict[str, Any]:
+    """The options of a metric of classes. Any other's attributes may be its counts."""
+    if not (isinstance(metric, LabelMetric) and type(metric).__module__.startswith("singe.")):
+        return {}
+    return {key: value for key, value in vars(metric).items() if key[0] != "_"}
 
 
 def differences(now: Settings, saved: Settings, *also_fine: Settings) -> str:
@@ -47,8 +55,16 @@ def differences(now: Settings, saved: Settings, *also_fine: Settings) -> str:
     lines = []
     for name in saved | now:
         is_compared = name.startswith("model") or (name in now and name in saved)
-        if is_compared and all(now.get(name) != each.get(name) for each in (saved, *also_fine)):
-            old, new = saved.get(name, "absent"), now.get(name, "absent")
+        old, new = saved.get(name, "absent"), now.get(name, "absent")
+        if not is_compared or any(now.get(name) == each.get(name) for each in (saved, *also_fine)):
+            continue
+        is_of_data = " loader " in name
+        if is_of_data and name.endswith(SAMPLES):
+            if not are_alike(json.loads(old), json.loads(new)):
+                lines.append(f"  {name}: most are others; {_SEED_IT}")
+        elif is_of_data and name.endswith("indices"):
+            lines.append(f"  {name}: they are others; {_SEED_IT}")
+        else:
             lines.append(f"  {name}: was {old:.200}, is now {new:.200}")
     if len(lines) > _MOST_SHOWN:
         lines[_MOST_SHOWN:] = [f"  and {len(lines) - _MOST_SHOWN} more"]

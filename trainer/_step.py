@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import singe
-from singe import Tensor, nn, optim
+from singe import Tensor, nn
+from singe._engine.aliasing import overwrite
 from singe._engine.composite import composite
+from singe.optim._rules import can_skip, step_unless
+from singe.trainer._guard import Guard
 from singe.trainer._metrics.collection import MetricSet
 from singe.trainer._output import Output, StepFunction, completed, on_device
-
-if TYPE_CHECKING:
-    from singe.trainer._learner import Learner
+from singe.trainer._snapshots import TensorSnapshot
+from singe.trainer._state import TrainingState, optimized
 
 PRECISIONS = {"fp32": None, "bf16": singe.bfloat16, "fp16": singe.float16}
+_LEAST_SCALE = 2.0**-14  # a gradient that is not finite even at this loss scale is no overflow
 
 
 class Step:
@@ -22,21 +25,21 @@ class Step:
 
     _on_batch: Callable[..., None]  # all that is jitted
 
-    def __init__(self, learner: Learner, function: StepFunction, metrics: MetricSet) -> None:
-        self._learner = learner
+    def __init__(self, state: TrainingState, function: StepFunction, metrics: MetricSet) -> None:
+        self._state = state
         self._function = function
         self.metrics = metrics
-        if dtype := PRECISIONS[learner.precision]:
-            self._function = singe.autocast(learner.device.type, dtype)(function)
-        self._run = singe.jit(self._on_batch) if learner.jit else self._on_batch
+        if dtype := PRECISIONS[state.precision]:
+            self._function = singe.autocast(state.device.type, dtype)(function)
+        self._run = singe.jit(self._on_batch) if state.jit else self._on_batch
 
     def _forward(self, batch: Any) -> Output:
-        return completed(self._function(self._learner.model, batch), batch)
+        return completed(self._function(self._state.model, batch), batch)
 
 
 class EvaluationStep(Step):
     def __call__(self, batch: Any) -> None:
-        self._run(on_device(batch, self._learner.device))
+        self._run(on_device(batch, self._state.device))
 
     def _on_batch(self, batch: Any) -> None:
         with singe.no_grad():
@@ -44,19 +47,61 @@ class EvaluationStep(Step):
 
 
 class TrainingStep(Step):
-    """Each batch is one jitted call that reads nothing back. A group's last also updates."""
+    """Each batch is one jitted call that reads nothing back. A group's last also updates.
+
+    A step that raises, or that trips the guard, leaves every tensor as it was.
+    """
+
+    guard: Guard
+    buffers: list[Any]  # each module's table of them
+    is_torn = False
+    """Whether the update itself raised, so that only some of it may have been made."""
 
     _unit: Any  # the first batch's weight: gradients relative to it stay within float16's range
     _total: Any  # the weight of the group so far
+    _parameters: list[Tensor]  # the model's
     _unowned: list[Tensor]  # parameters outside the optimizer, whose gradients would pile up
+    _before: TensorSnapshot
+
+    def prepare(self) -> None:
+        """Start a pass over the loader, with no gradients."""
+        model, owned = self._state.model, set(optimized(self._state))
+        self.guard, self.is_torn = Guard(self._state.device), False
+        self.buffers = [module._buffers for module in model.modules() if module._buffers]
+        self._parameters = list(model.parameters())
+        self._unowned = [parameter for parameter in self._parameters if parameter not in owned]
+        self._drop_gradients()
+
+    @property
+    def runs_ahead(self) -> bool:
+        """Whether steps are queued before the guard's verdict on earlier ones is read."""
+        return self._state.device.type != "cpu" and self._skips_on_device()
 
     def __call__(self, group: Sequence[Any]) -> None:
-        for number, batch in enumerate(group, 1):
-            self._run(on_device(batch, self._learner.device), number == 1, number == len(group))
+        self._before = TensorSnapshot(self._exposed())
+        try:
+            for number, batch in enumerate(group, 1):
+                self._run_batch(batch, number == 1, number == len(group))
+        except BaseException:
+            for tensor, old in self._before.written().items():
+                overwrite(tensor, old)
+            self._drop_gradients()
+            raise
+        finally:
+            self._before = TensorSnapshot(())
+
+    def _exposed(self) -> Iterator[Tensor]:
+        """What a forward pass or a metric may write to, before the gradients are known."""
+        yield from self._parameters
+        yield from (each for table in self.buffers for each in table.values() if each is not None)
+        yield from self.metrics.tensors()
+
+    def _run_batch(self, batch: Any, is_first: bool, is_last: bool) -> None:
+        self._run(on_device(batch, self._state.device), is_first, is_last)
 
     def _on_batch(self, batch: Any, is_first: bool, is_last: bool) -> None:
         output = self._forward(batch)
-        loss, scaler = output.loss, self._learner.scaler
+        loss, scaler = output.loss, self._state.scaler
         is_accumulated = not (is_first and is_last)
         if is_accumulated:
             loss = loss * self._relative_weight(output.weight, is_first)
@@ -65,7 +110,7 @@ class TrainingStep(Step):
             # Metrics come first, as the update changes a prediction that is a view of a parameter.
             self.metrics.update(output)
             if is_last:
-                self._average(output.weight, is_accumulated)
+                self._inspect(self._average(output.weight, is_accumulated), is_accumulated)
                 self._update()
 
     def _relative_weight(self, weight: Any, is_first: bool) -> Any:
@@ -80,40 +125,55 @@ class TrainingStep(Step):
         self._unit = self._total = None
         return unit, total
 
-    def _average(self, weight: Any, is_accumulated: bool) -> None:
-        """Make the gradients those of the group's mean loss. `weight` is its last batch's."""
+    def _average(self, weight: Any, is_accumulated: bool) -> Tensor | float:
+        """Make the gradients those of the group's mean loss. `weight` is its last batch's.
+
+        Gives the sum of the losses so far.
+        """
         if is_accumulated:
             unit, total = self._take_weights()
-            _rescale_gradients(parameters_of(self._learner.optimizer), unit / _nonzero(total))
+            _rescale_gradients(optimized(self._state), unit / _nonzero(total))
+        return self.metrics.loss.total()
+
+    def _inspect(self, losses: Tensor | float, is_accumulated: bool) -> None:
+        state, written = self._state, self._before.written()
+        may_overflow = state.scaler is not None and state.scaler.get_scale() > _LEAST_SCALE
+        self.guard.inspect(state.step + 1, losses, [] if may_overflow else optimized(state))
+        self.guard.undo_if_tripped(written | self.metrics.take_new_sums())
+        # A plan must copy each old value that is still held. One that fails undoes its own writes,
+        # so only those of a group's earlier plans are worth keeping.
+        self._before.keep_only(written if is_accumulated else ())
+
+    def _skips_on_device(self) -> bool:
+        """If not, the guard is read before the update. Loss scaling has to wait there anyway."""
+        state = self._state
+        is_reading_free = state.device.type == "cpu" and not state.jit
+        return state.scaler is None and can_skip(state.optimizer) and not is_reading_free
 
     def _update(self) -> None:
-        learner = self._learner
-        optimizer, scaler = learner.optimizer, learner.scaler
-        if learner.clip_norm is not None:
-            if scaler is not None:
-                scaler.unscale_(optimizer)
-            nn.utils.clip_grad_norm_(parameters_of(optimizer), learner.clip_norm)
-        if scaler is None:
-            optimizer.step()
-        else:
-            scaler.step(optimizer)
-            scaler.update()
-        optimizer.zero_grad()
+        state = self._state
+        optimizer, scaler = state.optimizer, state.scaler
+        if scaler is not None:
+            scaler.unscale_(optimizer)
+        if state.clip_norm is not None:
+            nn.utils.clip_grad_norm_(optimized(state), state.clip_norm)
+        is_skipped = not self._skips_on_device() and self.guard.read() is not None
+        self.is_torn = True
+        if self._skips_on_device():
+            step_unless(optimizer, self.guard.is_tripped)
+        elif not is_skipped:
+            optimizer.step() if scaler is None else scaler.step(optimizer)
+        if scaler is not None:
+            scaler.update(scaler.get_scale() if is_skipped else None)
+        if state.averaging is not None:
+            state.averaging._update(state.step + 1, self.guard.is_tripped)
+        self.is_torn = False
+        self._drop_gradients()
+
+    def _drop_gradients(self) -> None:
+        self._state.optimizer.zero_grad()
         for parameter in self._unowned:
             parameter.grad = None
-        if learner.averaging is not None:
-            learner.averaging._update(learner.step + 1)
-
-    def prepare(self) -> None:
-        """Start an epoch: in train mode, and with no gradients."""
-        model, owned = self._learner.model, set(parameters_of(self._learner.optimizer))
-        self._unowned = [parameter for parameter in model.parameters() if parameter not in owned]
-        self._learner.optimizer.zero_grad()
-        model.train().zero_grad()
-
-
-def parameters_of(optimizer: optim.Optimizer) -> list[Tensor]:
-    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
 def _nonzero(weight: Any) -> Any:

@@ -243,6 +243,28 @@ def terminated():
     outcome(*saved_run("run", on_last_rank(3, lambda _: signal.raise_signal(signal.SIGTERM))))
 
 
+def infinite_loss():
+    """On one rank only, and with finite gradients."""
+
+    def step(model, batch):
+        output = training.step(model, batch)
+        output.loss = output.loss + (np.inf if get_rank() and chosen.step == 3 else 0.0)
+        return output
+
+    chosen, train, valid = saved_run("run", step=step)
+    try:
+        outcome(chosen, train, valid)
+    except FloatingPointError as error:
+        return chosen.step, str(error)
+
+
+def failing_validation():
+    def valid_step(model, batch):
+        return training.crash(None) if get_rank() else training.step(model, batch)
+
+    outcome(*saved_run("run", valid_step=valid_step))
+
+
 def leaving():
     if get_rank():
         sys.exit()

@@ -132,6 +132,20 @@ def test_a_death_ends_the_job_and_one_process_resumes_it(alone, tmp_path):
     assert_close(job.ranks[0]["resumed"], alone["unbroken"])
 
 
+def test_a_loss_that_is_not_finite_on_one_rank_stops_all_at_that_step(alone, tmp_path):
+    for each in results(2, tmp_path, "infinite_loss").ranks:
+        assert each["infinite_loss"][0] == 3
+        assert "loss is not finite (inf) in epoch 1/2, at step 4" in each["infinite_loss"][1]
+    job = results(1, tmp_path, "resumed")
+    assert "in epoch 1, at step 3" in job.out
+    assert_close(job.ranks[0]["resumed"], alone["unbroken"])
+
+
+def test_an_epochs_training_outlives_a_validation_that_fails_on_one_rank(tmp_path):
+    assert run(2, tmp_path, "failing_validation").code != 0
+    assert checkpoints(tmp_path)[-1] == "step-00000005-epoch-0000.safetensors"
+
+
 def test_sigterm_on_one_rank_saves_that_step(tmp_path):
     assert run(2, tmp_path, "terminated").code == 143
     assert checkpoints(tmp_path)[-1] == "step-00000003-epoch-0000.safetensors"

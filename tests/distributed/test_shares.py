@@ -10,6 +10,7 @@ import singe
 from singe import _ranks
 from singe.data._shares import Part
 from singe.trainer._parallel.feed import cut
+from support.training import learner, loaders
 
 
 def test_shares_cover_a_batch_once_and_evenly():
@@ -42,11 +43,23 @@ def test_a_whole_batch_is_cut_along_its_first_axes():
         ("SLURM_STEP_NUM_TASKS=2 SLURM_LOCALID=0 PMI_SIZE=8 MPI_LOCALRANKID=3", (8, 3)),
         ("OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_RANK=1", (4, 1)),
         ("PMI_SIZE=8 MPI_LOCALRANKID=3 SINGE_ALONE=1", (1, 0)),
+        ("WORLD_SIZE=8 RANK=5 LOCAL_RANK=1 SINGE_ALONE=1", (1, 1)),  # torchrun
+        ("SLURM_STEP_NUM_TASKS=2 SLURM_LOCALID=0 WORLD_SIZE=8 LOCAL_RANK=3", (1, 3)),
+        ("SLURM_STEP_NUM_TASKS=8 SLURM_LOCALID=3 WORLD_SIZE=8 LOCAL_RANK=3", (8, 3)),
     ],
 )
 def test_launchers_are_recognized(monkeypatch, variables, expected):
     monkeypatch.setattr("os.environ", dict(each.split("=") for each in variables.split()))
     assert _ranks.launch.__wrapped__() == expected
+
+
+def test_a_learner_under_torchrun_is_refused_unless_it_is_to_run_alone(monkeypatch):
+    for name, value in {"WORLD_SIZE": "4", "RANK": "0", "LOCAL_RANK": "0"}.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(RuntimeError, match=r"torchrun.*mpiexec -n 4 .*SINGE_ALONE=1"):
+        learner()
+    monkeypatch.setenv("SINGE_ALONE", "1")
+    assert len(learner().fit(*loaders())["train/loss"]) == 1
 
 
 def test_a_launch_without_mpi4py_says_what_to_install(monkeypatch):

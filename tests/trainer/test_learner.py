@@ -226,31 +226,13 @@ def test_weight_averaging(device, tmp_path, decay):
     )  # fmt: skip
     history = trainer.fit(batches, batches, 2)
     assert np.array_equal(model.weight.numpy(), weights[-1])
+    assert trainer.evaluate(batches)["loss"] == pytest.approx(history["valid/loss"][-1])
+    assert np.array_equal(model.weight.numpy(), weights[-1])
     shares = [0.343, 0.147, 0.21, 0.3] if decay else None
     trainer.load("last")
     np.testing.assert_allclose(model.weight.numpy(), np.average(weights[2:], 0, shares), atol=1e-6)
     assert model.mask.tolist() == [-math.inf, np.float32(0.1)]
     assert trainer.evaluate(batches)["loss"] == pytest.approx(history["valid/loss"][-1])
-
-
-def test_a_loss_that_is_not_finite_stops_the_run_unsaved(device, tmp_path):
-    batches = table([4] * 5)
-    batches[3][0][0, 0] = np.nan
-    trainer = linear_learner(directory=tmp_path, checkpoint_every=1, device=device)
-    with pytest.raises(
-        FloatingPointError, match=r"loss is not finite \(nan\) in epoch 1/1, at step 4"
-    ):
-        trainer.fit(batches)
-    assert max(tmp_path.glob("checkpoints/*")).name.startswith("step-00000003")
-    trainer.load("last")
-    assert trainer.model.weight.isfinite().all()
-
-
-def test_weights_that_are_not_finite_are_never_saved(tmp_path):
-    steep = lambda model, batch: (model.bias - model.bias.detach()).sqrt().sum()  # noqa: E731
-    with pytest.raises(FloatingPointError, match="'bias' is not finite after step 1"):
-        linear_learner(step=steep, directory=tmp_path).fit(table([4]))
-    assert not list(tmp_path.glob("checkpoints/*"))
 
 
 @pytest.mark.parametrize(

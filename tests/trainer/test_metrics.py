@@ -162,3 +162,29 @@ def test_error_rates_of_tokens(device):
 def test_what_is_ambiguous_raises(metric, prediction, target, message):
     with pytest.raises((TypeError, ValueError), match=message):
         measured(metric, prediction, target)
+
+
+@pytest.mark.parametrize("kind", [trainer.Accuracy, trainer.FScore, trainer.IoU])
+def test_an_epochs_scores_show_whether_they_are_probabilities(kind, device):
+    def figure(metric, *batches):
+        for scores in batches:
+            prediction = singe.tensor(scores, device=device)
+            metric.update(Output(None, prediction, singe.tensor([0, 1, 1], device=device)))
+        return metric.compute()
+
+    small, wide = [0.2, 0.9, 0.7], [-3.0, 0.4, 2.0]
+    assert figure(kind(), small) == 1 > figure(kind(from_logits=True), small)
+    assert figure(kind(), small, wide) == figure(kind(from_logits=True), small, wide)
+
+    earlier, later = kind(from_logits=True), kind()  # as a first checkpoint of version 1 has it
+    figure(earlier, small)
+    later.load_state_dict(earlier.state_dict())
+    assert figure(later, wide) == figure(earlier, wide)
+
+
+def test_auroc_ranks_the_probabilities_of_classes_as_they_are():
+    scores = np.array([[0.4, 0.3, 0.3], [0.41, 0.59, 0.0], [0.0, 0.0, 1.0]], np.float32)
+    labels = np.array([1, 0, 2])
+    as_given = measured(trainer.AUROC(from_logits=False), scores, labels)
+    assert measured(trainer.AUROC(), scores, labels) == as_given
+    assert measured(trainer.AUROC(from_logits=True), scores, labels) != as_given

@@ -47,7 +47,7 @@ def assert_resumes_exactly(folder, interruption, raised, make_loaders=loaders, *
 def test_a_crash_resumes_exactly(tmp_path, device, step, capsys):
     singe.use_deterministic_algorithms(True)
     assert_resumes_exactly(tmp_path, At(step, crash), Crash, device=device)
-    assert f"at step {step - 1}\n" in capsys.readouterr().out
+    assert f"at step {step}\n" in capsys.readouterr().out
 
 
 class Sizes:
@@ -106,13 +106,28 @@ def test_a_callback_that_peeks_at_the_loaders_does_not_move_the_run(tmp_path):
 
 @pytest.mark.parametrize(
     ("number", "raised", "step"),
-    [(signal.SIGINT, KeyboardInterrupt, 6), (signal.SIGTERM, SystemExit, 4)],
+    [
+        (signal.SIGINT, KeyboardInterrupt, 6),
+        (signal.SIGTERM, SystemExit, 4),
+        (signal.SIGUSR1, SystemExit, 5),
+    ],
 )
 def test_a_signal_finishes_the_step_saves_and_raises(tmp_path, number, raised, step, capsys):
     before = signal.getsignal(number)
     assert_resumes_exactly(tmp_path, At(step, lambda _: signal.raise_signal(number)), raised)
     assert capsys.readouterr().out.count(f"at step {step}") == 2
     assert signal.getsignal(number) == before
+
+
+def test_a_script_that_handles_sigusr1_keeps_it():
+    heard = []
+    signal.signal(signal.SIGUSR1, lambda number, frame: heard.append(number))
+    try:
+        trainer = learner(callbacks=[At(1, lambda _: signal.raise_signal(signal.SIGUSR1))])
+        trainer.fit(*loaders())
+    finally:
+        signal.signal(signal.SIGUSR1, signal.SIG_DFL)
+    assert (heard, trainer.step) == ([signal.SIGUSR1], 4)
 
 
 def test_a_signal_during_validation_loses_nothing(tmp_path):

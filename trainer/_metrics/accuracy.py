@@ -18,10 +18,10 @@ class Accuracy(LabelMetric):
 
     def update(self, output: Output) -> None:
         prediction, target, reading = self._read(output)
-        self._add(_matches, prediction, target, reading=reading)
+        self._count(_matches, prediction, target, reading, [(), ()])
 
     def _figure(self, *sums: Any) -> Any:
-        hits, count = sums
+        hits, count = self._chosen(sums, 2)
         if math.isnan(hits):
             raise ValueError(
                 "Accuracy read each score as a yes or no, but met targets that are neither 0 nor "

@@ -46,6 +46,7 @@ class SummedMetric(Metric):
 
     is_live = True
     _sums: Sequence[Tensor] = ()
+    _zeros: Sequence[Tensor] = ()  # what new sums began as, until the step has asked
 
     def reset(self) -> None:
         self._sums = ()
@@ -86,6 +87,7 @@ class SummedMetric(Metric):
             # Copied from the host, off the tape, so that the first step needs no plan of its own.
             device = operands[0].device
             self._sums = [singe.tensor(np.zeros(each), singe.float64, device) for each in shapes]
+            self._zeros = [each.clone() for each in self._sums]
         sums, hashable = self._sums, tuple(options.items())
         _added.into(sums, [*sums, *operands], count=len(sums), terms=terms, options=hashable)
 
@@ -121,8 +123,13 @@ class Loss(SummedMetric):
     def update(self, output: Output) -> None:
         self._add(_weighted, output.loss, 1.0 if output.weight is None else output.weight)
 
-    def _is_finite(self) -> bool:
-        return not self._sums or math.isfinite(self._sums[0].item())
+    def total(self) -> Tensor | float:
+        """The weighted sum so far, unread. Once it is not finite, it stays so."""
+        return self._sums[0] if self._sums else 0.0
+
+    def is_finite(self) -> bool:
+        """Whether every loss that had any weight was."""
+        return math.isfinite(float(self.total()))
 
 
 def _weighted(loss: Tensor, weight: Any) -> tuple[Tensor, Tensor]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from singe import Tensor
 from singe.trainer._metrics.base import Loss, SummedMetric
 from singe.trainer._output import Output, detached
 
@@ -29,7 +30,8 @@ class MetricSet:
                     f"two metrics are named {metric.name!r}; set another `name` on one"
                 )
             self.by_name[metric.name] = metric
-        self._may_keep = not all(isinstance(each, SummedMetric) for each in self.by_name.values())
+        self._summed = [each for each in self.by_name.values() if isinstance(each, SummedMetric)]
+        self._may_keep = len(self._summed) < len(self.by_name)
 
     def reset(self) -> None:
         for metric in self.by_name.values():
@@ -39,6 +41,22 @@ class MetricSet:
         output = detached(output) if self._may_keep else output
         for metric in self.by_name.values():
             metric.update(output)
+
+    def tensors(self) -> Iterator[Tensor]:
+        """Those that an update may write to."""
+        for metric in self.by_name.values():
+            attributes = getattr(metric, "__dict__", {}).values()
+            yield from (each for each in attributes if isinstance(each, Tensor))
+        for summed in self._summed:
+            yield from summed._sums
+
+    def take_new_sums(self) -> dict[Tensor, Tensor]:
+        """The sums that updates have made since the last call, and what each began as."""
+        new: dict[Tensor, Tensor] = {}
+        for summed in self._summed:
+            new.update(zip(summed._sums, summed._zeros))
+            summed._zeros = ()
+        return new
 
     def collect(self) -> None:
         """Bring what all ranks have seen to rank 0. A process on its own has it already."""

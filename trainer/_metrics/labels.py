@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import singe
 from singe import Tensor
@@ -45,7 +46,7 @@ class LabelMetric(SummedMetric):
         dim: int | None = None,
         ignore_index: int | None = -100,
         threshold: float = 0.5,
-        from_logits: bool = True,
+        from_logits: bool | None = None,
         multilabel: bool = False,
         name: str | None = None,
     ) -> None:
@@ -55,15 +56,16 @@ class LabelMetric(SummedMetric):
             dim: The axis of the classes. By default the second or the last, whichever fits.
             ignore_index: The target that doesn't count.
             threshold: The probability above which a score with no axis of classes means yes.
-            from_logits: Whether such scores are logits, and not yet probabilities.
+            from_logits: Whether scores are logits. By default they are, unless all of an epoch's
+                lie between 0 and 1.
             multilabel: Whether prediction and target are (samples, labels, ...), each a yes or no.
             name: The metric's name in the history.
         """
         if not 0 < threshold < 1:
             raise ValueError(f"threshold is a probability between 0 and 1, not {threshold}")
         self.dim, self.ignore_index, self.multilabel = dim, ignore_index, multilabel
-        self.from_logits = from_logits
-        self._cut = math.log(threshold / (1 - threshold)) if from_logits else threshold
+        self.from_logits, self.threshold = from_logits, threshold
+        self._cut = threshold if from_logits is False else math.log(threshold / (1 - threshold))
         self.name = name or self.name
 
     def _read(self, output: Output) -> tuple[Tensor, Tensor, Reading]:
@@ -71,6 +73,27 @@ class LabelMetric(SummedMetric):
         axis = self._axis(prediction, target)
         cut = self._cut if axis is None and prediction.is_floating_point() else None
         return prediction, target, Reading(axis, cut, self.ignore_index)
+
+    def _count(
+        self,
+        terms: Callable[..., Sequence[Tensor]],
+        prediction: Tensor,
+        target: Tensor,
+        reading: Reading,
+        shapes: Sequence[tuple[int, ...]],
+        **options: Any,
+    ) -> None:
+        """Like `_add`. One batch can't show what kind its scores are, so both readings are kept."""
+        has_one_reading = len(self._sums) == len(shapes)  # as from a checkpoint that took logits
+        if reading.cut is not None and self.from_logits is None and not has_one_reading:
+            options = {"counts": terms, "threshold": self.threshold, **options}
+            terms, shapes = _read_both_ways, [*shapes, *shapes, ()]
+        self._add(terms, prediction, target, shapes=shapes, reading=reading, **options)
+
+    def _chosen(self, sums: Sequence[Any], count: int) -> Sequence[Any]:
+        """The `count` sums of the reading that the scores have borne out."""
+        are_logits = len(sums) == count or sums[-1] > 0
+        return sums[:count] if are_logits else sums[count:-1]
 
     def _axis(self, prediction: Tensor, target: Tensor) -> int | None:
         """The axis of the classes; None if each element is a label, or a yes or no."""
@@ -108,6 +131,21 @@ class LabelMetric(SummedMetric):
     def _columns(self, prediction: Tensor) -> int:
         """How many separate yes-or-no questions there are."""
         return prediction.shape[1] if self.multilabel and prediction.ndim > 1 else 1
+
+
+def _read_both_ways(
+    scores: Tensor,
+    target: Tensor,
+    counts: Callable[..., Sequence[Tensor]],
+    reading: Reading,
+    threshold: float,
+    **options: Any,
+) -> tuple[Tensor, ...]:
+    """The counts for logits, those for probabilities, and how many scores can't be the latter."""
+    as_logits = counts(scores, target, reading, **options)
+    as_probabilities = counts(scores, target, reading._replace(cut=threshold), **options)
+    is_outside = ((scores < 0) | (scores > 1)) & reading.counted(target.reshape(scores.shape))
+    return *as_logits, *as_probabilities, is_outside.sum()
 
 
 def _reduced(shape: tuple[int, ...], axis: int) -> list[tuple[int, ...]]:

@@ -45,10 +45,7 @@ class OverlapMetric(LabelMetric):
         classes = self._classes(prediction, reading)
         columns = classes or self._columns(prediction)
         shapes = [(columns,)] * 3 + [()]
-        self._add(
-            _counts, prediction, target, shapes=shapes, reading=reading, classes=classes,
-            columns=columns,
-        )  # fmt: skip
+        self._count(_counts, prediction, target, reading, shapes, classes=classes, columns=columns)
 
     def _classes(self, prediction: Tensor, reading: Reading) -> int | None:
         """How many classes exclude each other; None if each element is a yes or no."""
@@ -61,7 +58,7 @@ class OverlapMetric(LabelMetric):
         return self.num_classes
 
     def _figure(self, *sums: Any) -> Any:
-        *counts, strays = sums
+        *counts, strays = self._chosen(sums, 4)
         self._refuse_strays(strays)
         first = 0 if self.include_background or len(counts[0]) == 1 else 1
         hits, predicted, members = (each[first:] for each in counts)

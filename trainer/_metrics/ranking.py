@@ -40,10 +40,8 @@ class AUROC(LabelMetric):
         if not prediction.is_floating_point():
             raise self._mismatch(prediction, target, "it needs scores, not labels")
         with singe.no_grad():
-            columns, from_logits = self._columns(prediction), self.from_logits
-            self._batches.append(
-                _table(prediction, target, reading=reading, columns=columns, softmax=from_logits)
-            )
+            columns = self._columns(prediction)
+            self._batches.append(_table(prediction, target, reading=reading, columns=columns))
 
     def compute(self) -> float:
         if not self._batches:
@@ -53,6 +51,8 @@ class AUROC(LabelMetric):
             return math.nan
         is_one_of_many = labels.shape != scores.shape
         self._refuse_strays((labels >= (scores.shape[1] if is_one_of_many else 2)).sum())
+        if is_one_of_many and self._are_logits(scores[labels[:, 0] >= 0]):
+            scores = scores - np.logaddexp.reduce(scores.astype(np.float64), 1, keepdims=True)
         areas = []
         for column in range(scores.shape[1]):
             own = labels[:, 0 if is_one_of_many else column]
@@ -73,6 +73,11 @@ class AUROC(LabelMetric):
     def merge(self, state: Mapping[str, Any]) -> None:
         self._batches += state["batches"]
 
+    def _are_logits(self, scores: np.ndarray) -> bool:
+        if self.from_logits is None:
+            return bool(((scores < 0) | (scores > 1)).any())
+        return self.from_logits
+
     def _on_host(self) -> list[np.ndarray]:
         """All scores and all labels, which are then kept as one batch."""
         joined = [np.concatenate([*map(np.asarray, parts)]) for parts in zip(*self._batches)]
@@ -82,14 +87,13 @@ class AUROC(LabelMetric):
 
 @composite
 def _table(
-    scores: Tensor, target: Tensor, *, reading: Reading, columns: int, softmax: bool
+    scores: Tensor, target: Tensor, *, reading: Reading, columns: int
 ) -> tuple[Tensor, Tensor]:
     """A row of scores for each sample, and its labels: -1 if they don't count."""
     _, true, counted = reading.labels(scores, target)
     true = singe.where(true < 0, _STRAY, true)
     labels, scores = singe.where(counted, true, -1), scores.to(wide(scores.dtype))
     if reading.axis is not None:
-        scores = scores.log_softmax(reading.axis) if softmax else scores
         return _rows(scores, reading.axis), labels.reshape(-1, 1)
     if columns > 1:
         return _rows(scores, 1), _rows(labels, 1)

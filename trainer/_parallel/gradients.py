@@ -16,10 +16,13 @@ from singe._ranks import world
 BUCKET_BYTES = 25 << 20  # enough to hide a call's latency, yet the last is short: nothing hides it
 
 
-def average_gradients(parameters: Sequence[Tensor], unit: Any, weight: Any, device: str) -> None:
+def average_gradients(
+    parameters: Sequence[Tensor], unit: Any, weight: Any, losses: Tensor | float, device: str
+) -> Tensor:
     """This rank's gradients, times `unit`, are a sum over samples whose weights add up to `weight`.
 
-    `parameters` come in the order in which backward is likely to finish with them.
+    `parameters` come in the order in which backward is likely to finish with them. Gives the sum of
+    all ranks' `losses`, so that their guards trip together.
     """
     has_grad = bytes([parameter._grad is not None for parameter in parameters])
     generator = singe.default_generator
@@ -28,26 +31,33 @@ def average_gradients(parameters: Sequence[Tensor], unit: Any, weight: Any, devi
     # go on from the generator that a checkpoint would hold.
     generator._draws = max(draws)
     anywhere = map(any, zip(*set(masks)))
-    if used := [each for each, is_used in zip(parameters, anywhere) if is_used and each.numel()]:
-        grads = (singe.zeros_like(each) if each._grad is None else each._grad for each in used)
-        means: Any = _mean_over_ranks(
-            unit, weight, *(grad.to(device) for grad in grads), bucket_bytes=BUCKET_BYTES
-        )
-        for parameter, mean in zip(used, means if len(used) > 1 else [means]):
-            parameter._grad = mean.to(parameter.device)
+    used = [each for each, is_used in zip(parameters, anywhere) if is_used and each.numel()]
+    grads = (singe.zeros_like(each) if each._grad is None else each._grad for each in used)
+    if not isinstance(losses, Tensor):  # this rank has had only spare shares
+        losses = singe.tensor(losses, singe.float64, device)
+    found: Any = _mean_over_ranks(
+        unit, weight, losses, *(grad.to(device) for grad in grads), bucket_bytes=BUCKET_BYTES
+    )
+    all_losses, *means = found if used else [found]
+    for parameter, mean in zip(used, means):
+        parameter._grad = mean.to(parameter.device)
+    return all_losses
 
 
 @composite
-def _mean_over_ranks(unit: Any, weight: Any, *grads: Any, bucket_bytes: int) -> tuple[Tensor, ...]:
-    weight = grads[0].new_zeros((), dtype=singe.float64) + weight
+def _mean_over_ranks(
+    unit: Any, weight: Any, losses: Tensor, *grads: Any, bucket_bytes: int
+) -> tuple[Tensor, ...]:
+    """The sum of the losses, then the mean of each gradient."""
+    weight = singe.zeros_like(losses) + weight
     reals = [singe.view_as_real(g) if g.is_complex() else g.to(wide(g.dtype)) for g in grads]
     # The gradient of a mean of nothing may be NaN.
-    parts = [weight, *(singe.where(weight == 0, 0.0, each * unit) for each in reals)]
+    parts = [weight, losses, *(singe.where(weight == 0, 0.0, each * unit) for each in reals)]
     buckets = _buckets(parts, bucket_bytes)
-    total, *sums = (each for bucket in buckets for each in apply_all(ALL_REDUCE, bucket))
+    total, losses, *sums = (each for bucket in buckets for each in apply_all(ALL_REDUCE, bucket))
     inverse = 1 / (total + (total == 0))
     means = (each * inverse.to(each.dtype) for each in sums)
-    return tuple(
+    return losses, *(
         singe.view_as_complex(mean) if grad.is_complex() else mean.to(grad.dtype)
         for mean, grad in zip(means, grads)
     )

@@ -8,8 +8,8 @@ from typing import Any
 from singe import Tensor
 from singe._ranks import world
 from singe.trainer._metrics.collection import MetricSet
+from singe.trainer._metrics.state import stateful
 from singe.trainer._output import Output, detached
-from singe.trainer._state import stateful
 
 
 class SharedMetrics(MetricSet):

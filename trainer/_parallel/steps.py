@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import singe
@@ -11,7 +10,8 @@ from singe.data._shares import Share
 from singe.trainer._output import Output, on_device
 from singe.trainer._parallel.gradients import average_gradients
 from singe.trainer._parallel.metrics import SharedMetrics
-from singe.trainer._step import EvaluationStep, Step, TrainingStep, parameters_of
+from singe.trainer._state import optimized
+from singe.trainer._step import EvaluationStep, Step, TrainingStep
 
 
 class _SharedStep(Step):
@@ -24,7 +24,7 @@ class _SharedStep(Step):
         self.metrics.is_counting = not share.is_spare
         generator._seed ^= world().rank << 40
         try:
-            self._run(on_device(share.batch, self._learner.device), *place_in_group)
+            self._run(on_device(share.batch, self._state.device), *place_in_group)
         finally:
             generator._seed = seed
 
@@ -41,10 +41,9 @@ class SharedTrainingStep(_SharedStep, TrainingStep):
 
     _places: dict[singe.Tensor, int]  # of the parameters in the model
 
-    def __call__(self, group: Sequence[Share]) -> None:
-        for number, share in enumerate(group, 1):
-            self._run_share(share, number == 1, number == len(group))
-            self.metrics.send_outputs()
+    def _run_batch(self, batch: Share, is_first: bool, is_last: bool) -> None:
+        self._run_share(batch, is_first, is_last)
+        self.metrics.send_outputs()
 
     def _forward(self, batch: Any) -> Output:
         output = super()._forward(batch)
@@ -52,15 +51,16 @@ class SharedTrainingStep(_SharedStep, TrainingStep):
             output.weight = 0.0
         return output
 
-    def _average(self, weight: Any, is_accumulated: bool) -> None:
+    def _average(self, weight: Any, is_accumulated: bool) -> singe.Tensor:
         unit, total = self._take_weights() if is_accumulated else (weight, weight)
-        average_gradients(self._last_layer_first(), unit, total, self._learner.device)
+        parameters, losses = self._last_layer_first(), self.metrics.loss.total()
+        return average_gradients(parameters, unit, total, losses, self._state.device)
 
     def prepare(self) -> None:
         super().prepare()
-        self._places = {each: n for n, each in enumerate(self._learner.model.parameters())}
+        self._places = {each: n for n, each in enumerate(self._state.model.parameters())}
 
     def _last_layer_first(self) -> list[singe.Tensor]:
         """Against the model's order, which an optimizer's groups don't keep."""
-        parameters, places = parameters_of(self._learner.optimizer), self._places
+        parameters, places = optimized(self._state), self._places
         return sorted(parameters, key=lambda each: places.get(each, len(places)), reverse=True)

@@ -37,18 +37,29 @@ class WeightAveraging:
         state = model.state_dict(keep_vars=True)
         last = {tensor: name for name, tensor in state.items() if tensor.is_floating_point()}
         self._tensors = {name: tensor for tensor, name in last.items()}
+        self._buffers = [
+            (name, module._buffers, key)
+            for prefix, module in model.named_modules(remove_duplicate=False)
+            for key in module._buffers
+            if (name := f"{prefix}.{key}" if prefix else key) in self._tensors
+        ]
         self._kept_as = {name: last[tensor] for name, tensor in state.items() if tensor in last}
         self._averages = {
             name: singe.tensor(tensor.numpy(), wide(tensor.dtype), tensor.device)
             for name, tensor in self._tensors.items()
         }
 
+    def _live(self) -> dict[str, Tensor]:
+        """The model's tensors as of now, since a forward pass may assign a buffer anew."""
+        self._tensors.update((name, table[key]) for name, table, key in self._buffers)
+        return self._tensors
+
     def _update(self, step: int, skip: Tensor) -> None:
         self._last_weights = None
         count = max(step - self.start, 1)  # until it starts, the average is the weights
         rate = 1 / count if self.decay is None or count == 1 else 1 - self.decay
         averages = list(self._averages.values())
-        _moved_toward.into(averages, [skip, rate, *averages, *self._tensors.values()])
+        _moved_toward.into(averages, [skip, rate, *averages, *self._live().values()])
 
     def _note_last_weights(self) -> None:
         """Call it before anything but training may change the model."""
@@ -63,19 +74,19 @@ class WeightAveraging:
 
     def _checksum(self) -> int:
         checksum = 0
-        for tensor in self._tensors.values():
+        for tensor in self._live().values():
             checksum = zlib.crc32(tensor.numpy().tobytes(), checksum)
         return checksum
 
     @contextlib.contextmanager
     def _applied(self) -> Iterator[None]:
         """Put the average in the model for a block."""
-        trained = {name: tensor.detach().clone() for name, tensor in self._tensors.items()}
+        trained = {name: tensor.detach().clone() for name, tensor in self._live().items()}
         try:
             _copy(self._averages, self._tensors)
             yield
         finally:
-            _copy(trained, self._tensors)
+            _copy(trained, self._live())
 
     def state_dict(self) -> dict[str, Tensor]:
         """The averages, by the model's names."""

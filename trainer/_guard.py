@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import collections
-import math
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,24 +12,24 @@ import singe
 from singe import Tensor
 from singe._engine.composite import composite
 
+_GRADIENTS_A_KERNEL = 12  # more would outgrow what the planner fuses
+
 
 class Fault(NamedTuple):
     """The first step that went wrong."""
 
     step: int
     loss: float  # finite, unless the loss is at fault
-    gradients: int  # how many are not finite
-    ends: list[Tensor]  # the first and the last parameter that have one
+    culprits: list[Tensor]  # the first and the last parameter whose gradient is not finite
 
     def describe(self, names: Mapping[Tensor, str]) -> str:
-        ends = [repr(names.get(each, f"a parameter of shape {each.shape}")) for each in self.ends]
-        if self.gradients > 2:
-            subject = f"the gradients of {self.gradients} parameters, from {' to '.join(ends)}, are"
-        elif self.gradients == 2:
-            subject = f"the gradients of {' and '.join(ends)} are"
-        else:
-            subject = f"the gradient of {''.join(ends[:1])} is"
-        return f"{subject} not finite"
+        first, *last = (
+            repr(names[each]) if each in names else f"a parameter of shape {tuple(each.shape)}"
+            for each in dict.fromkeys(self.culprits)
+        )
+        if last:
+            return f"the gradients of {first}, {last[0]} and perhaps others between are not finite"
+        return f"the gradient of {first} is not finite"
 
 
 class Guard:
@@ -41,7 +40,7 @@ class Guard:
 
     def __init__(self, device: singe.device) -> None:
         self.is_tripped = singe.tensor(np.array(False), device=device)
-        self._report = singe.tensor(np.zeros(5), singe.float64, device)
+        self._report = singe.tensor(np.zeros(4), singe.float64, device)
         self._inspected: dict[int, Sequence[Tensor]] = {}  # by step, since the last read
         self.fault: Fault | None = None
         """As of the last read."""
@@ -66,11 +65,11 @@ class Guard:
     def read(self) -> Fault | None:
         """Wait for the device, and give the fault if there has been one."""
         if self.fault is None and self._inspected:
-            step, loss, count, *ends = self._report.tolist()
-            if count or not math.isfinite(loss):
+            step, loss, first, last = self._report.tolist()
+            if step:
                 parameters = self._inspected[int(step)]
-                culprits = [parameters[int(position)] for position in ends if count]
-                self.fault = Fault(int(step), loss, int(count), culprits)
+                culprits = [parameters[int(first)], parameters[int(last)]] if first <= last else []
+                self.fault = Fault(int(step), loss, culprits)
             self._inspected.clear()
         return self.fault
 
@@ -79,14 +78,35 @@ class Guard:
 def _latched(
     was_tripped: Tensor, report: Tensor, step: Tensor, loss: Tensor, *grads: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The report has the step, its loss, and the count, first and last of its bad gradients."""
+    """The report is zeros, or a fault's step, loss, and first and last bad gradient by place."""
     zero = report.new_zeros(())
-    is_bad = singe.stack([*(~grad.isfinite().all() for grad in grads), zero.bool()])
-    positions = singe.arange(len(grads) + 1, device=report.device)
-    first, last = positions.where(is_bad, len(grads)).amin(), positions.where(is_bad, 0).amax()
-    found = singe.stack([zero + each for each in (step, loss, is_bad.sum(), first, last)])
-    is_tripped = was_tripped | is_bad.any() | ~(zero + loss).isfinite()
-    return is_tripped, singe.where(was_tripped, report, found)
+    bounds = [_bad_among(places, grads) for places in _alike(grads)]
+    first = singe.stack([zero.float() + len(grads), *(first for first, _ in bounds)]).amin()
+    last = singe.stack([zero.float() - 1, *(last for _, last in bounds)]).amax()
+    found = singe.stack([zero + each for each in (step, loss, first, last)])
+    is_tripped = was_tripped | (first <= last) | ~(zero + loss).isfinite()
+    return is_tripped, singe.where(is_tripped & ~was_tripped, found, report)
+
+
+def _alike(grads: Sequence[Tensor]) -> Iterator[list[int]]:
+    """The places of gradients that have one shape, and so can share a kernel."""
+    by_shape = collections.defaultdict(list)
+    for place, grad in enumerate(grads):
+        if grad.numel():
+            by_shape[grad.shape].append(place)
+    for places in by_shape.values():
+        for start in range(0, len(places), _GRADIENTS_A_KERNEL):
+            yield places[start : start + _GRADIENTS_A_KERNEL]
+
+
+def _bad_among(places: list[int], grads: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """The first and the last of these places whose gradient is bad; past the ends if none is."""
+    first: Any = float(len(grads))
+    last: Any = -1.0
+    for early, late in zip(reversed(places), places):
+        first = singe.where(grads[early].isfinite(), first, float(early))
+        last = singe.where(grads[late].isfinite(), last, float(late))
+    return first.amin().float(), last.amax().float()
 
 
 @composite

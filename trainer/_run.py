@@ -229,7 +229,7 @@ class Run:
             fix = "Look for a root, a logarithm or a division at zero"
         else:
             cause = f"the loss is not finite ({fault.loss}) {where}"
-            cause += f", and {fault.describe(names)}" if fault.gradients else ""
+            cause += f", and {fault.describe(names)}" if fault.culprits else ""
             fix = "Look for NaN in the data, lower the learning rate, or set clip_norm"
         return FloatingPointError(f"{cause}. The weights are those from before that step. {fix}")
 

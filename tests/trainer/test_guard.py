@@ -112,7 +112,7 @@ def everything(trainer):
 
 CAUSES = {
     "gradient": "^the gradient of 'gain' is not finite in epoch 1/1, at step 4",
-    "loss": r"^the loss is not finite \(nan\) in epoch 1/1, at step 4, .* from 'body.0.weight' to",
+    "loss": r"^the loss is not finite \(nan\) .*at step 4, .* 'body.0.weight', 'body.1.bias'",
 }
 
 

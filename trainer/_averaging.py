@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -17,7 +16,7 @@ class WeightAveraging:
     """Average the parameters and floating-point buffers after each optimizer step.
 
     With a `decay` the average is exponential; with None all steps count alike. The first `start`
-    steps are left out. Validation and `evaluate` use the average, and `learner.load` loads it.
+    steps are left out. Validation uses the average, and `fit` and `load` leave it in the model.
     """
 
     def __init__(self, decay: float | None = 0.999, start: int = 0) -> None:
@@ -33,7 +32,6 @@ class WeightAveraging:
 
     def _follow(self, model: nn.Module) -> None:
         """Start from the model's weights. A tied one is averaged once, under its last name."""
-        self._last_weights: int | None = None  # their checksum, once training has let go of them
         state = model.state_dict(keep_vars=True)
         last = {tensor: name for name, tensor in state.items() if tensor.is_floating_point()}
         self._tensors = {name: tensor for tensor, name in last.items()}
@@ -55,35 +53,21 @@ class WeightAveraging:
         return self._tensors
 
     def _update(self, step: int, skip: Tensor) -> None:
-        self._last_weights = None
         count = max(step - self.start, 1)  # until it starts, the average is the weights
         rate = 1 / count if self.decay is None or count == 1 else 1 - self.decay
         averages = list(self._averages.values())
         _moved_toward.into(averages, [skip, rate, *averages, *self._live().values()])
 
-    def _note_last_weights(self) -> None:
-        """Call it before anything but training may change the model."""
-        if self._last_weights is None:
-            self._last_weights = self._checksum()
-
-    def _is_current(self) -> bool:
-        """Whether the average stands for the model, as it does until other weights are put in."""
-        return bool(self._tensors) and (
-            self._last_weights is None or self._last_weights == self._checksum()
-        )
-
-    def _checksum(self) -> int:
-        checksum = 0
-        for tensor in self._live().values():
-            checksum = zlib.crc32(tensor.numpy().tobytes(), checksum)
-        return checksum
+    def _apply(self) -> None:
+        """Put the average in the model."""
+        _copy(self._averages, self._live())
 
     @contextlib.contextmanager
     def _applied(self) -> Iterator[None]:
         """Put the average in the model for a block."""
         trained = {name: tensor.detach().clone() for name, tensor in self._live().items()}
         try:
-            _copy(self._averages, self._tensors)
+            self._apply()
             yield
         finally:
             _copy(trained, self._live())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import os
 from collections.abc import Iterable
@@ -63,7 +62,7 @@ class Learner(TrainingState):
         early_stopping: When to give up. Its metric also decides which checkpoint is the best.
         callbacks: Objects with `on_step_end(learner)`, `on_epoch_end(learner)` or both.
         progress: Whether to show bars, a line an epoch and a closing table.
-        averaging: Keep a running average of the weights.
+        averaging: Keep a running average of the weights, which `fit` leaves in the model.
         tensorboard: Whether to write the history for TensorBoard too.
 
     Attributes:
@@ -153,21 +152,14 @@ class Learner(TrainingState):
         return copy.deepcopy(self.history)
 
     def evaluate(self, loader: Iterable[Any]) -> dict[str, float]:
-        """The loss and the validation metrics of the model, in eval mode.
-
-        Like validation, it uses the average of the weights, until other weights are put in.
-        """
+        """The loss and the validation metrics of the model as it is now, in eval mode."""
         with world().together():
             if world().is_parallel:
                 share_tensors(weights(self))
             # Naming the epoch starts it again, where a loaded position would leave only its rest.
             epoch = loader.state_dict()["epoch"] if isinstance(loader, DataLoader) else None
             feed = self._parts.feed(loader)
-            is_averaged = self.averaging is not None and world().from_first(
-                "evaluating", self.averaging._is_current
-            )
-            with _passes.averaged(self) if is_averaged else contextlib.nullcontext():
-                figures = _passes.evaluate(self, self._parts, "evaluation", feed, epoch)
+            figures = _passes.evaluate(self, self._parts, "evaluation", feed, epoch)
             return cast(dict[str, float], figures)
 
     def load(self, checkpoint: str | os.PathLike[str] = "best") -> None:
@@ -176,8 +168,6 @@ class Learner(TrainingState):
         If the run averaged its weights, these are the average.
         """
         saved = world().from_first("loading", lambda: self._saved_weights(checkpoint))
-        if self.averaging:
-            self.averaging._note_last_weights()
         load_weights(self, *saved)
 
     def running_metrics(self) -> dict[str, float]:

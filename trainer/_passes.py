@@ -12,7 +12,6 @@ from singe.nn._modes import in_eval_mode
 from singe.trainer._display import Display
 from singe.trainer._feed import Feed
 from singe.trainer._metrics.collection import MetricSet
-from singe.trainer._parallel.ranks import share_trained
 from singe.trainer._parts import Parts
 from singe.trainer._state import TrainingState
 
@@ -38,17 +37,6 @@ def watched(
             return is_due
 
         yield tick
-
-
-@contextlib.contextmanager
-def averaged(state: TrainingState) -> Iterator[None]:
-    """In this block the model holds the average of its weights, if the run keeps one."""
-    if state.averaging is None:
-        yield
-        return
-    with state.averaging._applied():
-        share_trained(state.model)
-        yield
 
 
 def evaluate(

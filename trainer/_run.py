@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import singe
@@ -21,7 +21,7 @@ from singe.trainer._parallel.ranks import (
     share_trained,
 )
 from singe.trainer._parts import Parts
-from singe.trainer._passes import averaged, evaluate, watched
+from singe.trainer._passes import evaluate, watched
 from singe.trainer._progress import Progress
 from singe.trainer._rollback import Rollback
 from singe.trainer._snapshots import TensorSnapshot
@@ -60,6 +60,9 @@ class Run:
                 except BaseException as error:
                     self._salvage(error)
                     raise
+                if state.averaging:  # the validation figures are those of the average
+                    state.averaging._apply()
+                    share_trained(state.model)
         best = {name: monitor.best_epoch(name) for name in monitor.metrics}
         figures = {name: state.history[name] for name in best if name in state.history}
         self.parts.display.summary(figures, best)
@@ -74,8 +77,6 @@ class Run:
 
     def _leave(self) -> None:
         self.parts.settings_left = self.progress.settings()
-        if self.state.averaging and self._is_whole:
-            self.state.averaging._note_last_weights()
 
     # Epochs
 
@@ -111,7 +112,7 @@ class Run:
         """Gives None if it had to pause. Then, or after an error, a resumed run starts it again."""
         state, start, figures = self.state, feed.state_dict(), None
         try:
-            with averaged(state):
+            with _averaged(state):
                 figures = evaluate(state, self.parts, title, feed, state.epoch, self._must_pause)
         finally:
             if figures is None:
@@ -277,6 +278,17 @@ class Run:
             progress.save()
         saved = f"; resume=True continues {directory.path}" if directory and self.state.step else ""
         self.parts.display.say(f"Stopped {progress.moment()}{saved}")
+
+
+@contextlib.contextmanager
+def _averaged(state: TrainingState) -> Iterator[None]:
+    """In this block the model holds the average of its weights, if the run keeps one."""
+    if state.averaging is None:
+        yield
+        return
+    with state.averaging._applied():
+        share_trained(state.model)
+        yield
 
 
 def _is_from_a_kernel(error: BaseException | None) -> bool:

@@ -11,7 +11,7 @@ from singe._backends.cpu.compiler import find_compiler
 from singe.nn import functional as F
 from singe.trainer import Accuracy, Learner, Output, WeightAveraging, _passes
 from support import emulator
-from support.training import bits
+from support.training import At, bits
 
 
 @pytest.fixture(params=["present", "emulated"])
@@ -133,8 +133,10 @@ def test_all_is_as_after_the_last_good_step(anywhere, tmp_path, fault, options):
     with pytest.raises(FloatingPointError, match=CAUSES[fault]):
         failed.fit(batches(7 * group, 3 * group, fault))
     short = learner(anywhere, tmp_path / "short", **options)
+    expected = []  # taken before `fit` puts the average in the model
+    short.callbacks.append(At(3, lambda trainer: expected.append(everything(trainer))))
     short.fit(batches(3 * group))
-    assert everything(failed) == everything(short)
+    assert [everything(failed)] == expected
 
     unbroken = learner(anywhere, tmp_path / "unbroken", **options)
     expected = unbroken.fit(batches(7 * group))

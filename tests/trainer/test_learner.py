@@ -216,7 +216,7 @@ def test_epoch_schedules_and_plateaus():
 def test_weight_averaging(device, tmp_path, decay):
     class Weights(list):
         def on_step_end(self, learner):
-            self.append(learner.model.weight.numpy())
+            self.append(learner.model.weight.tolist())
 
     weights, batches, model = Weights(), table([8, 8, 8]), nn.Linear(5, 3)
     model.register_buffer("mask", singe.tensor([-math.inf, 0.1]))
@@ -225,13 +225,12 @@ def test_weight_averaging(device, tmp_path, decay):
         device=device,
     )  # fmt: skip
     history = trainer.fit(batches, batches, 2)
-    assert np.array_equal(model.weight.numpy(), weights[-1])
-    assert trainer.evaluate(batches)["loss"] == pytest.approx(history["valid/loss"][-1])
-    assert np.array_equal(model.weight.numpy(), weights[-1])
     shares = [0.343, 0.147, 0.21, 0.3] if decay else None
-    trainer.load("last")
     np.testing.assert_allclose(model.weight.numpy(), np.average(weights[2:], 0, shares), atol=1e-6)
     assert model.mask.tolist() == [-math.inf, np.float32(0.1)]
+    assert trainer.evaluate(batches)["loss"] == pytest.approx(history["valid/loss"][-1])
+    nn.init.zeros_(model.weight)
+    trainer.load("last")
     assert trainer.evaluate(batches)["loss"] == pytest.approx(history["valid/loss"][-1])
 
 

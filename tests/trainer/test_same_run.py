@@ -103,10 +103,23 @@ def test_a_run_whose_callback_took_another_optimizer_is_refused(tmp_path):
         learner(tmp_path).fit(*loaders(), 2, resume=True)
 
 
-def test_evaluate_leaves_the_average_once_other_weights_are_put_in(tmp_path):
+@pytest.mark.parametrize("epochs", [2, 3], ids=["trains on", "has nothing left"])
+def test_a_resumed_fit_leaves_the_average_of_the_unbroken_run(tmp_path, epochs):
+    unbroken = learner(averaging=WeightAveraging(0.9))
+    unbroken.fit(*loaders(), 3)
+    trainer = learner(tmp_path, averaging=WeightAveraging(0.9))
+    trainer.fit(*loaders(), epochs)
+    trainer.fit(*loaders(), 3, resume=True)
+    assert bits(trainer.model) == bits(unbroken.model)
+
+
+def test_figures_under_averaging_are_those_of_the_model_that_is_handed_back(tmp_path):
     train, valid = loaders()
     trainer = learner(tmp_path, averaging=WeightAveraging(0.9))
     history, other = trainer.fit(train, valid, 3), learner(seed=1)
+    exported = learner(seed=2)
+    exported.model.load_state_dict(trainer.model.state_dict())
+    assert exported.evaluate(valid)["loss"] == pytest.approx(history["valid/loss"][-1])
     trainer.model.load_state_dict(other.model.state_dict())
     assert trainer.evaluate(valid) == other.evaluate(valid)
     trainer.load(tmp_path / "checkpoints/step-00000008-epoch-0002.safetensors")

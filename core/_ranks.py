@@ -42,6 +42,13 @@ def launch() -> Launch:
     return Launch(_first(_SIZES, 1), _first(_LOCAL_RANKS, 0))
 
 
+def machines_gpu(index: int, count: int) -> int:
+    """Which of the machine's `count` GPUs this process calls "cuda:index". "cuda" is its own."""
+    if index and _is_under_torchrun():  # whose scripts ask for f"cuda:{LOCAL_RANK}"
+        return index
+    return (index + launch().local_rank) % count
+
+
 def refuse_torchrun() -> None:
     """Its processes can't reach each other through MPI, so each would train a model of its own."""
     if _is_under_torchrun() and not _is_alone():

@@ -53,6 +53,21 @@ def test_launchers_are_recognized(monkeypatch, variables, expected):
     assert _ranks.launch.__wrapped__() == expected
 
 
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ("HOME=/", [0, 1, 2, 3]),
+        ("PMI_SIZE=4 MPI_LOCALRANKID=2", [2, 3, 0, 1]),
+        ("WORLD_SIZE=4 LOCAL_RANK=2", [2, 1, 2, 3]),  # as "cuda", and as f"cuda:{LOCAL_RANK}"
+        ("WORLD_SIZE=8 LOCAL_RANK=5", [1, 1, 2, 3]),
+    ],
+)
+def test_each_process_finds_its_own_gpu(monkeypatch, variables, expected):
+    monkeypatch.setattr("os.environ", dict(each.split("=") for each in variables.split()))
+    monkeypatch.setattr(_ranks, "launch", _ranks.launch.__wrapped__)
+    assert [_ranks.machines_gpu(index, 4) for index in range(4)] == expected
+
+
 def test_a_learner_under_torchrun_is_refused_unless_it_is_to_run_alone(monkeypatch):
     for name, value in {"WORLD_SIZE": "4", "RANK": "0", "LOCAL_RANK": "0"}.items():
         monkeypatch.setenv(name, value)

@@ -69,8 +69,7 @@ def connect(device: Device) -> Backend:
     from singe._backends.cuda.backend import CudaBackend
     from singe._backends.cuda.driver import Driver
 
-    # Under a launcher, each rank counts the GPUs from its own, so that "cuda" means that one.
-    index = ((device.index or 0) + _ranks.launch().local_rank) % device_count()
+    index = _ranks.machines_gpu(device.index or 0, device_count())
     if index and not device.index:
         Driver.make_current(index)
     return CudaBackend(device, Driver(index))

@@ -155,8 +155,8 @@ def _detach_from_parent() -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     gc.freeze()
     # These reach the whole process group, and the parent may need a last batch before it saves.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for name in {"SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1"} & signal.Signals.__members__.keys():
+        signal.signal(signal.Signals[name], signal.SIG_IGN)
 
     def exit_with_parent() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]

@@ -1,4 +1,4 @@
-"""Putting off Ctrl-C, SIGTERM and SIGUSR1 until the run is saved."""
+"""Putting off Ctrl-C, and other signals that would end the process, until the run is saved."""
 
 from __future__ import annotations
 
@@ -48,10 +48,13 @@ class Interrupts:
 
 
 def _stopping_signals() -> list[int]:
-    """Open MPI follows the usual two with SIGKILL at once, but passes SIGUSR1 on and waits."""
-    usual: list[int] = [signal.SIGINT, signal.SIGTERM]
-    is_free = hasattr(signal, "SIGUSR1") and signal.getsignal(signal.SIGUSR1) is signal.SIG_DFL
-    return [*usual, signal.SIGUSR1] if is_free else usual
+    """SIGHUP comes when a terminal closes. SIGUSR1 is one that Open MPI follows with no kill.
+
+    A script or `nohup` may have its own use for those two, and keeps it.
+    """
+    others = [getattr(signal, name) for name in ("SIGHUP", "SIGUSR1") if hasattr(signal, name)]
+    free = [number for number in others if signal.getsignal(number) is signal.SIG_DFL]
+    return [signal.SIGINT, signal.SIGTERM, *free]
 
 
 def _exception(number: int) -> BaseException:

@@ -13,6 +13,7 @@ import pytest
 
 import singe
 from singe import nn, optim
+from singe.data import default_collate
 from singe.record import RecordError, SafetensorsRecorder
 from singe.trainer import AUROC, FScore, Learner, WeightAveraging
 from support import training
@@ -117,6 +118,24 @@ def test_a_signal_finishes_the_step_saves_and_raises(tmp_path, number, raised, s
     assert_resumes_exactly(tmp_path, At(step, lambda _: signal.raise_signal(number)), raised)
     assert capsys.readouterr().out.count(f"at step {step}") == 2
     assert signal.getsignal(number) == before
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGUSR1], ids=lambda each: each.name)
+def test_a_signal_that_reaches_a_worker_too_lets_the_step_finish(tmp_path, number):
+    def collate(samples):
+        if len(samples) < 8:  # the epoch's last batch
+            os.kill(os.getppid(), number)
+            signal.raise_signal(number)
+        return default_collate(samples)
+
+    pair = loaders(num_workers=1, collate_fn=collate, multiprocessing_context="fork")
+    before = signal.signal(number, signal.SIG_DFL)  # the tests may run under nohup
+    try:
+        with pytest.raises(SystemExit, match=str(128 + number)):
+            learner(tmp_path, accumulate=7).fit(*pair, 3)
+    finally:
+        signal.signal(number, before)
+    assert checkpoints(tmp_path)[-1].name.startswith("step-00000001")
 
 
 def test_a_script_that_handles_sigusr1_keeps_it():

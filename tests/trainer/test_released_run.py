@@ -1,0 +1,72 @@
+"""A run's folder as the first release left it, stopped in its third epoch. Never make it anew."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from singe.trainer import AUROC, Accuracy, WeightAveraging
+from support.training import learner, loaders
+
+UNBROKEN = {  # that release's history, had it not been stopped
+    "train/loss": [1.087523, 0.782042, 0.498246],
+    "train/accuracy": [0.44, 0.8, 0.9],
+    "train/auroc": [0.573583, 0.943624, 0.991671],
+    "valid/loss": [1.015782, 0.744293, 0.430691],
+    "valid/accuracy": [0.625, 0.75, 0.875],
+    "valid/auroc": [0.931944, 0.994444, 0.994444],
+}
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+class Steps:
+    def __init__(self):
+        self.seen = []
+
+    def on_step_end(self, learner):
+        self.seen.append(learner.step)
+
+    def state_dict(self):
+        return {"seen": self.seen}
+
+    def load_state_dict(self, state):
+        self.seen = state["seen"]
+
+
+@pytest.fixture
+def trainer(tmp_path):
+    shutil.copytree(Path(__file__).parent / "run_v1_whole", tmp_path, dirs_exist_ok=True)
+    return learner(
+        tmp_path, seed=1, averaging=WeightAveraging(0.5), metrics=[Accuracy(), AUROC()],
+        callbacks=[Steps()],
+    )  # fmt: skip
+
+
+def lines(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize(("which", "loss"), [("best", 0.744293), ("last", 0.576545)])
+def test_its_weights_load(trainer, which, loss):
+    trainer.load(which)
+    assert trainer.evaluate(loaders()[1])["loss"] == pytest.approx(loss, rel=1e-4)
+
+
+def test_it_resumes_to_the_end_that_it_would_have_had(trainer, tmp_path):
+    picture = (tmp_path / "curves.png").read_bytes()
+    history = trainer.fit(*loaders(), 3, resume=True)
+    assert history == {name: pytest.approx(each, rel=1e-4) for name, each in UNBROKEN.items()}
+    assert trainer.callbacks[0].seen == list(range(1, 13))
+    assert [line["valid/loss"] for line in lines(tmp_path)] == history["valid/loss"]
+    assert (tmp_path / "curves.png").read_bytes() != picture
+    assert len(list(tmp_path.glob("tensorboard/events.*"))) == 1
+
+
+def test_it_is_known_for_a_run_and_can_be_replaced(trainer, tmp_path):
+    with pytest.raises(FileExistsError, match="already holds a run"):
+        trainer.fit(*loaders())
+    trainer.fit(*loaders(), overwrite=True)
+    assert [path.name[:13] for path in tmp_path.glob("checkpoints/*")] == ["step-00000004"]
+    assert len(lines(tmp_path)) == 1

@@ -145,16 +145,21 @@ class Contents:
         self.failure = None
         for name, observer in self._observers():
             try:
-                if not can_hold(content := observer.state_dict()):
-                    raise TypeError(
-                        f"a checkpoint can't hold the state of {name}; a state_dict() may have "
-                        "tensors, arrays, numbers, strings, and lists and dicts of them"
-                    )
-                saved[name] = content
+                saved[name] = savable_state(name, observer)
             except Exception as error:
                 saved["left_out"].append(name)
                 self.failure = self.failure or error
         return saved
+
+
+def savable_state(name: str, part: Any) -> Any:
+    """Its `state_dict`. It raises if a checkpoint can't hold that."""
+    if not can_hold(content := part.state_dict()):
+        raise TypeError(
+            f"a checkpoint can't hold the state of {name}; a state_dict() may have tensors, "
+            "arrays, numbers, strings, and lists and dicts of them"
+        )
+    return content
 
 
 def weights_in(saved: Saved, as_validated: bool) -> tuple[dict[str, Tensor], list[Tensor]]:

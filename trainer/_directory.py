@@ -39,7 +39,7 @@ class RunDirectory:
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
         """Lock it for a block, and first finish what a killed run left half done."""
-        self.path.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)  # if it can't be, before any training
         with locked(self.path):
             self._needed, self._own = set(), set()
             for unfinished in unfinished_writes(self.folder, _CHECKPOINT.pattern):

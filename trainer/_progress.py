@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from singe import Tensor
 from singe._ranks import world
 from singe.trainer._callbacks import Calls
-from singe.trainer._contents import Contents, Saved
+from singe.trainer._contents import Contents, Saved, savable_state
 from singe.trainer._directory import RunDirectory, checkpoint_name
 from singe.trainer._feed import Feed
 from singe.trainer._monitor import Monitor
@@ -63,6 +63,7 @@ class Progress:
         state, directory, ranks = self._state, self._parts.directory, world()
         saved = None
         if directory:
+            self._require_savable()
             open_run = functools.partial(self._open, directory, stack, resume, overwrite)
             saved, self.is_replacing = ranks.from_first("opening the run", open_run)
         if directory and saved:
@@ -82,11 +83,19 @@ class Progress:
             self._saved_as, self.is_replacing = self.name(), False
             world().from_first("reporting", self._report)
 
+    def _require_savable(self) -> None:
+        """Before there is any work to lose. A metric or a callback can be left out instead."""
+        loaders = {f"{name} loader": feed for name, feed in self._feeds.items()}
+        parts = {"optimizer": self._state.optimizer, "scheduler": self._state.scheduler, **loaders}
+        for name, part in parts.items():
+            if part is not None:
+                savable_state(f"the {name}", part)
+
     def _open(
         self, directory: RunDirectory, stack: contextlib.ExitStack, resume: bool, overwrite: bool
     ) -> tuple[Saved | None, bool]:
         stack.enter_context(directory.held())
-        self._reports = reports = Reports(directory.path, self._state.tensorboard)
+        self._reports = reports = Reports(directory.path, self._state.tensorboard, resume)
         stack.callback(reports.close)
         if not (directory.has_checkpoints() or reports.exist()):
             reports.require_free_names()

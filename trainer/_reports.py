@@ -32,11 +32,13 @@ def tensorboard_writer() -> Any:
 class Reports:
     """They follow the checkpoints, and start again from one, so a kill leaves no gap or repeat."""
 
-    def __init__(self, folder: Path, tensorboard: bool) -> None:
+    def __init__(self, folder: Path, tensorboard: bool, resume: bool) -> None:
         self._lines = _Lines(folder / "metrics.jsonl")
         self._picture = _Picture(folder / "curves.png")
         self._events = _Events(folder / "tensorboard", tensorboard)
         self._epochs: dict[_Report, int] = {}  # that each has been given
+        if resume and not tensorboard:  # the run's events stay, as none will take their place
+            self._epochs[self._events] = 0
 
     def exist(self) -> bool:
         """Whether a run has left its figures here."""

@@ -248,7 +248,8 @@ class Run:
                 if not progress.is_saved():
                     progress.save()
             except Exception as failure:
-                error.add_note(f"Saving {progress.moment()} raised {failure!r}.")
+                if repr(failure) != repr(error):
+                    error.add_note(f"Saving {progress.moment()} raised {failure!r}.")
         if self.state.step and progress.is_saved():
             error.add_note(f"Saved {progress.moment()}; resume=True continues {directory.path}.")
 

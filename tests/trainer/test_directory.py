@@ -64,6 +64,14 @@ def test_a_new_run_refuses_a_name_that_is_taken(tmp_path, name, content):
     assert files(tmp_path) == {name: content, ".lock": b""}
 
 
+def test_a_folder_that_cannot_take_checkpoints_is_refused_before_training(tmp_path):
+    (tmp_path / "checkpoints").write_bytes(b"mine")
+    trainer = learner(tmp_path)
+    with pytest.raises(FileExistsError, match="checkpoints"):
+        trainer.fit(*loaders())
+    assert (trainer.step, files(tmp_path)) == (0, {"checkpoints": b"mine"})
+
+
 def test_a_new_run_that_fails_early_leaves_the_old_one_whole(tmp_path):
     learner(tmp_path).fit(*loaders(), 2)
     before = files(tmp_path)

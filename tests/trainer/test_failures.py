@@ -1,6 +1,7 @@
 """Whatever raises, finished steps are saved, and a resumed run ends as an unbroken one does."""
 
 import itertools
+import math
 import types
 
 import pytest
@@ -105,6 +106,17 @@ def test_a_state_that_cannot_be_saved_costs_only_itself(tmp_path):
         learner(tmp_path, callbacks=[Holder(0, crash)]).fit(*loaders(), 2)
     with pytest.warns(UserWarning, match="Holder 1 could not be saved"):
         assert learner(tmp_path).fit(*loaders(), 2, resume=True) == expected
+
+
+@pytest.mark.parametrize("name", ["optimizer", "scheduler", "train loader"])
+def test_a_state_that_a_resume_needs_but_cannot_be_saved_is_refused_before_training(tmp_path, name):
+    trainer, (train, valid) = learner(tmp_path), loaders()
+    part = {"optimizer": trainer.optimizer, "scheduler": trainer.scheduler}.get(name, train)
+    own = part.state_dict
+    part.state_dict = lambda: own() | {"warmup": math.sqrt}
+    with pytest.raises(TypeError, match=f"can't hold the state of the {name}"):
+        trainer.fit(train, valid)
+    assert trainer.step == 0
 
 
 def test_an_update_that_raises_halfway_is_not_saved(tmp_path):

@@ -88,3 +88,12 @@ def test_tensorboard_has_each_epoch_once_after_a_resume(tmp_path):
     assert [point.step for point in points] == [1, 2, 3]
     values = [float(make_ndarray(point.tensor_proto)) for point in points]
     assert values == pytest.approx(history["valid/loss"])
+
+
+def test_a_resume_without_tensorboard_keeps_the_events_and_a_new_run_does_not(tmp_path):
+    pytest.importorskip("tensorboard")
+    learner(tmp_path, tensorboard=True).fit(*loaders())
+    learner(tmp_path).fit(*loaders(), 2, resume=True)
+    assert len(list(tmp_path.glob("tensorboard/*"))) == 1
+    learner(tmp_path).fit(*loaders(), overwrite=True)
+    assert not list(tmp_path.glob("tensorboard/*"))

@@ -49,7 +49,10 @@ class WeightAveraging:
 
     def _live(self) -> dict[str, Tensor]:
         """The model's tensors as of now, since a forward pass may assign a buffer anew."""
-        self._tensors.update((name, table[key]) for name, table, key in self._buffers)
+        for name, table, key in self._buffers:
+            # One that was dropped or resized, as a cache is, has no average.
+            if (buffer := table.get(key)) is not None and buffer.shape == self._tensors[name].shape:
+                self._tensors[name] = buffer
         return self._tensors
 
     def _update(self, step: int, skip: Tensor) -> None:

@@ -126,6 +126,17 @@ def test_figures_under_averaging_are_those_of_the_model_that_is_handed_back(tmp_
     assert trainer.evaluate(valid)["loss"] == pytest.approx(history["valid/loss"][1])
 
 
+@pytest.mark.parametrize("cache", [None, [1.0, 2.0, 3.0]])
+def test_averaging_passes_over_a_buffer_that_is_dropped_or_resized(cache):
+    def replace(trainer):
+        trainer.model.cache = cache and singe.tensor(cache)
+
+    trainer = learner(averaging=WeightAveraging(), callbacks=[At(1, replace)])
+    trainer.model.register_buffer("cache", singe.zeros(2))
+    trainer.fit(*loaders())
+    assert trainer.model.cache is None if cache is None else trainer.model.cache.tolist() == cache
+
+
 def test_the_best_weights_are_those_that_were_validated(tmp_path):
     class Prune:
         def on_epoch_end(self, learner):

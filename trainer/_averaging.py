@@ -16,7 +16,7 @@ class WeightAveraging:
     """Average the parameters and floating-point buffers after each optimizer step.
 
     With a `decay` the average is exponential; with None all steps count alike. The first `start`
-    steps are left out. Validation uses the average, and `learner.load` loads it.
+    steps are left out. Validation uses the average, and `fit` and `load` leave it in the model.
     """
 
     def __init__(self, decay: float | None = 0.999, start: int = 0) -> None:
@@ -35,27 +35,45 @@ class WeightAveraging:
         state = model.state_dict(keep_vars=True)
         last = {tensor: name for name, tensor in state.items() if tensor.is_floating_point()}
         self._tensors = {name: tensor for tensor, name in last.items()}
+        self._buffers = [
+            (name, module._buffers, key)
+            for prefix, module in model.named_modules(remove_duplicate=False)
+            for key in module._buffers
+            if (name := f"{prefix}.{key}" if prefix else key) in self._tensors
+        ]
         self._kept_as = {name: last[tensor] for name, tensor in state.items() if tensor in last}
         self._averages = {
             name: singe.tensor(tensor.numpy(), wide(tensor.dtype), tensor.device)
             for name, tensor in self._tensors.items()
         }
 
-    def _update(self, step: int) -> None:
+    def _live(self) -> dict[str, Tensor]:
+        """The model's tensors as of now, since a forward pass may assign a buffer anew."""
+        for name, table, key in self._buffers:
+            # One that was dropped or resized, as a cache is, has no average.
+            if (buffer := table.get(key)) is not None and buffer.shape == self._tensors[name].shape:
+                self._tensors[name] = buffer
+        return self._tensors
+
+    def _update(self, step: int, skip: Tensor) -> None:
         count = max(step - self.start, 1)  # until it starts, the average is the weights
         rate = 1 / count if self.decay is None or count == 1 else 1 - self.decay
         averages = list(self._averages.values())
-        _moved_toward.into(averages, [rate, *averages, *self._tensors.values()])
+        _moved_toward.into(averages, [skip, rate, *averages, *self._live().values()])
+
+    def _apply(self) -> None:
+        """Put the average in the model."""
+        _copy(self._averages, self._live())
 
     @contextlib.contextmanager
     def _applied(self) -> Iterator[None]:
         """Put the average in the model for a block."""
-        trained = {name: tensor.detach().clone() for name, tensor in self._tensors.items()}
+        trained = {name: tensor.detach().clone() for name, tensor in self._live().items()}
         try:
-            _copy(self._averages, self._tensors)
+            self._apply()
             yield
         finally:
-            _copy(trained, self._tensors)
+            _copy(trained, self._live())
 
     def state_dict(self) -> dict[str, Tensor]:
         """The averages, by the model's names."""
@@ -73,9 +91,10 @@ def _copy(sources: Mapping[str, Tensor], targets: Mapping[str, Tensor]) -> None:
 
 
 @composite
-def _moved_toward(rate: Any, *tensors: Any) -> tuple[Tensor, ...]:
+def _moved_toward(skip: Tensor, rate: Any, *tensors: Any) -> tuple[Tensor, ...]:
     """The operands are the averages, then their tensors. Constants stay exact, infinities too."""
     pairs = zip(tensors, tensors[len(tensors) // 2 :])
     return tuple(
-        singe.where(new == old, old, old * (1 - rate) + new.to(old) * rate) for old, new in pairs
+        singe.where(skip | (new == old), old, old * (1 - rate) + new.to(old) * rate)
+        for old, new in pairs
     )

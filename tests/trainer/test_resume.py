@@ -13,6 +13,7 @@ import pytest
 
 import singe
 from singe import nn, optim
+from singe.data import default_collate
 from singe.record import RecordError, SafetensorsRecorder
 from singe.trainer import AUROC, FScore, Learner, WeightAveraging
 from support import training
@@ -47,7 +48,7 @@ def assert_resumes_exactly(folder, interruption, raised, make_loaders=loaders, *
 def test_a_crash_resumes_exactly(tmp_path, device, step, capsys):
     singe.use_deterministic_algorithms(True)
     assert_resumes_exactly(tmp_path, At(step, crash), Crash, device=device)
-    assert f"at step {step - 1}\n" in capsys.readouterr().out
+    assert f"at step {step}\n" in capsys.readouterr().out
 
 
 class Sizes:
@@ -106,13 +107,46 @@ def test_a_callback_that_peeks_at_the_loaders_does_not_move_the_run(tmp_path):
 
 @pytest.mark.parametrize(
     ("number", "raised", "step"),
-    [(signal.SIGINT, KeyboardInterrupt, 6), (signal.SIGTERM, SystemExit, 4)],
+    [
+        (signal.SIGINT, KeyboardInterrupt, 6),
+        (signal.SIGTERM, SystemExit, 4),
+        (signal.SIGUSR1, SystemExit, 5),
+    ],
 )
 def test_a_signal_finishes_the_step_saves_and_raises(tmp_path, number, raised, step, capsys):
     before = signal.getsignal(number)
     assert_resumes_exactly(tmp_path, At(step, lambda _: signal.raise_signal(number)), raised)
     assert capsys.readouterr().out.count(f"at step {step}") == 2
     assert signal.getsignal(number) == before
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGUSR1], ids=lambda each: each.name)
+def test_a_signal_that_reaches_a_worker_too_lets_the_step_finish(tmp_path, number):
+    def collate(samples):
+        if len(samples) < 8:  # the epoch's last batch
+            os.kill(os.getppid(), number)
+            signal.raise_signal(number)
+        return default_collate(samples)
+
+    pair = loaders(num_workers=1, collate_fn=collate, multiprocessing_context="fork")
+    before = signal.signal(number, signal.SIG_DFL)  # the tests may run under nohup
+    try:
+        with pytest.raises(SystemExit, match=str(128 + number)):
+            learner(tmp_path, accumulate=7).fit(*pair, 3)
+    finally:
+        signal.signal(number, before)
+    assert checkpoints(tmp_path)[-1].name.startswith("step-00000001")
+
+
+def test_a_script_that_handles_sigusr1_keeps_it():
+    heard = []
+    signal.signal(signal.SIGUSR1, lambda number, frame: heard.append(number))
+    try:
+        trainer = learner(callbacks=[At(1, lambda _: signal.raise_signal(signal.SIGUSR1))])
+        trainer.fit(*loaders())
+    finally:
+        signal.signal(signal.SIGUSR1, signal.SIG_DFL)
+    assert (heard, trainer.step) == ([signal.SIGUSR1], 4)
 
 
 def test_a_signal_during_validation_loses_nothing(tmp_path):

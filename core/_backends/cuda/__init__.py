@@ -55,8 +55,7 @@ def _too_old(index: int | None = None) -> str | None:
 
 
 def _ordinal(index: int) -> int:
-    """Under a launcher, each rank counts the GPUs from its own, so that "cuda" means that one."""
-    return (index + _ranks.launch().local_rank) % device_count()
+    return _ranks.machines_gpu(index, device_count())
 
 
 def device_count() -> int:

@@ -23,6 +23,7 @@ from singe._engine.value import Value
 from singe._planner.symbolic import Resizer, Unfit
 from singe._primitives.base import Array
 from singe._primitives.views import restrided
+from singe._ranks import machines_gpu
 from singe._types.device import CPU, Device
 from singe._types.dtypes import as_dtype
 from singe._types.layout import Layout, extent, is_dense, row_major
@@ -42,7 +43,8 @@ class CudaBackend(PlanningBackend):
         self.driver, self.heap, self.ordinal = driver, self.gpu.heap, driver.index
 
     def index_of(self, ordinal: int) -> int:
-        return (ordinal - self.ordinal + (self.device.index or 0)) % self.driver.device_count()
+        count = self.driver.device_count()
+        return next(index for index in range(count) if machines_gpu(index, count) == ordinal)
 
     # Running
 

@@ -24,6 +24,8 @@ _CACHE_VERSION = 1
 _REQUIREMENTS = ["datasets==3.6.0", "pillow", "soundfile"]
 _RUNNER = """
 import json, sys, datasets
+if sys.version_info >= (3, 14):  # this override, which only sorts keys, no longer fits `pickle`
+    del datasets.utils._dill.Pickler._batch_setitems
 job = json.load(sys.stdin)
 datasets.load_dataset(trust_remote_code=True, **job["options"]).save_to_disk(job["target"])
 """

@@ -20,7 +20,8 @@ class Words(datasets.GeneratorBasedBuilder):
         return datasets.DatasetInfo(features=datasets.Features(features))
 
     def _split_generators(self, dl_manager):
-        return [datasets.SplitGenerator("train", {{"path": dl_manager.download("words.txt")}})]
+        file = self.config.data_files["train"][0] if self.config.data_files else "words.txt"
+        return [datasets.SplitGenerator("train", {{"path": dl_manager.download(file)}})]
 
     def _generate_examples(self, path):
         for key, word in enumerate(open(path).read().split()):
@@ -63,3 +64,11 @@ def test_a_trusted_script_runs_once_for_each_state_of_its_files(folder):
     (folder / "words.txt").unlink()
     with pytest.raises(RuntimeError, match=r"(?s)words\.py failed.*FileNotFoundError"):
         load()
+
+
+def test_a_script_takes_data_files(folder):
+    skip_without_package_index()
+    (folder / "more.txt").write_text("def")
+    files = str(folder / "more.txt")
+    (sample,) = HuggingFaceDataset(folder, "upper", trust_remote_code=True, data_files=files)
+    assert sample["word"] == "DEF"

@@ -3,8 +3,9 @@
 import bisect
 import itertools
 import math
+import operator
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Integral
 from typing import Any, Generic, TypeVar
 
@@ -22,6 +23,18 @@ class Dataset(Generic[Sample]):
 
     def __getitem__(self, index: Any) -> Sample:
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
+
+    def __iter__(self) -> Iterator[Sample]:
+        # Python's own way ends at the first IndexError, even one from a transform.
+        length = operator.length_hint(self, -1)
+        for index in range(length) if length >= 0 else itertools.count():
+            try:
+                sample = self[index]
+            except IndexError:
+                if length >= 0:
+                    raise
+                return
+            yield sample
 
     def __add__(self, other: Any) -> "Dataset[Any]":
         return ConcatDataset([self, other])
@@ -53,7 +66,8 @@ def is_stream(dataset: Any) -> bool:
     if any(base.__name__ == "IterableDataset" for base in type(dataset).__mro__):
         return True  # ours, and other libraries' too, which all inherit a __getitem__
     indexed = hasattr(dataset, "__getitem__")
-    return hasattr(dataset, "__iter__") and not (indexed and hasattr(dataset, "__len__"))
+    iterates = getattr(type(dataset), "__iter__", Dataset.__iter__) is not Dataset.__iter__
+    return iterates and not (indexed and hasattr(dataset, "__len__"))
 
 
 def take(dataset: Any, indices: np.ndarray) -> Any:

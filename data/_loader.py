@@ -26,6 +26,7 @@ from singe.data._streams import MappedStream
 from singe.data._workers import WorkerPool
 
 _STATE_VERSION = 1
+_PREFETCH_FACTOR = 2
 _FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "seed")
 
 
@@ -83,9 +84,9 @@ class DataLoader(Generic[Sample]):
                 "timeout, prefetch_factor, persistent_workers and multiprocessing_context "
                 "need num_workers > 0"
             )
-        self.prefetch_factor = whole_number(
-            "prefetch_factor", 2 if prefetch_factor is None else prefetch_factor, 1
-        )
+        if prefetch_factor is not None:
+            prefetch_factor = whole_number("prefetch_factor", prefetch_factor, 1)
+        self.prefetch_factor = prefetch_factor or (_PREFETCH_FACTOR if num_workers else None)
         self.timeout = timeout
         self.worker_init_fn = worker_init_fn
         self.multiprocessing_context = multiprocessing_context
@@ -177,7 +178,7 @@ class DataLoader(Generic[Sample]):
         with contextlib.ExitStack() as cleanup, contextlib.suppress(EndOfStream):
             if self.num_workers:
                 pool = cleanup.enter_context(self._workers(batches, position))
-                loaded = pool.load(tasks, self.prefetch_factor, self.timeout)
+                loaded = pool.load(tasks, self.prefetch_factor or _PREFETCH_FACTOR, self.timeout)
             else:
                 loaded = (batches.load(task) for task in tasks)
             for batch in loaded:

@@ -10,7 +10,6 @@ import os
 import pickle
 import socket
 import struct
-import sys
 import tempfile
 from typing import IO, Any
 
@@ -48,7 +47,7 @@ def receive(channel: socket.socket) -> Any:
 
 
 def _nameless_file() -> IO[bytes]:
-    if sys.platform == "linux":
+    if hasattr(os, "memfd_create"):  # Linux, unless Python was built for an old one
         return open(os.memfd_create("singe-batch"), "w+b")
     return tempfile.TemporaryFile()
 

@@ -10,6 +10,7 @@ import os
 import pickle
 import signal
 import socket
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
@@ -52,7 +53,7 @@ class WorkerPool:
         context: Any,
     ) -> None:
         if context is None or isinstance(context, str):
-            context = multiprocessing.get_context(context)
+            context = multiprocessing.get_context(context or _start_method())
         self._workers: list[tuple[Any, socket.socket]] = []
         # Runs on collection and at exit too, and never in a forked child.
         self.close = multiprocessing.util.Finalize(self, _stop, [self._workers], exitpriority=0)
@@ -106,6 +107,13 @@ class WorkerPool:
         process.join(1)
         cause = _cause_of_death(process.exitcode or 0)
         raise RuntimeError(f"DataLoader worker {number} (pid {process.pid}) died with {cause}")
+
+
+def _start_method() -> str:
+    """Fork on Linux, as Python did before 3.14, so that lambdas and notebooks work in workers."""
+    default = multiprocessing.get_all_start_methods()[0]
+    chosen = multiprocessing.get_start_method(allow_none=True) or default
+    return "fork" if sys.platform == "linux" and chosen == default else chosen
 
 
 def _cause_of_death(exit_code: int) -> str:

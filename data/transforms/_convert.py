@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 import singe
-from singe.data import _collate
+from singe.data._collate import to_tensor as array_to_tensor
 from singe.data.transforms._image import full_scale, to_planes
 
 
@@ -16,7 +16,7 @@ def pil_to_tensor(pic: Any) -> singe.Tensor:
     """A Pillow image or an HW or HWC array as a CHW tensor of the same values."""
     if isinstance(pic, singe.Tensor):
         raise TypeError("expected a Pillow image or an array, but this is already a tensor")
-    return _collate.to_tensor(to_planes(pic).copy())
+    return array_to_tensor(to_planes(pic).copy())
 
 
 def to_tensor(pic: Any) -> singe.Tensor:

@@ -178,3 +178,19 @@ def test_random_split(lengths):
 def test_random_split_checks_lengths(lengths):
     with pytest.raises(ValueError, match="random_split needs"):
         data.random_split(range(11), lengths)
+
+
+def test_an_index_error_in_a_transform_does_not_end_a_loop():
+    seconds = data.InMemoryDataset(["ab", "c", "de"]).map(lambda word: word[1])
+    for dataset in (seconds, data.Subset(seconds, [0, 1]), seconds + seconds, seconds.window(2)):
+        with pytest.raises(IndexError, match="string index"):
+            list(dataset)
+
+
+def test_a_dataset_without_a_length_ends_at_its_index_error():
+    class Letters(data.Dataset):
+        def __getitem__(self, index):
+            return "ab"[index]
+
+    assert list(Letters().map(str.upper)) == ["A", "B"]
+    assert list(DataLoader(Letters(), None, sampler=[1])) == ["b"]

@@ -116,3 +116,24 @@ print(next(batches).item(), flush=True)
     # The output ends only when every worker has let go of it.
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
     assert (result.stdout, result.stderr) == (b"0\n", b"")
+
+
+def test_only_workers_prefetch():
+    assert [DataLoader([1], num_workers=count).prefetch_factor for count in (0, 1)] == [None, 2]
+
+
+def test_a_python_without_memfd_create(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    large = loader_of(lambda index: np.full(2**21, index), length=2)
+    assert [batch[0, -1].item() for batch in large] == [0, 1]
+
+
+def test_importing_needs_nothing_that_windows_lacks():
+    program = """
+import concurrent.futures.thread, logging, os, random, subprocess, sys  # these know the platform
+del os.register_at_fork
+sys.modules["fcntl"] = None
+from singe.data import DataLoader
+print(sum(DataLoader([1, 2])).item())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "3\n"

@@ -1,15 +1,14 @@
 """Datasets kept as one folder of files for each class, as in torchvision."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from singe.data._checks import failure
 from singe.data._dataset import Dataset
-from singe.data._images import open_image
-
-_IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
+from singe.data._images import image_extensions, open_image
+from singe.data._walk import files_under, is_visible
 
 
 class DatasetFolder(Dataset[tuple[Any, Any]]):
@@ -44,7 +43,7 @@ class DatasetFolder(Dataset[tuple[Any, Any]]):
         self.samples: list[tuple[str, int]] = []
         for name, target in sorted(self.class_to_idx.items()):
             folder = os.path.join(self.root, name)
-            files = list(filter(wanted, _files_under(folder)))
+            files = list(filter(wanted, files_under(folder)))
             if not files and not allow_empty:
                 sought = f" ending in {', '.join(endings)}" if endings else ""
                 raise FileNotFoundError(
@@ -57,7 +56,7 @@ class DatasetFolder(Dataset[tuple[Any, Any]]):
     def find_classes(self, directory: str) -> tuple[list[str], dict[str, int]]:
         """The class names, and each one's index."""
         folders = (entry.name for entry in Path(directory).iterdir() if entry.is_dir())
-        classes = sorted(filter(_is_visible, folders))
+        classes = sorted(filter(is_visible, folders))
         if not classes:
             raise FileNotFoundError(
                 f"{directory} has no class folders: put each file in {directory}/<class>/"
@@ -94,18 +93,8 @@ class ImageFolder(DatasetFolder):
         is_valid_file: Callable[[str], bool] | None = None,
         allow_empty: bool = False,
     ) -> None:
-        extensions = None if is_valid_file else _IMAGE_EXTENSIONS
+        extensions = None if is_valid_file else image_extensions()
         super().__init__(
             root, loader, extensions, transform, target_transform, is_valid_file, allow_empty
         )
         self.imgs = self.samples
-
-
-def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name != "__MACOSX"
-
-
-def _files_under(top: str) -> Iterator[str]:
-    for folder, subfolders, files in os.walk(top, followlinks=True):
-        subfolders[:] = sorted(filter(_is_visible, subfolders))
-        yield from (os.path.join(folder, name) for name in sorted(filter(_is_visible, files)))

@@ -12,7 +12,7 @@ import numpy as np
 from singe.data._bars import progress_bar
 from singe.data._cache import building, cache_path, file_stamps
 
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
 _LARGEST_CACHE = 4 * 2**30  # bytes of one decoded column
 _LARGEST_NUMBER_COLUMN = 2**24  # rows; these are copied into memory
 

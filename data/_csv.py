@@ -1,5 +1,9 @@
-"""Reading a CSV file as people save it, in flat memory."""
+"""Reading a CSV file: `csv` cuts it into cells, and Arrow types them.
 
+Arrow's own reader would take an unclosed quote, and the rest of the file with it, for one cell.
+"""
+
+import array
 import csv
 import itertools
 import os
@@ -7,22 +11,30 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from pathlib import Path
 
-from singe.data._csv_cells import ColumnSurvey, choose_readers, is_number
+import pyarrow as pa
+import pyarrow.compute as pc
 
-_DELIMITERS = ",;\t|"
-_SAMPLE_ROWS = 200
-_CHUNK_BYTES = 2**23
-_CELL_OVERHEAD = 60  # bytes of a Python string besides its text
+from singe.data._csv_header import Header, find_header
+from singe.data._csv_types import (
+    ARROW_TYPES,
+    convert,
+    first_misfit,
+    infer_type,
+    is_mostly_numbers,
+    matching,
+)
+
+_SAMPLE_LINES = 200
+_BATCH_ROWS = 1000
 _LONGEST_CELL = 2**26
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
-
-Row = tuple[int, list[str]]  # the line on which a row ends, and its cells
+_FRACTION_OR_THOUSANDS = r"^\s*-?[1-9]\d{0,2}[.,]\d{3}\s*$"
 
 
 class CsvFile:
-    """A CSV file's `types`, by column name, and its `chunks` of values."""
+    """A CSV file's `cells`, as a table of text: in memory, or mapped from the file `spill`."""
 
     def __init__(
         self,
@@ -32,147 +44,172 @@ class CsvFile:
         encoding: str = "utf-8-sig",
         columns: Sequence[str] | None = None,
         skip_rows: int = 0,
-        types: Mapping[str, type] | None = None,
+        spill: Path | None = None,
     ) -> None:
-        self.path = os.fspath(path)
-        self._encoding = encoding
-        self._skip_lines = skip_rows
+        if decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ',', but got {decimal!r}")
+        if delimiter and len(delimiter) > 1:
+            raise ValueError(f"delimiter must be one character, but got {delimiter!r}")
+        self.path, self.decimal, self._encoding = os.fspath(path), decimal, encoding
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
         try:
-            self._delimiter = self._declared_delimiter() or delimiter or self._likely_delimiter()
-            self._names = list(columns) if columns else self._read_header()
-            self._survey(decimal, types or {})
+            self._header = self._read_header(delimiter, skip_rows, columns)
+            self._names = list(columns or self._header.names())
+            if repeated := [name for name, n in Counter(self._names).items() if name and n > 1]:
+                raise ValueError(f"more than one column is named {repeated[0]!r}")
+            try:
+                self.cells = self._read_cells(spill, quoted=True)
+            except csv.Error:
+                if self._header.delimiter != "\t":
+                    raise
+                self.cells = self._read_cells(spill, quoted=False)  # TSV's standard has no quotes
         except UnicodeError as error:
             raise ValueError(
                 f"{self.path} is not {encoding.removesuffix('-sig')} text ({error}). Save it as "
                 "'CSV UTF-8', or give its encoding, such as encoding='cp1252' or 'utf-16'."
             ) from None
-        except ValueError as error:
+        except (ValueError, csv.Error) as error:
             raise ValueError(f"{self.path}: {error}") from None
+        if len(self.cells) and _TOTAL.fullmatch(self.cells[0][-1].as_py().strip()):
+            where = f"{self.path}: line {self._lines[-1]}"
+            warnings.warn(f"{where} looks like a row of totals, but is a sample", stacklevel=2)
 
-    def chunks(self) -> Iterator[dict[str, list[Any]]]:
-        """The values by column, a few megabytes at a time."""
-        for _, cells in self._text_chunks():
-            yield {name: read(cells[name]) for name, read in self._readers.items()}
+    def values(self, types: Mapping[str, type], rows: slice = slice(None)) -> pa.Table:
+        """The cells of these rows, as the types that `column_types` has chosen."""
+        values = {}
+        for name in self.cells.column_names:
+            values[name] = convert(self.cells[name][rows], types[name], self.decimal)
+            if values[name] is None:
+                raise ValueError(f"{self.misfit(name, types[name])}, not {types[name].__name__}")
+        return pa.table(values)
 
-    def _survey(self, decimal: str | None, types: Mapping[str, type]) -> None:
-        """Read the whole file once, to choose each column's type."""
-        names = [name for name in self._names if name]
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise ValueError(f"more than one column is named {repeated[0]!r}")
-        if unknown := set(types) - set(names):
-            raise ValueError(f"types names {sorted(unknown)}, but the columns are {names}")
-        surveys = {name: ColumnSurvey(name, types.get(name)) for name in names}
-        line, label = 0, ""  # of the last row
-        for lines, cells in self._text_chunks():
-            for name, survey in surveys.items():
-                survey.see(cells[name], lines)
-            line, label = lines[-1], cells[names[0]][-1]
-        if _TOTAL.fullmatch(label.strip()):
-            warnings.warn(
-                f"{self.path}: line {line} looks like a row of totals, and is read as a sample",
-                stacklevel=2,
-            )
-        self.types, self._readers = choose_readers(surveys, decimal, self._delimiter)
+    def misfit(self, name: str, kind: type) -> str:
+        """Where the column's first cell that is not of `kind` is, and what it holds."""
+        return self._locate(name, first_misfit(self.cells[name], kind, self.decimal))
 
-    def _rows(self, delimiter: str, strict: bool = True) -> Iterator[Row]:
-        """The rows that hold anything."""
+    def find_decimal(self, names: Sequence[str]) -> None:
+        """Spreadsheets write semicolons where the decimal mark is a comma; these columns tell."""
+        if self.decimal or self._header.delimiter != ";":
+            return
+        doubt, has_commas = None, False
+        for name in names:
+            points, commas = (infer_type([(self.cells[name], m)]) is not str for m in (None, ","))
+            if points and not commas:
+                return
+            if commas and (marked := matching(self.cells[name], "[.,]").unique()):
+                if len(matching(marked, _FRACTION_OR_THOUSANDS)) == len(marked):
+                    doubt = f"{self._locate(name, marked[0].as_py())}, a fraction or thousands"
+                elif len(pc.unique(convert(marked, float, ","))) < len(marked):
+                    doubt = f"{self.path}: column {name!r} may hold lists, like 1,1 beside 1,10"
+                else:
+                    has_commas = True
+        if doubt and not has_commas:
+            raise ValueError(f"{doubt}: give decimal=',' or decimal='.'")
+        self.decimal = "," if has_commas else None
+
+    def _locate(self, name: str, cell: str) -> str:
+        line = self._lines[pc.index(self.cells[name], cell).as_py()]
+        return f"{self.path}: line {line}, column {name!r}, has {cell[:50]!r}"
+
+    def _read_header(
+        self, delimiter: str | None, skip: int, columns: Sequence[str] | None
+    ) -> Header:
+        """With `columns` the file has no header, and its first row only shows the delimiter."""
         with open(self.path, encoding=self._encoding, newline="") as file:
-            lines = itertools.islice(file, self._skip_lines, None)
-            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-            line = self._skip_lines
+            lines = list(itertools.islice(file, skip + _SAMPLE_LINES))
+        if declared := re.fullmatch(r'"?sep=(.)"?[\r\n]+', "".join(lines[:1]), re.IGNORECASE):
+            delimiter, skip = declared[1], max(skip, 1)  # as Excel reads it
+        marks = "\t,;|" if self.path.lower().endswith(".tsv") else ",\t;|"
+        if columns and len(columns) == 1:
+            marks = marks[0]
+        header = find_header(["\n"] * skip + lines[skip:], delimiter or marks)
+        return header._replace(line=skip, body=[]) if columns else header
+
+    def _read_cells(self, spill: Path | None, quoted: bool) -> pa.Table:
+        schema = pa.schema({name: pa.string() for name in self._names if name})
+        self._lines = array.array("q")  # on which each row ends
+        rows = self._body(quoted)
+        sink = pa.OSFile(str(spill), "wb") if spill else pa.BufferOutputStream()
+        with sink, pa.ipc.new_stream(sink, schema) as writer:
+            while batch := list(itertools.islice(rows, _BATCH_ROWS)):
+                columns = [cells for name, cells in zip(self._names, zip(*batch)) if name]
+                writer.write_table(pa.table(columns, schema=schema))
+        stored = pa.memory_map(str(spill)) if spill else sink.getvalue()
+        return pa.ipc.open_stream(stored).read_all()
+
+    def _body(self, quoted: bool) -> Iterator[list[str]]:
+        """The rows below the header, checked against it."""
+        header, width = self._header, len(self._names)
+        unnamed = [place for place, name in enumerate(self._names) if not name]
+        # Where files were joined, the header comes again. Among numbers, that can be no sample.
+        repeated_header = header.cells if header.is_above_numbers() else None
+        for line, cells in self._rows(quoted):
+            if len(cells) < width or "".join(cells[width:]).strip():
+                raise ValueError(
+                    f"line {line} has {len(cells)} cells, but there are {width} columns, "
+                    f"{self._names}. Quote cells that hold {header.delimiter!r}, remove notes "
+                    "below the table, or give CSVDataset delimiter=, or skip_rows= to pass a title."
+                )
+            if any(cells[place].strip() for place in unnamed):
+                raise ValueError(
+                    f"line {line} fills a column that has no name in {self._names}. "
+                    "Name it, or give CSVDataset skip_rows= if that row is a title."
+                )
+            if cells != repeated_header:
+                self._lines.append(line)
+                yield cells
+
+    def _rows(self, quoted: bool) -> Iterator[tuple[int, list[str]]]:
+        """The rows that are not empty, each with the line on which it ends."""
+        header, line, tabs = self._header, self._header.line, len(self._names) - 1
+        with open(self.path, encoding=self._encoding, newline="") as file:
+            lines, copies = itertools.tee(itertools.islice(file, line, None))
+            reader = csv.reader(
+                lines,
+                delimiter=header.delimiter,
+                skipinitialspace=header.is_spaced,
+                quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+                strict=True,
+            )
             try:
                 for cells in reader:
-                    line = self._skip_lines + reader.line_num
-                    if any(map(str.strip, cells)):
+                    text = list(itertools.islice(copies, header.line + reader.line_num - line))
+                    is_joined = header.delimiter == "\t" and len(text) > 1
+                    if is_joined and all(each.count("\t") == tabs > 0 for each in text):
+                        raise csv.Error("quotes join lines that are each a whole row")
+                    line += len(text)
+                    if "".join(cells).strip() or '"' in text[0]:
                         yield line, cells
             except csv.Error as error:
-                raise ValueError(
+                raise csv.Error(
                     f"the row after line {line} has a stray or unclosed quote, "
                     f"or a cell of over {_LONGEST_CELL} characters ({error})"
                 ) from None
 
-    def _sample(self, delimiter: str) -> list[Row]:
-        return list(itertools.islice(self._rows(delimiter, strict=False), _SAMPLE_ROWS))
 
-    def _declared_delimiter(self) -> str | None:
-        """Excel reads a first line such as `sep=;`."""
-        with open(self.path, encoding=self._encoding) as file:
-            declared = re.fullmatch(r'"?sep=(.)"?\n', file.readline(16), re.IGNORECASE)
-        if declared:
-            self._skip_lines = max(self._skip_lines, 1)
-        return declared[1] if declared else None
+def column_types(files: Sequence[CsvFile], wanted: Mapping[str, type]) -> dict[str, type]:
+    """Each column's type: the one that is `wanted`, or else one that holds it in all the files."""
+    names = list(dict.fromkeys(name for file in files for name in file.cells.column_names))
+    if unknown := sorted(wanted.keys() - names):
+        raise ValueError(f"{files[0].path}: types names {unknown}, but the columns are {names}")
+    if not set(wanted.values()) <= ARROW_TYPES.keys():
+        raise ValueError(f"a column's type must be int, float, bool or str, but got {wanted}")
+    for file in files:
+        file.find_decimal([name for name in file.cells.column_names if wanted.get(name) is not str])
+    having = {name: [file for file in files if name in file.cells.column_names] for name in names}
+    return {name: wanted.get(name) or _inferred_type(name, having[name]) for name in names}
 
-    def _likely_delimiter(self) -> str:
-        """The delimiter that cuts the most rows to one width."""
-        agreeing = {}
-        for delimiter in _DELIMITERS:
-            widths = [len(cells) for _, cells in self._sample(delimiter)]
-            table = list(itertools.dropwhile(lambda width: width == 1, widths))  # past any title
-            if table and (len(table) > 1 or len(widths) == 1):
-                width, count = Counter(table).most_common(1)[0]
-                if width > 1:
-                    agreeing[delimiter] = count
-        most = max(agreeing.values(), default=0)
-        best = [delimiter for delimiter, count in agreeing.items() if count == most]
-        if len(best) > 1:
-            raise ValueError(f"the delimiter could be any of {best}: give it as delimiter=")
-        return best[0] if best else ","
 
-    def _read_header(self) -> list[str]:
-        """The first row that fills most of the table's columns; rows above it are a title."""
-        rows = self._sample(self._delimiter)
-        if not rows:
-            raise ValueError("the file is empty")
-        filled = [{place for place, cell in enumerate(cells) if cell.strip()} for _, cells in rows]
-        uses = Counter(itertools.chain.from_iterable(filled))
-        width = sum(count > 1 for count in uses.values())  # one long row doesn't widen the table
-        # The first cell counts as filled, since a header may leave it empty above the rows' labels.
-        wide_rows = (row for row, used in zip(rows, filled) if len(used | {0}) > width / 2)
-        line, cells = next(wide_rows, rows[0])
-        names = [cell.strip() for cell in cells]
-        counting = names == [str(place) for place in range(len(names))]  # as pandas names columns
-        if all(is_number(name) for name in names if name) and not counting:
-            raise ValueError(
-                f"line {line} should name the columns, but holds only numbers. Add a header, or "
-                "give CSVDataset columns=[...]; if the file is one column, give delimiter=';'."
+def _inferred_type(name: str, files: Sequence[CsvFile]) -> type:
+    kind = infer_type([(file.cells[name], file.decimal) for file in files])
+    for file in files if kind is str else []:
+        cells = file.cells[name]
+        if is_mostly_numbers(cells) and convert(cells, float, file.decimal) is None:
+            marks = [mark for mark in ",." if convert(cells, float, mark) is not None]
+            fix = f"give decimal={marks[0]!r}" if marks else "leave only numbers in it"
+            warnings.warn(
+                f"{file.misfit(name, float)}, so that column is read as text. For numbers, {fix}; "
+                f"for text without this warning, give CSVDataset types={{{name!r}: str}}.",
+                stacklevel=2,
             )
-        if not names[0] and uses[0]:
-            names[0] = "index"  # as pandas and R save row labels
-        self._skip_lines = line
-        return names
-
-    def _text_chunks(self) -> Iterator[tuple[Sequence[int], dict[str, Sequence[str]]]]:
-        rows = self._body()
-        while chunk := list(_one_chunk(rows)):
-            lines, table = zip(*chunk)
-            yield lines, dict(zip(self._names, zip(*table)))
-
-    def _body(self) -> Iterator[Row]:
-        """The rows below the header, checked against it."""
-        named = [place for place, name in enumerate(self._names) if name]
-        unnamed = [place for place in range(named[-1]) if not self._names[place]]
-        width = named[-1] + 1
-        for line, cells in self._rows(self._delimiter):
-            if len(cells) < width or any(map(str.strip, cells[width:])):
-                raise ValueError(
-                    f"line {line} has {len(cells)} cells, but there are {width} columns, "
-                    f"{self._names[:width]}. Quote cells that hold {self._delimiter!r}, remove "
-                    "notes below the table, or give CSVDataset skip_rows= to pass a title."
-                )
-            if any(cells[place].strip() for place in unnamed):
-                raise ValueError(
-                    f"line {line} fills a column that has no name in the header, {self._names}. "
-                    "Name it, or give CSVDataset skip_rows= if that row is a title."
-                )
-            if cells != self._names:  # a header repeated where files were joined
-                yield line, cells
-
-
-def _one_chunk(rows: Iterator[Row]) -> Iterator[Row]:
-    size = 0
-    for line, cells in rows:
-        yield line, cells
-        size += sum(map(len, cells)) + _CELL_OVERHEAD * len(cells)
-        if size >= _CHUNK_BYTES:
-            return
+    return kind

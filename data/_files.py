@@ -5,17 +5,14 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from singe.data._csv import CsvFile
 from singe.data._memory import InMemoryDataset
 
 
 class CSVDataset(InMemoryDataset):
     """The rows of a CSV file, in memory, as dicts of ints, floats, bools and strings.
 
-    The delimiter, the decimal mark, a title above the header and each column's type are worked
-    out from the file; where it is ambiguous, an error asks for the argument that settles it.
+    The header shows the delimiter, and may have a title above it. A decimal comma is taken only
+    from a file with semicolons; in any other, `decimal` allows it and grouped thousands.
     `columns` names the columns of a file with no header, `skip_rows` counts lines to pass over
     first, and `types` maps column names to int, float, bool or str. A missing number is NaN.
     """
@@ -31,15 +28,11 @@ class CSVDataset(InMemoryDataset):
         skip_rows: int = 0,
         types: Mapping[str, type] | None = None,
     ) -> None:
-        file = CsvFile(path, delimiter, decimal, encoding, columns, skip_rows, types)
-        pieces: dict[str, list[np.ndarray]] = {
-            name: [np.empty(0, kind if kind in (int, float) else object)]
-            for name, kind in file.types.items()
-        }
-        for chunk in file.chunks():
-            for name, parts in pieces.items():
-                parts.append(np.array(chunk[name], parts[0].dtype))
-        super().__init__({name: np.concatenate(parts) for name, parts in pieces.items()})
+        from singe.data._csv import CsvFile, column_types  # Arrow is slow to import
+
+        file = CsvFile(path, delimiter, decimal, encoding, columns, skip_rows)
+        table = file.values(column_types([file], types or {}))
+        super().__init__({name: table[name].to_numpy() for name in table.column_names})
 
 
 class JSONLinesDataset(InMemoryDataset):

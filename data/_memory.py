@@ -89,6 +89,6 @@ def _own_copy(value: Any) -> Any:
         return type(value)(map(_own_copy, value))
     if isinstance(value, singe.Tensor):
         return value.clone()
-    if isinstance(value, np.int64 | np.float64):
+    if isinstance(value, np.int64 | np.float64 | np.bool_):
         return value.item()  # collated alike, and plainer to print or to save as JSON
     return np.array(value) if isinstance(value, np.ndarray) else value

@@ -56,7 +56,7 @@ class HuggingFaceDataset(Dataset[Any]):
             load_dataset_options,
         )
         self._description = f"{os.fspath(path)!r}, split={split!r}"
-        self._rows = Rows(source, sampling_rate, load_dataset_options)
+        self._rows = Rows(source, streaming, sampling_rate, load_dataset_options)
         self.transform = transform
         self.features = self._rows.features
         """The columns' types, as `datasets` describes them; a stream's may be None."""

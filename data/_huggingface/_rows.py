@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import datasets
@@ -13,14 +13,15 @@ from singe.data._audio_files import decode_audio
 from singe.data._checks import failure
 from singe.data._collate import to_tensor
 from singe.data._huggingface._columns import cached_images, is_number, number_column
-from singe.data._huggingface._source import audio_without_torch
 from singe.data._images import open_image
 
 
 class Rows:
     """Reads rows, from arrays for the columns that fit one and through `datasets` for the rest."""
 
-    def __init__(self, source: Any, sampling_rate: int | None, options: dict[str, Any]) -> None:
+    def __init__(
+        self, source: Any, streaming: bool, sampling_rate: int | None, options: dict[str, Any]
+    ) -> None:
         self.features = source.features
         self._sampling_rate = sampling_rate
         self._download = datasets.DownloadConfig(
@@ -31,7 +32,7 @@ class Rows:
             if isinstance(feature, datasets.Image | datasets.Audio):
                 feature.decode = False
         self._arrays: dict[str, Any] = {}
-        if isinstance(source, datasets.Dataset):
+        if not streaming:
             for name, feature in self.features.items():
                 if (array := self._whole_column(name, feature, options)) is not None:
                     self._arrays[name] = array
@@ -54,9 +55,9 @@ class Rows:
             return None
         return {name: to_tensor(array[indices]) for name, array in self._arrays.items()}
 
-    def stream(self) -> "_UndecodedStream":
+    def stream(self) -> Iterable[dict[str, Any]]:
         """The rows in order, for `decode` to finish."""
-        return _UndecodedStream(self._source)
+        return self._source
 
     def decode(self, row: dict[str, Any]) -> dict[str, Any]:
         """Finish a row as `datasets` stores it."""
@@ -103,20 +104,6 @@ class Rows:
         if stored.get("bytes") is not None:
             return io.BytesIO(stored["bytes"])
         return xopen(stored["path"], "rb", download_config=self._download)
-
-
-class _UndecodedStream:
-    def __init__(self, source: Any) -> None:
-        self._source = source
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        rows = iter(self._source)
-        while True:
-            with audio_without_torch():
-                row = next(rows, None)
-            if row is None:
-                return
-            yield row
 
 
 def _leaves(feature: Any) -> Iterator[Any]:

@@ -1,27 +1,22 @@
-"""Finding a dataset and opening one split of it with the `datasets` library."""
+"""Finding a dataset and opening one split of it."""
 
+import itertools
 import os
 import re
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import datasets
 
-from singe.data._huggingface import _scripts, _tables
+from singe.data._huggingface._builders import build_split, load_builder, with_all_files
+from singe.data._huggingface._folders import FOLDER_OPTIONS, read_folder
+from singe.data._huggingface._listing import KINDS, list_folder, main_kind
+from singe.data._huggingface._scripts import hub_script, local_script, run_once
+from singe.data._huggingface._tables import can_read_tables, read_tables
 
-_BUILDERS = {
-    ".arrow": "arrow",
-    ".csv": "csv",
-    ".json": "json",
-    ".jsonl": "json",
-    ".parquet": "parquet",
-    ".tsv": "csv",
-    ".txt": "text",
-}
-_PREPARE_OPTIONS = ("num_proc", "verification_mode")
-_ENCODE_AUDIO_WITH_TORCH = datasets.Audio.encode_example
+_FOLDER_BUILDERS = {f"{kind}folder": kind for kind in KINDS}
+_RUN_OPTIONS = {"keep_in_memory", "num_proc", "verification_mode"}  # a builder takes none of these
 
 
 def load_split(
@@ -33,23 +28,22 @@ def load_split(
     streaming: bool,
     options: dict[str, Any],
 ) -> Any:
-    """A `datasets.Dataset`, or a `datasets.IterableDataset` if `streaming`."""
+    """A `datasets.Dataset`, or perhaps a `datasets.IterableDataset` if `streaming`."""
     if not isinstance(split, str | datasets.NamedSplit):
         raise TypeError(f"split must name one split, such as 'train', but got {split!r}")
     if not isinstance(trust_remote_code, bool | None):  # the string "False" is true
         raise TypeError(f"trust_remote_code must be True or False, but got {trust_remote_code!r}")
     path, split = os.path.expanduser(path), str(split)
-    script = _scripts.local_script(path)
+    script = local_script(path)
     if script is None and _is_saved(path):
         if name is not None or options.keys() - {"cache_dir"}:
             raise ValueError(f"{path} was written by save_to_disk, so it takes no name or options")
-        return _open_saved(path, split, streaming)
+        return _open_saved(path, split)
     if script is None:
         try:
-            with audio_without_torch():
-                return _open_with_builder(path, name, split, streaming, options)
+            return _open(path, name, split, streaming, options)
         except Exception as error:
-            script = _scripts.hub_script(path, error, options)
+            script = hub_script(path, error, options)
             if script is None:
                 raise
     if not trust_remote_code:
@@ -58,42 +52,40 @@ def load_split(
             f"on this machine with your rights. Read it, at {script}, and if you trust it pass "
             "trust_remote_code=True."
         )
-    saved = _scripts.run_once(path, script, name, script_requirements, options)
-    return _open_saved(str(saved), split, streaming)
+    saved = run_once(path, script, name, script_requirements, options)
+    return _open_saved(str(saved), split)
 
 
-def _open_with_builder(
-    path: str, name: str | None, split: str, streaming: bool, options: dict[str, Any]
-) -> Any:
-    options = dict(options)
-    if os.path.isfile(path):
-        suffix = Path(path).suffix.lower()
-        if suffix not in _BUILDERS or "data_files" in options:
-            raise ValueError(f"a single file must end in one of {list(_BUILDERS)}, unlike {path}")
-        path, options["data_files"] = _BUILDERS[suffix], path
-    in_memory = options.pop("keep_in_memory", False)
-    preparing = {key: options.pop(key) for key in _PREPARE_OPTIONS if key in options}
-    # `datasets` reports each use of a builder over the network; only a Hub dataset has a count.
-    counted = datasets.config.HF_UPDATE_DOWNLOAD_COUNTS and "/" in path and not os.path.isdir(path)
-    with _replaced(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", counted):
-        builder = datasets.load_dataset_builder(path, name, **options)
-        builder = _tables.with_our_csv_reader(builder, options)
-    if streaming:
-        return _stream(builder, split)
-    downloading = {key: options.get(key) for key in ("download_config", "download_mode")}
-    builder.download_and_prepare(**downloading, **preparing)
-    return builder.as_dataset(split=split, in_memory=in_memory)
+def _open(path: str, name: str | None, split: str, streaming: bool, options: dict[str, Any]) -> Any:
+    """singe reads local pictures, clips and CSV files; `datasets` reads the rest."""
+    building = {key: value for key, value in options.items() if key not in _RUN_OPTIONS}
+    if folder := _plain_folder(path, name, options):
+        listing = list_folder(folder)
+        if kind := _FOLDER_BUILDERS.get(path) or main_kind(listing):
+            return _select(read_folder(kind, {"": listing}, building), split)
+    builder = load_builder(path, name, building)
+    if folder:
+        builder = with_all_files(builder, listing, building)
+    files = builder.config.data_files or {}
+    if files and all(map(os.path.isfile, itertools.chain(*files.values()))):
+        if kind := _FOLDER_BUILDERS.get(builder.name):
+            listings = {str(key): {Path(file).parts: file for file in files[key]} for key in files}
+            on_card = {key: getattr(builder.config, key, None) for key in FOLDER_OPTIONS}
+            building = on_card | {"features": builder.info.features} | building
+            return _select(read_folder(kind, listings, building), split)
+        if can_read_tables(builder, building):
+            return _select(read_tables(files, building), split)
+    return build_split(builder, split, streaming, options)
 
 
-def _stream(builder: Any, split: str) -> Any:
-    builder.config.decode_num_threads = 0  # or `datasets` itself decodes a remote folder's files
-    stream = builder.as_streaming_dataset(split=split)
-    # Arrow reads ahead to the end of a Parquet shard, so make each row group a shard. That opens
-    # every file first, which is too slow for the Hub; its files are of bounded size anyway.
-    if builder.name == "parquet" and hasattr(stream, "reshard"):
-        files = builder.config.data_files[split]
-        return stream.reshard() if all(map(os.path.isfile, files)) else stream
-    return stream
+def _plain_folder(path: str, name: str | None, options: Mapping[str, Any]) -> str | None:
+    """The local folder to look through, unless the user or a dataset card lists the files."""
+    inner = os.path.expanduser(options.get("data_dir") or "")
+    folder = inner if inner and path in _FOLDER_BUILDERS else os.path.join(path, inner)
+    card = Path(path, "README.md")
+    has_card = card.is_file() and re.search(rb"(?m)^(configs|dataset_info):", card.read_bytes())
+    is_listed = name is not None or options.get("data_files") or has_card
+    return folder if os.path.isdir(folder) and not is_listed else None
 
 
 def _is_saved(path: str) -> bool:
@@ -102,14 +94,19 @@ def _is_saved(path: str) -> bool:
     return any(all(Path(path, file).is_file() for file in files) for files in marks)
 
 
-def _open_saved(folder: str, split: str, streaming: bool) -> Any:
+def _open_saved(folder: str, split: str) -> datasets.Dataset:
     splits = datasets.load_from_disk(folder)
     if isinstance(splits, datasets.Dataset):
-        splits = {"train": splits, str(splits.split or "train"): splits}
-    parts = [_slice(splits, part.strip()) for part in split.split("+")]
-    source = parts[0] if len(parts) == 1 else datasets.concatenate_datasets(parts)
-    source = source.with_format(None)
-    return source.to_iterable_dataset() if streaming else source
+        splits = {str(splits.split or "train"): splits}
+        split = re.sub(r"\btrain\b", next(iter(splits)), split)
+    return _select(splits, split).with_format(None)
+
+
+def _select(splits: Mapping[str, datasets.Dataset], request: str) -> datasets.Dataset:
+    """The rows that "all", "test" or "train[:100]+test" asks for."""
+    requests = list(splits) if request == "all" else request.split("+")
+    parts = [_slice(splits, part.strip()) for part in requests]
+    return parts[0] if len(parts) == 1 else datasets.concatenate_datasets(parts)
 
 
 def _slice(splits: Any, request: str) -> Any:
@@ -126,28 +123,3 @@ def _slice(splits: Any, request: str) -> Any:
 
     rows = range(len(source))[row(match[2]) : row(match[3])]
     return source if len(rows) == len(source) else source.select(rows)
-
-
-def audio_without_torch() -> AbstractContextManager[Any]:
-    """Let `datasets` store an audio file's path or bytes, for which it would import PyTorch."""
-    return _replaced(datasets.Audio, "encode_example", _encode_audio)
-
-
-def _encode_audio(feature: Any, value: Any) -> dict[str, Any]:
-    if isinstance(value, str | Path):
-        return {"bytes": None, "path": os.fspath(value)}
-    if isinstance(value, bytes | bytearray):
-        return {"bytes": value, "path": None}
-    if isinstance(value, dict) and "array" not in value:
-        return {"bytes": value.get("bytes"), "path": value.get("path")}
-    return _ENCODE_AUDIO_WITH_TORCH(feature, value)
-
-
-@contextmanager
-def _replaced(owner: Any, attribute: str, value: Any) -> Iterator[None]:
-    original = getattr(owner, attribute)
-    setattr(owner, attribute, value)
-    try:
-        yield
-    finally:
-        setattr(owner, attribute, original)

@@ -1,15 +1,10 @@
+import csv
+import io
+
 import numpy as np
 import pytest
-from PIL import Image
 
-from singe.data import (
-    CSVDataset,
-    DataLoader,
-    DatasetFolder,
-    ImageFolder,
-    JSONLinesDataset,
-    transforms,
-)
+from singe.data import CSVDataset, JSONLinesDataset
 
 ROWS = [
     {"name": "Café, Paris", "price": 1234.5, "count": 3},
@@ -40,9 +35,10 @@ def read(tmp_path):
         "Prices,,\n,,\n" + CLEAN,
         "Prices, as of May\n\n" + EUROPEAN,
         "sep=;\n" + EUROPEAN,
-        EUROPEAN.replace(";", "\t"),
+        "Prices\n" + EUROPEAN,
+        "Prices\n" + CLEAN,
+        EUROPEAN.replace("4,5", "4.5").replace("0,25", "0.25").replace(";", "\t"),
         EUROPEAN.replace("1234,5", "1.234,5").replace("12000", "12.000"),
-        CLEAN.replace("1234.5", '"1,234.50"').replace("12000", '"12,000"'),
         CLEAN.replace("name,price,count", "name, price , count"),
         CLEAN.replace("NA,", "name,price,count\nNA,"),
     ],
@@ -61,9 +57,56 @@ def test_csv_types(read):
     assert read("a,b\n") == []
 
 
+@pytest.mark.filterwarnings("ignore:.*read as text")
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+@pytest.mark.parametrize("others", [[], ["y"]])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["3,20", "3,2", "4"],
+        ["200,300", "400,500,600"],
+        ["200 300", "400 500"],
+        ["a | b", "c | 1", "e | 2"],
+        ["a|b", "c|1", "e|2"],
+        ["a;b", "c;d", "e;f"],
+        ["a;b", "c;1", "e;2", "plain"],
+        ["x", "", " padded ", 'a "word"', "two\nlines"],
+        ["-007", "5"],
+        ["0x1f", "0x20"],
+        ["9007199254740993", "0.5"],
+        ["1" * 30, "1"],
+        ["2024-01-05", "2024-02-15"],
+        ["NA", "None"],
+    ],
+)
+def test_text_in_a_well_formed_file_comes_back_as_written(read, cells, others, delimiter):
+    text = io.StringIO()
+    rows = [[cell, *others] for cell in ["x", *cells]]
+    csv.writer(text, delimiter=delimiter if others else ",").writerows(rows)
+    assert [row["x"] for row in read(text.getvalue())] == cells
+
+
+@pytest.mark.parametrize("cells", [['"So', "it", 'goes"'], ['"So" it', "goes"], ['"So', "it"]])
+def test_unpaired_quotes_between_tabs_are_text(read, cells):
+    rows = read("x\ty\n" + "".join(f"{cell}\t1\n" for cell in cells))
+    assert rows == [{"x": cell, "y": 1} for cell in cells]
+
+
+@pytest.mark.parametrize("title", ["Word list\na,b", "Words\n\na;b", "Words;\na;b", "Words\n\na,b"])
+def test_a_title_above_a_table_of_text(read, title):
+    assert read(f"{title}\nyes{title[-2]}oui\nno{title[-2]}non\n")[0] == {"a": "yes", "b": "oui"}
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_dates_beside_decimal_commas_are_text(read):
+    assert read("on;kg\n1.2.2024;3,5\n") == [{"on": "1.2.2024", "kg": 3.5}]
+
+
 def test_csv_options_settle_doubts(read):
     assert read("a;b\n1.234;2\n", decimal=",") == [{"a": 1234, "b": 2}]
     assert read("a;b\n1.234;2\n", decimal=".") == [{"a": 1.234, "b": 2}]
+    assert read('a,b\n"1,234.5","2,000"\n', decimal=".") == [{"a": 1234.5, "b": 2000}]
+    assert read("a\tb\n1,5\t2\n", decimal=",") == [{"a": 1.5, "b": 2}]
     assert read("1,2\n", columns=["a", "b"], types={"a": str}) == [{"a": "1", "b": 2}]
     assert read("made,today\na,b\n1,2\n", skip_rows=1) == [{"a": 1, "b": 2}]
     assert read(CLEAN.encode("utf-16"), encoding="utf-16") == ROWS
@@ -73,7 +116,9 @@ def test_csv_options_settle_doubts(read):
     ("text", "options", "message"),
     [
         ("a;b\n1,234;2\n", {}, "line 2, column 'a', has '1,234'.*decimal="),
-        ("a;b\n1,5;2.5\n", {}, "decimal marks are mixed"),
+        ("a;b\nx;1,1\ny;1,10\n", {}, "may hold lists.*decimal="),
+        ("name;price, EUR\nx;1,5\n", {}, "delimiter="),
+        ("text\nhi\nyes, you\nno, me\n", {}, "line 3 has 2 cells"),
         ("a,b\n1,2\n3,4\n5,6,7\n", {}, "line 4 has 3 cells"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", {}, "line 3 has 2 cells"),
         ("a,,c\n1,2,3\n4,5,6\n", {}, "no name"),
@@ -95,6 +140,8 @@ def test_csv_errors_name_the_cause(read, text, options, message):
     ("text", "message"),
     [
         ("a,b\n1,1\n2,2\n#DIV/0!,3\n", "line 4, column 'a', has '#DIV/0!'"),
+        ("a;b\n1,5;2.5\n", "'1,5'.*decimal=','"),
+        ("Film genres\nWar|Drama\nCrime|Noir\n", "skip_rows=1"),
         ("a,b\n5%,1\n7%,2\n", "read as text"),
         ("a,b\nx,1\ny,2\nTotal,3\n", "line 4 looks like a row of totals"),
     ],
@@ -104,9 +151,8 @@ def test_csv_oddities_are_pointed_out(read, text, message):
         read(text)
 
 
-def test_a_late_fraction_makes_the_whole_column_float(read, monkeypatch):
-    monkeypatch.setattr("singe.data._csv._CHUNK_BYTES", 200)
-    assert [row["a"] for row in read("a,b\n" + "1,1\n" * 9 + "0.5,1\n")] == [1] * 9 + [0.5]
+def test_a_late_fraction_makes_the_whole_column_float(read):
+    assert [row["a"] for row in read("a,b\n" + "1,1\n" * 2500 + "0.5,1\n")] == [1] * 2500 + [0.5]
 
 
 def test_json_lines(read):
@@ -114,51 +160,3 @@ def test_json_lines(read):
     for bad in ('{"a": ', "[" * 100_000):
         with pytest.raises(ValueError, match="line 2 is not one whole JSON value"):
             read("1\n" + bad, JSONLinesDataset)
-
-
-@pytest.fixture
-def pictures(tmp_path):
-    for name, mode in [
-        ("dog/b.PNG", "P"),
-        ("dog/puppies/a.jpg", "L"),
-        ("cat/c.png", "RGBA"),
-        ("cat/._c.png", "L"),
-        (".ipynb_checkpoints/d.png", "L"),
-    ]:
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        Image.new(mode, (4, 2)).save(tmp_path / name)
-    (tmp_path / "cat/notes.txt").touch()
-    return tmp_path
-
-
-def test_image_folder(pictures):
-    folder = ImageFolder(pictures, transforms.ToTensor(), target_transform=lambda n: n + 10)
-    assert (folder.class_to_idx, folder.targets) == ({"cat": 0, "dog": 1}, [0, 1, 1])
-    images, labels = next(iter(DataLoader(folder, 3)))
-    assert (images.shape, labels.tolist()) == ((3, 3, 2, 4), [10, 11, 11])
-
-
-def test_one_extension_may_be_a_string(pictures):
-    folder = DatasetFolder(pictures, str, extensions=".png")
-    assert [path[-5:] for path, _ in folder] == ["c.png", "b.PNG"]
-
-
-def test_pictures_are_turned_upright_and_16_bits_are_scaled(pictures):
-    exif = Image.Exif()
-    exif[0x0112] = 6  # turned by a quarter
-    Image.new("RGB", (4, 2)).save(pictures / "cat/a.jpg", exif=exif)
-    Image.fromarray(np.full((2, 2), 0x8000, np.uint16)).save(pictures / "cat/b.png")
-    folder = ImageFolder(pictures)
-    assert (folder[0][0].size, folder[1][0].getpixel((0, 0))) == ((2, 4), (128, 128, 128))
-
-
-def test_image_folder_errors(pictures):
-    (pictures / "cat/c.png").write_bytes((pictures / "cat/c.png").read_bytes()[:45])
-    with pytest.raises(OSError, match=r"sample 0 .*cat/c\.png"):
-        list(DataLoader(ImageFolder(pictures)))
-    with pytest.raises(FileNotFoundError, match="no class folders"):
-        ImageFolder(pictures / "cat")
-    (pictures / "eel").mkdir()
-    with pytest.raises(FileNotFoundError, match="eel has no valid file"):
-        ImageFolder(pictures)
-    assert ImageFolder(pictures, allow_empty=True).classes == ["cat", "dog", "eel"]

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -61,7 +62,11 @@ def test_revisions_tokens_streaming_and_refusal(run, tmp_path):
         "a.wav": (tmp_path / "a.wav").read_bytes(),
         "metadata.csv": b"file_name,text\na.wav,hello\n",
     }
+    with zipfile.ZipFile(tmp_path / "clips.zip", "w") as archive:
+        for name, content in clips.items():
+            archive.writestr(name, content)
     repositories = {
+        ("me/zipped", "main"): {"clips.zip": (tmp_path / "clips.zip").read_bytes()},
         ("me/words", "main"): {"train.jsonl": b'{"word": "new"}\n'},
         ("me/words", "v1"): {"train.jsonl": b'{"word": "old"}\n'},
         ("me/clips", "main"): clips,
@@ -77,7 +82,11 @@ assert list(load("me/words", streaming=True)) == [{"word": "new"}]
 for streaming in False, True:
     (batch,) = DataLoader(load("me/clips", streaming=streaming), num_workers=1, timeout=60)
     assert (batch["text"], batch["audio"]["array"].shape) == (["hello"], (1, 4000))
+    (row,) = load("me/zipped", streaming=streaming)
+    assert (row["text"], len(row["audio"]["array"])) == ("hello", 4000)
 assert "trust_remote_code=True" in fails("me/coded")
+datasets.config.HF_HUB_OFFLINE = huggingface_hub.constants.HF_HUB_OFFLINE = True
+assert len(load("me/clips")[0]["audio"]["array"]) == 4000
 """,
     )
 

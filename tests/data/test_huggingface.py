@@ -194,6 +194,23 @@ print("torch" in sys.modules)
     ]
 
 
+def test_a_stream_of_stored_audio_needs_no_pytorch_codec(tmp_path):
+    write_sound(tmp_path / "a.wav", [tone(8000)], 8000)
+    clips = datasets.Dataset.from_dict({"audio": [(tmp_path / "a.wav").read_bytes()]})
+    clips.cast_column("audio", datasets.Audio()).to_parquet(tmp_path / "train.parquet")
+    (row,) = HuggingFaceDataset(tmp_path / "train.parquet", streaming=True)
+    assert len(row["audio"]["array"]) == 4000
+
+
+def test_local_files_are_not_reported_over_the_network(tmp_path, monkeypatch):
+    reported = []
+    monkeypatch.setattr(datasets.load, "increase_load_count", reported.append)
+    (tmp_path / "a [1].jsonl").write_text('{"n": 1}')
+    assert list(HuggingFaceDataset(tmp_path / "a [1].jsonl")) == [{"n": 1}]
+    assert list(HuggingFaceDataset("json", data_dir=tmp_path)) == [{"n": 1}]
+    assert not reported
+
+
 def test_an_unknown_option_raises(folder):
     with pytest.raises(ValueError, match="colour"):
         HuggingFaceDataset(folder, colour="red")

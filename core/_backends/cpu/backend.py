@@ -107,10 +107,8 @@ def _interpreting(call: Call) -> Executor:
     tensors = [spec for spec in call.inputs if not spec.is_number]
     inputs = itertools.count(-1, -1)
     entry = (call, *(None if spec.is_number else next(inputs) for spec in call.inputs))
-    layouts, held = (
-        tuple(row_major(spec.shape) for spec in tensors),
-        tuple(range(len(call.outputs))),
-    )
+    layouts = tuple(row_major(spec.shape) for spec in tensors)
+    held = tuple(range(len(call.outputs)))
     alone = Program((entry,), layouts, held, (None,) * len(held), Settings(), False)
     run = InterpretedPlan(Graph(alone, calls.has_numpy_function)).run
 

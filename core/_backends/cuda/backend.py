@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from singe._types.errors import DeviceError
 from singe._backends.cuda.blueprint import Blueprint
 from singe._backends.cuda.gpu import Gpu
 from singe._backends.cuda.memory import ALIGNED_ELEMENTS, Block, DeviceArray, DeviceView
@@ -44,7 +45,10 @@ class CudaBackend(PlanningBackend):
 
     def index_of(self, ordinal: int) -> int:
         count = self.driver.device_count()
-        return next(index for index in range(count) if machines_gpu(index, count) == ordinal)
+        for index in range(count):
+            if machines_gpu(index, count) == ordinal:
+                return index
+        raise DeviceError(f"GPU {ordinal} is another rank's; move the array to this rank's GPU")
 
     # Running
 

@@ -29,8 +29,9 @@ Signal = TypeVar("Signal", np.ndarray, Tensor)
 def load_audio(file: str | os.PathLike[str] | IO[bytes], sr: int = SAMPLE_RATE) -> np.ndarray:
     """Read a path or a binary file as one float32 channel at `sr` samples a second.
 
-    Takes wav, flac, mp3, ogg, m4a and whatever else FFmpeg reads, at any rate. Channels are
-    averaged. Needs the `audio` extra.
+    Takes wav, flac, mp3, ogg, m4a and whatever else FFmpeg reads, and gives its default track on
+    the file's own clock: gaps are silence, and damage is passed over. Channels are averaged, and
+    put in phase first where they would cancel. Needs the `audio` extra.
     """
     return decode_audio(file, sr)[0]
 

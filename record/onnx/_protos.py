@@ -94,6 +94,17 @@ def _densified(tensor: onnx.SparseTensorProto, model_path: Path | None) -> np.nd
     return dense
 
 
+def _data_folders(model_path: Path) -> list[Path]:
+    """Where a name in the model's folder may lead, through symbolic links."""
+    folder = model_path.parent.resolve()
+    folders = [folder, model_path.resolve().parent]
+    # In the Hub's CACHE/REPOSITORY/snapshots/, files are links to its own blobs or to shared ones.
+    for above in folder.parents:
+        if above.name == "snapshots" and re.match(r"(models|datasets|spaces)--", above.parent.name):
+            folders += [above.parent / "blobs", above.parent.parent / "blobs"]
+    return folders
+
+
 def _with_external_data(tensor: onnx.TensorProto, model_path: Path | None) -> onnx.TensorProto:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
@@ -101,9 +112,9 @@ def _with_external_data(tensor: onnx.TensorProto, model_path: Path | None) -> on
     if model_path is None:
         raise RecordError(f"{subject} is not loaded; pass the model's path instead")
     path = (model_path.parent / location).resolve()
-    # In a Hub cache, the model and its data are both links into another folder.
-    folders = (model_path.parent.resolve(), model_path.resolve().parent)
-    if not any(map(path.is_relative_to, folders)):
+    named = Path(os.path.normpath(location))
+    is_below = not named.anchor and ".." not in named.parts
+    if not (is_below and any(map(path.is_relative_to, _data_folders(model_path)))):
         raise RecordError(f"{subject} is outside the model's folder; copy it beside the model")
     if not path.is_file():
         raise RecordError(f"{subject} is missing; copy it beside the model")

@@ -7,6 +7,7 @@ import argparse
 import os
 from pathlib import Path
 
+from singe.cli._output import add_overwrite, write_output
 from singe.cli._text import byte_size, counted, printable
 from singe.record import PyTorchRecorder, Record, RecordError, SafetensorsRecorder
 from singe.record._errors import listing, reading
@@ -25,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--precision", choices=PRECISIONS, help="for floating-point tensors (default: unchanged)"
     )
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -43,10 +45,11 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(f"{args.target} is the source itself; name another target")
 
     record = Record(content, tensors, None)
-    if suffix == ".safetensors":
-        SafetensorsRecorder(args.precision).save(record, args.target)
-    else:
-        PyTorchRecorder(args.precision).save(record, args.target)
+    recorder = (SafetensorsRecorder if suffix == ".safetensors" else PyTorchRecorder)(
+        args.precision
+    )
+    write_output(args.target, lambda path: recorder.save(record, path), args.overwrite)
+    if isinstance(recorder, PyTorchRecorder):
         others += content.metadata
     size = byte_size(args.target.stat().st_size)
     print(printable(f"wrote {counted(len(tensors), 'tensor')} to {args.target} ({size})"))

@@ -1,7 +1,8 @@
 """Transcribe speech with Whisper, as text, subtitles or JSON.
 
 It reads wav, flac, mp3, ogg and m4a, of any length. Transcripts go to standard output, or with
---output-dir to a file each. A file that can't be read is reported, and the others are still done.
+--output-dir to a file each. A file that can't be read or written is reported, and the others
+are still done.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from typing import TYPE_CHECKING
 
 import singe
 from singe._extras import needs
+from singe.cli._output import add_overwrite, write_output
 from singe.cli._text import printable
 
 if TYPE_CHECKING:
@@ -29,13 +31,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model",
         default="openai/whisper-base",
         metavar="NAME_OR_PATH",
-        help="a Hub name, a size such as small.en, a folder or a .pt (default: %(default)s)",
+        help="a Hub name, a size such as small.en, a folder or a file (default: %(default)s)",
     )
+    add("--revision", help="the model's branch, tag or commit on the Hub (default: main)")
     add("--format", choices=["txt", "srt", "vtt", "json"], default="txt", help="(default: txt)")
     add("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     add("--quantize", choices=["int8"], help="keep the weights as integers, to save memory")
     add("--output-dir", type=Path, metavar="DIR", help="write DIR/NAME.FORMAT for each file")
-    add("--language", help="a code or an English name (default: detected)")
+    add_overwrite(parser)
+    add("--language", help="a code or an English name (default: the model's own, or detected)")
     add(
         "--task",
         choices=["transcribe", "translate"],
@@ -59,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
 
     @functools.cache  # so that a bad file is reported before any download
     def whisper() -> Whisper:
-        options = {"device": args.device, "tokenizer": args.tokenizer}
+        options = {"revision": args.revision, "device": args.device, "tokenizer": args.tokenizer}
         model = singe.models.Whisper.from_pretrained(args.model, **options)
         return singe.nn.quantize_module(model, dtype=args.quantize) if args.quantize else model
 
@@ -68,14 +72,29 @@ def run(args: argparse.Namespace) -> int:
         try:
             samples = load_audio(file)
         except (OSError, ValueError) as error:
-            print(f"singe transcribe: {printable(str(error))}", file=sys.stderr)
-            status = 1
+            status = _report(error)
             continue
         model = whisper()
         singe.manual_seed(0)  # a window that has to be sampled comes out the same each time
         options = {"task": args.task, "beam_size": args.beam_size, "initial_prompt": args.prompt}
-        _write(model.transcribe(samples, args.language, **options), file, args)
+        transcript = model.transcribe(samples, args.language, **options)
+        if not args.output_dir:
+            _print(transcript, file, args)
+            continue
+        target = args.output_dir / f"{file.stem}.{args.format}"
+        try:
+            write_output(target, transcript.save, args.overwrite)
+        except OSError as error:
+            status = _report(error)
+        else:
+            print(printable(f"wrote {target}"))
     return status
+
+
+def _report(error: Exception) -> int:
+    """Say what went wrong with one file, and give the exit status."""
+    print(f"singe transcribe: {printable(str(error))}", file=sys.stderr)
+    return 1
 
 
 def _check_names(files: list[Path]) -> None:
@@ -84,12 +103,7 @@ def _check_names(files: list[Path]) -> None:
         raise ValueError(f"{count} files are named {stem} and would share one output; rename them")
 
 
-def _write(transcript: Transcript, file: Path, args: argparse.Namespace) -> None:
-    if args.output_dir:
-        target = args.output_dir / f"{file.stem}.{args.format}"
-        transcript.save(target)
-        print(printable(f"wrote {target}"))
-        return
+def _print(transcript: Transcript, file: Path, args: argparse.Namespace) -> None:
     if len(args.files) > 1 and args.format != "json":  # JSON is a line for each file
         print(printable(f"==> {file} <=="))
     sys.stdout.flush()

@@ -20,7 +20,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--model", default="openai/whisper-tiny", metavar="NAME_OR_PATH")
     parser.add_argument("--tokenizer", metavar="PATH", help="for a .pt (default: from the Hub)")
     parser.add_argument("--format", choices=["txt", "srt", "vtt", "json"], default="txt")
-    parser.add_argument("--language", help="default: detected")
+    parser.add_argument("--language", help="default: the model's own, or detected")
     parser.add_argument("--device", default="auto")
     args = parser.parse_args(arguments)
 

@@ -35,7 +35,8 @@ def prepare(whisper: Whisper, language: str, sample: dict[str, Any]) -> dict[str
     text = text.capitalize() if text.isupper() else text  # as corpora often are, and Whisper isn't
     start, zero = tokenizer.start(language), tokenizer.timestamp_begin
     end = zero + round(len(audio) / SAMPLE_RATE * TIMESTAMPS_PER_SECOND)
-    written = [zero, *tokenizer.encode(f" {text}"), end, tokenizer.eot]
+    words = tokenizer.encode(f" {text}")
+    written = [*([zero, *words, end] if tokenizer.timestamps else words), tokenizer.eot]
     if len(audio) > N_SAMPLES or len(start) + len(written) > whisper.dims.n_text_ctx:
         raise ValueError(f"the clip that says {text[:40]!r} is over 30 s or too wordy; split it")
     return {
@@ -72,16 +73,20 @@ def words_only(text: str) -> str:
 
 def finetune(args: argparse.Namespace) -> None:
     """Measure, train, measure again and export."""
+    export = args.out / "tuned.pt"
+    if export.exists() and not args.resume:
+        raise FileExistsError(f"{export} exists; name another --out, or continue with --resume")
     singe.manual_seed(0)
     whisper = Whisper.from_pretrained(args.model, tokenizer=args.tokenizer)  # in float32
-    whisper.tokenizer.start(args.language)  # refuses a language that this model lacks
+    language = args.language or whisper.default_language or "en"
+    whisper.tokenizer.start(language)  # refuses a language that this model lacks
     if args.lora:
         nn.add_lora(whisper, args.lora)
     if args.freeze_encoder:
         whisper.encoder.freeze()
 
     def batches(split: str, shuffle: bool) -> DataLoader:
-        transform = partial(prepare, whisper, args.language)
+        transform = partial(prepare, whisper, language)
         clips = HuggingFaceDataset(
             args.data, split=split, transform=transform, sampling_rate=SAMPLE_RATE
         )
@@ -95,7 +100,7 @@ def finetune(args: argparse.Namespace) -> None:
     learner = Learner(
         whisper, optimizer, step,
         scheduler=LinearLR(optimizer, 1, 0.1, args.epochs * len(train)), scheduler_interval="step",
-        valid_step=partial(valid_step, args.language),
+        valid_step=partial(valid_step, language),
         valid_metrics=[WordErrorRate(normalize=words_only)],
         clip_norm=1, precision=args.precision, device=args.device, directory=args.out,
     )  # fmt: skip
@@ -104,8 +109,8 @@ def finetune(args: argparse.Namespace) -> None:
     if get_rank():  # under mpiexec, rank 0 alone saves
         return
 
-    whisper.save(args.out / "tuned.pt")
-    print(f"Saved {args.out / 'tuned.pt'}")
+    whisper.save(export)
+    print(f"Saved {export}")
     after = history["valid/wer"][-1]
     print(f"word error rate on {valid_split}: {before:.1%} before, {after:.1%} after")
 
@@ -119,7 +124,7 @@ def main(arguments: list[str] | None = None) -> None:
     add("--valid-split", help="to measure on; default: the training clips")
     add("--model", default="openai/whisper-tiny", metavar="NAME_OR_PATH")
     add("--tokenizer", metavar="PATH", help="for a .pt; default: from the Hub")
-    add("--language", default="en")
+    add("--language", help="default: the model's own, or en")
     add("--lora", type=int, metavar="RANK", help="train only low-rank corrections")
     add("--freeze-encoder", action="store_true", help="much quicker on a CPU")
     add("--epochs", type=int, default=3, metavar="N")

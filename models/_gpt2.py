@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 import singe
 from singe import Tensor, nn
 from singe.models._generation import Cache, generate
-from singe.models._hub import Source, read_json, read_weights
+from singe.models._hub import ModelFiles, Source, check_shapes
 from singe.nn import functional as F
 
 # Settings of a config.json that this model has only one way.
@@ -39,6 +41,10 @@ class GPT2Config:
     resid_pdrop: float = 0.1
 
     def __post_init__(self) -> None:
+        for name in ("vocab_size", "n_positions", "n_embd", "n_layer", "n_head"):
+            size, least = getattr(self, name), int(name != "n_layer")
+            if not isinstance(size, Integral) or size < least:
+                raise ValueError(f"{name} must be a whole number from {least} up, not {size!r}")
         if self.n_embd % self.n_head:
             raise ValueError(f"n_embd, {self.n_embd}, must be a multiple of n_head, {self.n_head}")
 
@@ -140,28 +146,41 @@ class GPT2(nn.Module):
         return generate(self, tokens, max_new_tokens, limit, temperature, top_k, eos_token_id)
 
     @classmethod
-    def from_pretrained(cls, source: Source, **changes: Any) -> Self:
+    def from_pretrained(
+        cls, source: Source, *, revision: str | None = None, **changes: Any
+    ) -> Self:
         """Load a folder or a Hub name, such as "openai-community/gpt2", in float32 and eval mode.
 
-        Keywords change fields of its GPT2Config, such as the dropout rates.
+        `revision` is a branch, tag or commit on the Hub. Other keywords change fields of its
+        GPT2Config, such as the dropout rates.
         """
-        saved = read_json(source)
+        files = ModelFiles(source, revision)
+        saved = files.read_json()
         for name, value in _FIXED.items():
             if saved.get(name, value) != value:
                 raise ValueError(f"{source} has {name}={saved[name]!r}, but GPT2 needs {value!r}")
         known = {each.name: saved[each.name] for each in fields(GPT2Config) if each.name in saved}
-        state = {}
+        config, state = GPT2Config(**known | changes), {}
         # The files may hold the causal masks and the tied head. Their matrices are (in, out).
         unused = r"\.attn\.(masked_)?bias$|^lm_head\.weight$"
-        with read_weights(source, key_remap=[(r"^transformer\.", "")], exclude=unused) as record:
+        with files.read_weights(key_remap=[(r"^transformer\.", "")], exclude=unused) as record:
+            check_shapes(source, record, _telling_shapes(config))
             for name in record:
                 array = record.numpy(name).T if ".c_" in name else record.numpy(name)
                 state[name] = singe.tensor(np.ascontiguousarray(array), singe.float32)
 
         @singe.jit  # so that the random weights, which nothing reads, are never drawn
         def build() -> Any:
-            model = cls(GPT2Config(**known | changes))
+            model = cls(config)
             model.load_state_dict(state, assign=True)
             return model
 
         return build().eval()
+
+
+def _telling_shapes(config: GPT2Config) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Enough of the tensors in the Hub's file to show each of the sizes."""
+    yield "wte.weight", (config.vocab_size, config.n_embd)
+    yield "wpe.weight", (config.n_positions, config.n_embd)
+    for layer in range(config.n_layer):
+        yield f"h.{layer}.mlp.c_fc.weight", (config.n_embd, 4 * config.n_embd)

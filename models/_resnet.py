@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from singe import Tensor, nn
-from singe.models._hub import Source, read_weights
+from singe.models._hub import ModelFiles, Source
 
 
 def _conv(n_in: int, n_out: int, size: int, stride: int = 1) -> nn.Conv2d:
@@ -100,25 +100,31 @@ class ResNet(nn.Module):
         return self.fc(self.avgpool(x).flatten(1))
 
 
-def resnet18(*, weights: Source | None = None, **options: Any) -> ResNet:
+def resnet18(
+    *, weights: Source | None = None, revision: str | None = None, **options: Any
+) -> ResNet:
     """ResNet-18. `weights` is a folder or a Hub name, such as "timm/resnet18.a1_in1k"."""
-    return _resnet(weights, BasicBlock, [2, 2, 2, 2], **options)
+    return _resnet(weights, revision, BasicBlock, [2, 2, 2, 2], **options)
 
 
-def resnet50(*, weights: Source | None = None, **options: Any) -> ResNet:
+def resnet50(
+    *, weights: Source | None = None, revision: str | None = None, **options: Any
+) -> ResNet:
     """ResNet-50. `weights` is a folder or a Hub name, such as "timm/resnet50.a1_in1k"."""
-    return _resnet(weights, Bottleneck, [3, 4, 6, 3], **options)
+    return _resnet(weights, revision, Bottleneck, [3, 4, 6, 3], **options)
 
 
-def _resnet(weights: Source | None, *shape: Any, **options: Any) -> ResNet:
+def _resnet(weights: Source | None, revision: str | None, *shape: Any, **options: Any) -> ResNet:
     if weights is None:
+        if revision is not None:
+            raise ValueError("a revision needs weights=, the Hub name that it is a revision of")
         return ResNet(*shape, **options)
     if "/" not in str(weights) and not Path(str(weights)).is_dir():  # as torchvision's "DEFAULT"
         raise ValueError(
             f"weights is a folder or a Hub name like 'timm/resnet18.a1_in1k', not {weights!r}; "
             "for one of torchvision's files, use model.load_state_dict(singe.load(path))"
         )
-    with read_weights(weights) as record:
+    with ModelFiles(weights, revision).read_weights() as record:
         model = ResNet(*shape, **options)
         model.load_state_dict(record)
     return model

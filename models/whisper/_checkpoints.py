@@ -1,18 +1,24 @@
-"""Whisper's sizes and weights, from OpenAI's .pt or from the Hub's files."""
+"""Whisper's sizes, weights and settings, in OpenAI's .pt, in safetensors or in the Hub's files."""
 
 import contextlib
+import json
+import os
 import re
-from dataclasses import fields
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from singe.models._hub import Source, find_file, read_json, read_weights
+from singe import Tensor
+from singe.models._hub import ModelFiles, Source, check_shapes, refuse_revision
 from singe.models.whisper._network import ModelDimensions
-from singe.record import PyTorchRecorder, Record, RecordError
+from singe.models.whisper._settings import Settings, hub_settings
+from singe.record import PyTorchRecorder, Record, RecordError, SafetensorsRecorder
+from singe.record._recorders import Recorder
 
-WEIGHTS_KEY = "model_state_dict"
+_WEIGHTS_KEY, _SETTINGS_KEY = "model_state_dict", "singe_settings"
 _SIZE = re.compile(r"(tiny|base|small|medium)(\.en)?|large-v[23]|large-v3-turbo")
-_SIZE_ALIASES = {"large": "large-v3", "turbo": "large-v3-turbo"}
+_SIZE_ALIASES = {"large": "large-v3", "large-v1": "large", "turbo": "large-v3-turbo"}
 _CONFIG_FIELDS = {
     "n_mels": "num_mel_bins",
     "n_audio_ctx": "max_source_positions",
@@ -49,32 +55,66 @@ class Checkpoint(NamedTuple):
 
     dims: ModelDimensions
     weights: Record
-    tokenizer: Path | None
+    settings: Settings
+    tokenizer: Path | None = None
 
 
-def open_checkpoint(source: Source) -> Checkpoint:
-    """Open a .pt file, a folder, a Hub name, or the name of one of OpenAI's sizes."""
-    path = Path(source).expanduser()
+def open_checkpoint(source: Source, revision: str | None) -> Checkpoint:
+    """Open a file, a folder, a Hub name, or the name of one of OpenAI's sizes."""
+    path, name = Path(source).expanduser(), str(source)
     if path.is_file():
-        checkpoint = _openai_checkpoint(path)
-    elif path.suffix.lower() == ".pt" and not path.exists():
+        refuse_revision(source, revision)
+        checkpoint = _file_checkpoint(path)
+    elif path.suffix.lower() in (".pt", ".safetensors") and not path.exists():
         raise FileNotFoundError(f"there is no file {path}")
     else:
-        size = _SIZE_ALIASES.get(str(source), str(source))
-        is_size = _SIZE.fullmatch(size) and not path.exists()
-        checkpoint = _hub_checkpoint(f"openai/whisper-{size}" if is_size else source)
-    _check_sizes(source, checkpoint)
+        if (name in _SIZE_ALIASES or _SIZE.fullmatch(name)) and not path.exists():
+            source = f"openai/whisper-{_SIZE_ALIASES.get(name, name)}"
+        checkpoint = _hub_checkpoint(ModelFiles(source, revision))
+    check_shapes(source, checkpoint.weights, _telling_shapes(checkpoint.dims))
     return checkpoint
 
 
-def _openai_checkpoint(path: Path) -> Checkpoint:
-    weights = PyTorchRecorder().load(path, top_level_key=WEIGHTS_KEY)
-    return Checkpoint(_dims(path, PyTorchRecorder().read(path, "dims")), weights, None)
+def save_checkpoint(
+    path: str | os.PathLike[str],
+    dims: ModelDimensions,
+    state: Mapping[str, Tensor],
+    settings: Settings,
+    precision: str | None,
+) -> None:
+    """Write safetensors if the path's suffix says so, and otherwise OpenAI's format."""
+    notes: dict[str, Any] = {"dims": asdict(dims)}
+    if settings != Settings.of_openai(dims):
+        notes[_SETTINGS_KEY] = asdict(settings)
+    if isinstance(path, str | os.PathLike) and Path(path).suffix.lower() == ".safetensors":
+        metadata = {key: json.dumps(note) for key, note in notes.items()}
+        SafetensorsRecorder(precision).save(state, path, metadata)
+    else:
+        PyTorchRecorder(precision).save(notes | {_WEIGHTS_KEY: state}, path)
 
 
-def _hub_checkpoint(source: Source) -> Checkpoint:
-    config = read_json(source)
-    if not isinstance(config, dict) or config.get("model_type") != "whisper":
+def _file_checkpoint(path: Path) -> Checkpoint:
+    """The content tells the format, whatever the suffix."""
+    weights = Recorder().load(path)
+    if "dims" in weights.metadata:
+        notes = {
+            key: json.loads(weights.metadata.get(key, "null")) for key in ("dims", _SETTINGS_KEY)
+        }
+    elif "model.encoder.conv1.weight" in weights:
+        raise RecordError(f"{path} is a part of one of transformers' models; name its folder")
+    else:
+        weights.close()
+        weights = Recorder().load(path, top_level_key=_WEIGHTS_KEY)
+        notes = {"dims": Recorder().read(path, "dims")}
+        with contextlib.suppress(RecordError):  # only a tuned model has them
+            notes[_SETTINGS_KEY] = Recorder().read(path, _SETTINGS_KEY)
+    dims = _dims(path, notes["dims"])
+    return Checkpoint(dims, weights, Settings.from_saved(path, dims, notes.get(_SETTINGS_KEY)))
+
+
+def _hub_checkpoint(files: ModelFiles) -> Checkpoint:
+    source, config = files.name, files.read_json()
+    if config.get("model_type") != "whisper":
         raise ValueError(f'{source} is no Whisper: its config.json lacks "model_type": "whisper"')
     if config.get("activation_function", "gelu") != "gelu":
         raise ValueError(f"{source} uses {config['activation_function']}; Whisper has only gelu")
@@ -82,11 +122,9 @@ def _hub_checkpoint(source: Source) -> Checkpoint:
     if not config.get("tie_word_embeddings", True):
         raise ValueError(f"{source} has an output layer of its own; Whisper's is its embedding")
     # proj_out is the token embedding under another name.
-    weights = read_weights(source, key_remap=_HUB_TO_OPENAI, exclude=[r"^proj_out\."])
-    tokenizer = None
-    with contextlib.suppress(FileNotFoundError):  # tuned models often leave it out
-        tokenizer = find_file(source, "tokenizer.json")
-    return Checkpoint(dims, weights, tokenizer)
+    weights = files.read_weights(key_remap=_HUB_TO_OPENAI, exclude=[r"^proj_out\."])
+    tokenizer = files.find_optional("tokenizer.json")  # tuned models often leave it out
+    return Checkpoint(dims, weights, hub_settings(files, dims, config, tokenizer), tokenizer)
 
 
 def _dims(source: Source, sizes: Any) -> ModelDimensions:
@@ -99,21 +137,14 @@ def _dims(source: Source, sizes: Any) -> ModelDimensions:
         raise RecordError(f"{source}: {error}") from None
 
 
-def _check_sizes(source: Source, checkpoint: Checkpoint) -> None:
-    """Hold the stated sizes to the tensors, before a model that large is built."""
-    dims, weights, _ = checkpoint
+def _telling_shapes(dims: ModelDimensions) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Enough of the tensors to show each of the sizes."""
     audio, text = dims.n_audio_state, dims.n_text_state
-    expected = {
-        "encoder.conv1.weight": (audio, dims.n_mels, 3),
-        "encoder.positional_embedding": (dims.n_audio_ctx, audio),
-        f"encoder.blocks.{dims.n_audio_layer - 1}.attn.key.weight": (audio, audio),
-        "decoder.token_embedding.weight": (dims.n_vocab, text),
-        "decoder.positional_embedding": (dims.n_text_ctx, text),
-        f"decoder.blocks.{dims.n_text_layer - 1}.attn.key.weight": (text, text),
-    }
-    for name, shape in expected.items():
-        found = tuple(weights.info(name).shape) if name in weights else "none"
-        if found != shape:
-            raise RecordError(f"{source}: its sizes call for {name} {shape}, but it has {found}")
-    if dims.n_audio_layer + dims.n_text_layer > len(weights):
-        raise RecordError(f"{source}: it has too few tensors for its number of layers")
+    yield "encoder.conv1.weight", (audio, dims.n_mels, 3)
+    yield "encoder.positional_embedding", (dims.n_audio_ctx, audio)
+    yield "decoder.token_embedding.weight", (dims.n_vocab, text)
+    yield "decoder.positional_embedding", (dims.n_text_ctx, text)
+    for layer in reversed(range(dims.n_audio_layer)):
+        yield f"encoder.blocks.{layer}.mlp.0.weight", (4 * audio, audio)
+    for layer in reversed(range(dims.n_text_layer)):
+        yield f"decoder.blocks.{layer}.mlp.0.weight", (4 * text, text)

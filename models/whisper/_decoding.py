@@ -7,65 +7,94 @@ import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import singe
 from singe import Tensor
 from singe.models.whisper._beams import BeamSearch
-from singe.models.whisper._languages import language_code
+from singe.models.whisper._network import AudioEncoder, ModelDimensions, TextDecoder
 from singe.models.whisper._options import DecodingOptions, DecodingResult
 from singe.models.whisper._search import Sampling, Search, Setup
-
-if TYPE_CHECKING:
-    from singe.models.whisper._model import Whisper
+from singe.models.whisper._tokenizer import Tokenizer
 
 Prompt = str | Sequence[int] | None
 
 _CAPACITY_STEP = 128  # caches come in few sizes, since each has plans of its own
 
 
+class Model(Protocol):
+    """What decoding needs of a Whisper."""
+
+    dims: ModelDimensions
+    encoder: AudioEncoder
+    decoder: TextDecoder
+    can_translate: bool
+    _searches: Searches
+
+    @property
+    def tokenizer(self) -> Tokenizer: ...
+
+    @property
+    def device(self) -> singe.device: ...
+
+
+def check_task(model: Model, language: str | None, task: str) -> None:
+    """Refuse a language or a task that the model lacks."""
+    model.tokenizer.start(language or "en", task)
+    if task == "translate" and not model.can_translate:
+        raise ValueError(
+            "turbo can't translate: it was trained only to transcribe, and would write the "
+            "language that is spoken; use another size, such as large-v3 or medium"
+        )
+
+
 @singe.jit
-def encode(model: Whisper, mel: Tensor) -> Tensor:
+def encode(model: Model, mel: Tensor) -> Tensor:
     """The encoder's features for (batch, n_mels, frames)."""
     return model.encoder(mel.to(model.device))
 
 
-def language_chances(model: Whisper, audio: Tensor) -> list[dict[str, float]]:
+def language_chances(model: Model, audio: Tensor) -> list[dict[str, float]]:
     """The probability of each language, for each clip's features."""
-    if not model.is_multilingual:
+    if not model.tokenizer.is_multilingual:
         return [{"en": 1.0} for _ in range(len(audio))]
     codes = model.tokenizer.all_language_codes
     return [dict(zip(codes, row)) for row in _language_softmax(model, audio).tolist()]
 
 
 @singe.jit
-def _language_softmax(model: Whisper, audio: Tensor) -> Tensor:
+def _language_softmax(model: Model, audio: Tensor) -> Tensor:
     tokenizer = model.tokenizer
     sot = singe.full((len(audio), 1), tokenizer.sot, device=audio.device)
-    return model.decoder(sot, audio)[:, 0, tokenizer.sot + 1 : tokenizer.translate].softmax(1)
+    languages = singe.tensor(tokenizer.all_language_tokens, device=audio.device)
+    return model.decoder(sot, audio)[:, 0].index_select(1, languages).softmax(1)
 
 
 def likeliest_language(chances: dict[str, float]) -> str:
     return max(chances, key=chances.__getitem__)
 
 
-def with_detected(model: Whisper, audio: Tensor, languages: Sequence[str | None]) -> list[str]:
+def with_detected(model: Model, audio: Tensor, languages: Sequence[str | None]) -> list[str]:
     """The code of each clip's language: the one given, or else the likeliest."""
     chances = language_chances(model, audio) if None in languages else []
     return [
-        likeliest_language(chances[clip]) if given is None else language_code(given)
+        likeliest_language(chances[clip])
+        if given is None
+        else model.tokenizer.to_language_code(given)
         for clip, given in enumerate(languages)
     ]
 
 
 def decode(
-    model: Whisper,
+    model: Model,
     audio: Tensor,
     languages: Sequence[str],
     prompts: Sequence[Prompt],
     options: DecodingOptions,
 ) -> list[DecodingResult]:
     """The text of each clip's features. Each has its own language and prompt."""
+    if not model.tokenizer.timestamps:
+        options = replace(options, without_timestamps=True)
     steps = options.sample_len or model.dims.n_text_ctx // 2
     starts = [_start(model, *clip, steps, options) for clip in zip(languages, prompts)]
     needed = max(map(len, starts)) + steps
@@ -93,7 +122,7 @@ def decode(
 
 
 def _start(
-    model: Whisper, language: str, prompt: Prompt, steps: int, options: DecodingOptions
+    model: Model, language: str, prompt: Prompt, steps: int, options: DecodingOptions
 ) -> list[int]:
     """What the decoder reads before it writes: as much of the prompt as fits, then the task."""
     tokenizer, n_ctx = model.tokenizer, model.dims.n_text_ctx
@@ -105,7 +134,7 @@ def _start(
     return [tokenizer.sot_prev, *earlier, *task] if earlier else list(task)
 
 
-def prompt_tokens(model: Whisper, prompt: Prompt) -> list[int]:
+def prompt_tokens(model: Model, prompt: Prompt) -> list[int]:
     """A prompt as tokens. Like a transcript, its text starts with a space."""
     if isinstance(prompt, str):
         return model.tokenizer.encode(f" {prompt.strip()}") if prompt.strip() else []

@@ -27,7 +27,8 @@ LANGUAGES = {
 }  # fmt: skip
 _OTHER_NAMES = {
     "burmese": "my", "mandarin": "zh", "filipino": "tl", "farsi": "fa", "flemish": "nl",
-    "haitian": "ht", "jv": "jw", "nb": "no",
+    "haitian": "ht", "castilian": "es", "valencian": "ca", "letzeburgesch": "lb", "moldavian": "ro",
+    "moldovan": "ro", "panjabi": "pa", "pushto": "ps", "sinhalese": "si", "jv": "jw", "nb": "no",
 }  # fmt: skip
 _CODES = {name: code for code, name in LANGUAGES.items()} | _OTHER_NAMES
 

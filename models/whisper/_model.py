@@ -6,7 +6,7 @@ import copy
 import functools
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -16,14 +16,23 @@ from singe import Tensor, nn
 from singe._engine.dtypes import Dtype
 from singe.models._hub import Source
 from singe.models._inference import inference
-from singe.models.whisper import _decoding
-from singe.models.whisper._checkpoints import WEIGHTS_KEY, open_checkpoint
+from singe.models.whisper._checkpoints import open_checkpoint, save_checkpoint
+from singe.models.whisper._decoding import (
+    Searches,
+    check_task,
+    decode,
+    encode,
+    language_chances,
+    likeliest_language,
+    with_detected,
+)
 from singe.models.whisper._network import AudioEncoder, ModelDimensions, TextDecoder
 from singe.models.whisper._options import DecodingOptions
 from singe.models.whisper._recording import Audio
+from singe.models.whisper._settings import Settings
 from singe.models.whisper._tokenizer import Tokenizer
 from singe.models.whisper._transcription import Thresholds, Transcriber, attempts
-from singe.record import PyTorchRecorder, RecordError
+from singe.record import RecordError
 
 
 class Whisper(nn.Module):
@@ -31,6 +40,10 @@ class Whisper(nn.Module):
 
     `Whisper(dims)` has random weights. `tokenizer` is a tokenizer.json, or a folder or Hub name
     that has one; by default it is fetched from the Hub when text is first needed.
+
+    Attributes:
+        default_language: The language of audio for which none is given. If None, it is detected.
+        can_translate: False for turbo, which was trained only to transcribe.
     """
 
     def __init__(self, dims: ModelDimensions, tokenizer: Source | None = None) -> None:
@@ -42,34 +55,42 @@ class Whisper(nn.Module):
         self.decoder = TextDecoder(
             dims.n_vocab, dims.n_text_ctx, dims.n_text_state, dims.n_text_head, dims.n_text_layer
         )
-        self._searches = _decoding.Searches()
+        self._adopt(Settings.of_openai(dims))
+        self._searches = Searches()
         self._checkpoint_keys = frozenset(self.state_dict())
+
+    def _adopt(self, settings: Settings) -> None:
+        self._added_tokens = settings.added_tokens
+        self.default_language, self.can_translate = settings.language, settings.can_translate
 
     @classmethod
     def from_pretrained(
         cls,
         source: Source,
         *,
+        revision: str | None = None,
         device: str = "cpu",
         dtype: Dtype | None = None,
         tokenizer: Source | None = None,
     ) -> Self:
-        """Load a Hub name, a size such as "base.en", a folder or OpenAI's .pt, in eval mode.
+        """Load a Hub name, a size such as "base.en", a folder or a saved file, in eval mode.
 
-        `device` may be "auto", for a GPU if there is one. `dtype` is by default float16 on a GPU
-        and float32 on the CPU; to train, ask for float32.
+        `revision` is a branch, tag or commit on the Hub. `device` may be "auto", for a GPU if there
+        is one. `dtype` is by default float16 on a GPU and float32 on the CPU; to train, ask for
+        float32.
         """
         if device == "auto":
             device = "cuda" if singe.cuda.is_available() else "cpu"
         if dtype is None:
             dtype = singe.float16 if singe.zeros(0, device=device).is_cuda else singe.float32
-        dims, weights, own_tokenizer = open_checkpoint(source)
+        dims, weights, settings, own_tokenizer = open_checkpoint(source, revision)
         with weights:
             state = {name: singe.tensor(weights.numpy(name), dtype, device) for name in weights}
 
         @singe.jit  # the random weights are replaced before anything reads them, so none is drawn
         def build() -> Any:
             model = cls(dims, tokenizer or own_tokenizer)
+            model._adopt(settings)
             try:
                 model.load_state_dict(state, assign=True)
             except RuntimeError as error:
@@ -80,7 +101,7 @@ class Whisper(nn.Module):
         return build().eval()
 
     def save(self, path: str | os.PathLike[str], precision: str | None = None) -> None:
-        """Write a .pt that `from_pretrained` and OpenAI's `whisper.load_model` open.
+        """Write a .safetensors, or else a .pt that OpenAI's `whisper.load_model` opens too.
 
         LoRA is merged into the saved weights, and stays apart in this model. `precision` is as for
         a recorder: "half" gives the size of OpenAI's own files.
@@ -89,15 +110,16 @@ class Whisper(nn.Module):
         state = (nn.merge_lora(copy.deepcopy(self)) if has_lora else self).state_dict()
         if foreign := self._checkpoint_keys.symmetric_difference(state):
             raise ValueError(
-                f"OpenAI's format can't hold replaced or quantized layers, as at {min(foreign)}; "
+                f"a Whisper's file can't hold replaced or quantized layers, as at {min(foreign)}; "
                 "save this model's state_dict() with a recorder"
             )
-        PyTorchRecorder(precision).save({"dims": asdict(self.dims), WEIGHTS_KEY: state}, path)
+        settings = Settings(self._added_tokens, self.default_language, self.can_translate)
+        save_checkpoint(path, self.dims, state, settings, precision)
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
         """Its vocabulary and special tokens."""
-        return Tokenizer(self.dims.n_vocab, self._tokenizer_source)
+        return Tokenizer(self.dims.n_vocab, self._tokenizer_source, self._added_tokens)
 
     @property
     def device(self) -> singe.device:
@@ -127,8 +149,8 @@ class Whisper(nn.Module):
         For a batch of windows, they are a vector of tokens and a list of dicts.
         """
         with inference(self):
-            chances = _decoding.language_chances(self, _decoding.encode(self, _batched(mel)))
-        codes = map(_decoding.likeliest_language, chances)
+            chances = language_chances(self, encode(self, _batched(mel)))
+        codes = map(likeliest_language, chances)
         tokens = singe.tensor([*map(self.tokenizer.to_language_token, codes)], device=self.device)
         return (tokens[0], chances[0]) if mel.ndim == 2 else (tokens, chances)
 
@@ -138,11 +160,13 @@ class Whisper(nn.Module):
         Keywords set or change fields of the `options`.
         """
         options = replace(options or DecodingOptions(), **changes)
+        language = self._or_default(options.language)
+        check_task(self, language, options.task)
         with inference(self):
-            audio = _decoding.encode(self, _batched(mel))
-            languages = _decoding.with_detected(self, audio, [options.language] * len(audio))
+            audio = encode(self, _batched(mel))
+            languages = with_detected(self, audio, [language] * len(audio))
             prompts = [options.prompt] * len(audio)
-            results = _decoding.decode(self, audio, languages, prompts, options)
+            results = decode(self, audio, languages, prompts, options)
         return results[0] if mel.ndim == 2 else results
 
     def transcribe(
@@ -164,7 +188,8 @@ class Whisper(nn.Module):
 
         Args:
             audio: A path, a binary file, or float samples at 16 kHz; or a list of these.
-            language: A code or an English name. By default it is detected in the first speech.
+            language: A code or an English name. By default it is `default_language`, or else
+                detected in the first speech.
             temperature: Those to try in turn, until a window's text passes the next two tests.
             compression_ratio_threshold: A text that compresses better than this is a loop.
             logprob_threshold: A text whose mean log-probability is lower is unlikely.
@@ -179,7 +204,7 @@ class Whisper(nn.Module):
             raise ValueError(f"batch_size must be a positive whole number, not {batch_size!r}")
         if "prompt" in options:
             raise TypeError("transcribe prompts each window itself; pass initial_prompt instead")
-        temperatures = np.ravel(temperature).tolist()
+        language, temperatures = self._or_default(language), np.ravel(temperature).tolist()
         transcriber = Transcriber(
             self,
             attempts(temperatures, dict(language=language, prompt=initial_prompt, **options)),
@@ -190,6 +215,9 @@ class Whisper(nn.Module):
             if isinstance(audio, list | tuple):
                 return transcriber.run(audio, batch_size, progress)
             return transcriber.run([cast(Audio, audio)], batch_size, progress)[0]
+
+    def _or_default(self, language: str | None) -> str | None:
+        return self.default_language if language is None else language
 
 
 def _batched(mel: Tensor) -> Tensor:

@@ -10,8 +10,6 @@ from singe._engine.composite import composite
 from singe.models.whisper._options import DecodingOptions
 from singe.models.whisper._tokenizer import SECONDS_PER_TIMESTAMP, Tokenizer
 
-_SPACE = 220  # in both vocabularies
-
 
 def banned_tokens(tokenizer: Tokenizer, options: DecodingOptions) -> np.ndarray:
     """Two masks over the vocabulary: what can't be the first token, and what can't be any."""
@@ -22,16 +20,16 @@ def banned_tokens(tokenizer: Tokenizer, options: DecodingOptions) -> np.ndarray:
     always[[token for token in chosen if token != -1]] = True
     if -1 in chosen:
         always[list(tokenizer.non_speech_tokens)] = True
-    always[tokenizer.sot : tokenizer.timestamp_begin] = True
+    always[list(tokenizer.special_tokens - {tokenizer.eot})] = True
     if options.suppress_blank:
-        first[[_SPACE, tokenizer.eot]] = True
+        first[[tokenizer.space, tokenizer.eot]] = True
+    times = tokenizer.timestamps
     if options.without_timestamps:
-        always[tokenizer.timestamp_begin :] = True
+        always[times.start : times.stop] = True
     else:
-        first[: tokenizer.timestamp_begin] = True
         if options.max_initial_timestamp is not None:
-            latest = round(options.max_initial_timestamp / SECONDS_PER_TIMESTAMP)
-            first[tokenizer.timestamp_begin + latest + 1 :] = True
+            times = times[: round(options.max_initial_timestamp / SECONDS_PER_TIMESTAMP) + 1]
+        first[: times.start] = first[times.stop :] = True
     return np.stack([first | always, always])
 
 
@@ -43,30 +41,32 @@ def allowed_logits(
     banned: Tensor,
     *,
     eot: int,
-    timestamp_begin: int | None,
+    timestamps: tuple[int, int] | None,
 ) -> Tensor:
     """`logits` (rows, vocabulary), with -inf for what may not follow the first `count` `tokens`.
 
-    The rest of `tokens` is `eot`. With a `timestamp_begin`, the text must take the form
-    <start> words <end> <start> words <end>, with times that never go back.
+    The rest of `tokens` is `eot`. Given the start and stop of the ids of `timestamps`, the text
+    must take the form <start> words <end> <start> words <end>, with times that never go back.
     """
     logits = logits.masked_fill(singe.where(count == 0, banned[0], banned[1]), -math.inf)
-    if timestamp_begin is None:
+    if timestamps is None:
         return logits
+    begin, stop = timestamps
     ids = singe.arange(logits.shape[1], device=logits.device)
-    is_time = ids >= timestamp_begin
+    is_time = (ids >= begin) & (ids < stop)
+    tokens = tokens.masked_fill(tokens >= stop, 0)  # added words, so that timestamps are highest
     last_is_time, previous_is_time = (
-        tokens.gather(1, (count - back).clamp(min=0).expand(len(tokens), 1)) >= timestamp_begin
+        tokens.gather(1, (count - back).clamp(min=0).expand(len(tokens), 1)) >= begin
         for back in (1, 2)
     )
     # A first timestamp is its own `previous` here, so it opens a segment.
     has_opened, has_closed = last_is_time & previous_is_time, last_is_time & ~previous_is_time
-    latest = tokens.amax(1, keepdim=True)  # timestamps are the highest tokens
+    latest = tokens.amax(1, keepdim=True)
     earliest = singe.where(has_closed, latest, latest + 1)
-    is_wrong = singe.where(is_time, has_opened | (ids < earliest), has_closed & (ids < eot))
+    is_wrong = singe.where(is_time, has_opened | (ids < earliest), has_closed & (ids != eot))
     logits = logits.masked_fill(is_wrong, -math.inf)
 
     # The chance of a boundary is spread over many times, so they compete with words as one.
-    boundary = logits[:, timestamp_begin:].logsumexp(1, keepdim=True)
-    best_word = logits[:, :timestamp_begin].amax(1, keepdim=True)
+    boundary = logits[:, begin:stop].logsumexp(1, keepdim=True)
+    best_word = logits.masked_fill(is_time, -math.inf).amax(1, keepdim=True)
     return logits.masked_fill((boundary > best_word) & ~is_time, -math.inf)

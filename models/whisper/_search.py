@@ -104,14 +104,14 @@ class Search:
     @singe.jit
     def step(self) -> None:
         """Add one token to every row."""
-        has_times = not self.options.without_timestamps
+        times = self.tokenizer.timestamps
         logits = allowed_logits(
             self.decoder(self.last, self.audio, kv_cache=self.cache)[:, 0],
             self.tokens,
             self.count,
             self.banned,
             eot=self.tokenizer.eot,
-            timestamp_begin=self.tokenizer.timestamp_begin if has_times else None,
+            timestamps=None if self.options.without_timestamps else (times.start, times.stop),
         )
         self.last.copy_(self.choose(logits))
         is_here = singe.arange(self.cache.capacity, device=self.count.device) == self.count

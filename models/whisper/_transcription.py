@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +12,17 @@ import singe
 from singe import Tensor
 from singe.data._bars import can_show_bars, progress_bar
 from singe.data.audio import SAMPLE_RATE, log_mel_spectrogram, pad_or_trim
-from singe.models.whisper._decoding import decode, encode, prompt_tokens, with_detected
-from singe.models.whisper._languages import language_code
+from singe.models.whisper._decoding import (
+    Model,
+    check_task,
+    decode,
+    encode,
+    prompt_tokens,
+    with_detected,
+)
 from singe.models.whisper._options import DecodingOptions, DecodingResult
 from singe.models.whisper._recording import Audio, Recording
 from singe.models.whisper._transcript import Transcript
-
-if TYPE_CHECKING:
-    from singe.models.whisper._model import Whisper
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def attempts(temperatures: Sequence[float], options: dict[str, Any]) -> list[Dec
 class Transcriber:
     """One call of `Whisper.transcribe`."""
 
-    model: Whisper
+    model: Model
     attempts: list[DecodingOptions]
     thresholds: Thresholds
     keep_context: bool
@@ -70,8 +73,10 @@ class Transcriber:
     ) -> list[Transcript]:
         """Transcribe `batch_size` recordings side by side. One is read only when its turn comes."""
         options, tokenizer = self.attempts[0], self.model.tokenizer
-        language = None if options.language is None else language_code(options.language)
-        tokenizer.start(language or "en", options.task)  # refuse them before any work
+        language = (
+            None if options.language is None else tokenizer.to_language_code(options.language)
+        )
+        check_task(self.model, language, options.task)
         prompt = prompt_tokens(self.model, options.prompt)
         waiting = list(enumerate(sources))[::-1]
         active: dict[int, Recording] = {}
@@ -99,7 +104,8 @@ class Transcriber:
         windows = np.stack([pad_or_trim(each.window) for each in recordings], dtype=np.float32)
         audio = encode(model, log_mel_spectrogram(windows, model.dims.n_mels, device=model.device))
         for recording, result in zip(recordings, self._plausible(audio, recordings)):
-            if self.thresholds.is_silence(result):
+            is_invented = recording.is_leftover and self.thresholds.rejects(result)
+            if is_invented or self.thresholds.is_silence(result):
                 recording.skip()
             else:
                 recording.add(result, self.keep_context)

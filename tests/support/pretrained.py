@@ -2,14 +2,14 @@
 
 import pytest
 
-from singe.models._hub import find_file
+from singe.models._hub import ModelFiles
 
 
 def hub_folder(name):
     """The cached folder that holds the model's config.json and model.safetensors."""
     pytest.importorskip("huggingface_hub")
     try:
-        find_file(name, "config.json")
-        return find_file(name, "model.safetensors").parent
+        (files := ModelFiles(name)).find("config.json")
+        return files.find("model.safetensors").parent
     except FileNotFoundError:
         pytest.skip(f"{name} can't be fetched")

@@ -45,9 +45,8 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(f"{args.target} is the source itself; name another target")
 
     record = Record(content, tensors, None)
-    recorder = (SafetensorsRecorder if suffix == ".safetensors" else PyTorchRecorder)(
-        args.precision
-    )
+    kind = SafetensorsRecorder if suffix == ".safetensors" else PyTorchRecorder
+    recorder = kind(args.precision)
     write_output(args.target, lambda path: recorder.save(record, path), args.overwrite)
     if isinstance(recorder, PyTorchRecorder):
         others += content.metadata

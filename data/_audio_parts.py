@@ -10,7 +10,7 @@ from typing import IO
 _STARTS = [
     re.compile(rb"OggS\x00\x02\x00{8}"),
     re.compile(rb"fLaC[\x00\x80]\x00\x00\x22"),
-    re.compile(rb"RIFF....WAVE", re.DOTALL),
+    re.compile(rb"RIFF(?P<size>....)WAVE", re.DOTALL),
 ]
 _LONGEST_START = 14
 _SHORTEST_PART = 200  # bytes. The streams of one Ogg file have their first pages closer together.
@@ -23,7 +23,7 @@ def joined_parts(file: IO[bytes]) -> Iterator[IO[bytes]]:
         yield file
         return
     origin = file.tell()
-    starts = sorted(set(_starts(file)))
+    starts = list(_starts(file))
     cuts = [now for before, now in itertools.pairwise(starts) if now - before >= _SHORTEST_PART]
     file.seek(origin)
     if not cuts:
@@ -35,10 +35,13 @@ def joined_parts(file: IO[bytes]) -> Iterator[IO[bytes]]:
 
 
 def _starts(file: IO[bytes]) -> Iterator[int]:
-    """Where the file's first bytes recur."""
-    data, offset = file.read(_LONGEST_START), 0
+    """Where the file's first bytes recur, other than within the size that a WAV states."""
+    data, offset, end = file.read(_LONGEST_START), 0, 0
     pattern = next((each for each in _STARTS if each.match(data)), None)
     while pattern and (chunk := file.read(_CHUNK)):
         overlap = data[-_LONGEST_START:]
         data, offset = overlap + chunk, offset + len(data) - len(overlap)
-        yield from (offset + found.start() for found in pattern.finditer(data))
+        for found in pattern.finditer(data):
+            if (start := offset + found.start()) >= end:
+                end = start + 1 + int.from_bytes(found.groupdict().get("size", b""), "little")
+                yield start

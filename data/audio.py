@@ -2,7 +2,7 @@
 
 import functools
 import os
-from typing import IO, Any, TypeVar
+from typing import IO, TypeVar
 
 import numpy as np
 
@@ -49,7 +49,10 @@ def pad_or_trim(array: Signal, length: int = N_SAMPLES, *, axis: int = -1) -> Si
 
 @singe.jit
 def log_mel_spectrogram(
-    audio: Any, n_mels: int = 80, padding: int = 0, device: str | None = None
+    audio: str | os.PathLike[str] | np.ndarray | Tensor,
+    n_mels: int = 80,
+    padding: int = 0,
+    device: str | None = None,
 ) -> Tensor:
     """Whisper's input, ([batch,] n_mels, frames), with a frame for every 10 ms.
 

@@ -109,6 +109,7 @@ def finetune(args: argparse.Namespace) -> None:
     if get_rank():  # under mpiexec, rank 0 alone saves
         return
 
+    whisper.default_language = args.language or whisper.default_language
     whisper.save(export)
     print(f"Saved {export}")
     after = history["valid/wer"][-1]

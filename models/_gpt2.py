@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Self, TypedDict, Unpack, cast
 
 import numpy as np
 
@@ -24,6 +24,20 @@ _FIXED = {
     "scale_attn_by_inverse_layer_idx": False,
     "tie_word_embeddings": True,
 }
+
+
+class _Changes(TypedDict, total=False):
+    """The fields of a GPT2Config."""
+
+    vocab_size: int
+    n_positions: int
+    n_embd: int
+    n_layer: int
+    n_head: int
+    layer_norm_epsilon: float
+    embd_pdrop: float
+    attn_pdrop: float
+    resid_pdrop: float
 
 
 @dataclass(frozen=True)
@@ -147,7 +161,7 @@ class GPT2(nn.Module):
 
     @classmethod
     def from_pretrained(
-        cls, source: Source, *, revision: str | None = None, **changes: Any
+        cls, source: Source, *, revision: str | None = None, **changes: Unpack[_Changes]
     ) -> Self:
         """Load a folder or a Hub name, such as "openai-community/gpt2", in float32 and eval mode.
 
@@ -160,7 +174,7 @@ class GPT2(nn.Module):
             if saved.get(name, value) != value:
                 raise ValueError(f"{source} has {name}={saved[name]!r}, but GPT2 needs {value!r}")
         known = {each.name: saved[each.name] for each in fields(GPT2Config) if each.name in saved}
-        config, state = GPT2Config(**known | changes), {}
+        config, state = replace(GPT2Config(**known), **changes), {}
         # The files may hold the causal masks and the tied head. Their matrices are (in, out).
         unused = r"\.attn\.(masked_)?bias$|^lm_head\.weight$"
         with files.read_weights(key_remap=[(r"^transformer\.", "")], exclude=unused) as record:
@@ -170,12 +184,12 @@ class GPT2(nn.Module):
                 state[name] = singe.tensor(np.ascontiguousarray(array), singe.float32)
 
         @singe.jit  # so that the random weights, which nothing reads, are never drawn
-        def build() -> Any:
+        def build() -> GPT2:
             model = cls(config)
             model.load_state_dict(state, assign=True)
             return model
 
-        return build().eval()
+        return cast(Self, build().eval())
 
 
 def _telling_shapes(config: GPT2Config) -> Iterator[tuple[str, tuple[int, ...]]]:

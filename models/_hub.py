@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from singe.record import PyTorchRecorder, Record, RecordError, SafetensorsRecorder
+from singe.record._select import Filter, KeyRemap
 
 Source = str | os.PathLike[str]
 
@@ -59,15 +60,17 @@ class ModelFiles:
         path = self.find_optional(name) if optional else self.find(name)
         return {} if path is None else read_json(path)
 
-    def read_weights(self, **options: Any) -> Record:
-        """The weights, under the names that the Hub gives them. Options go to the recorder."""
+    def read_weights(
+        self, key_remap: KeyRemap | None = None, exclude: Filter | None = None
+    ) -> Record:
+        """The weights, under the names that the Hub gives them. Options are a recorder's."""
         path = self.find(*_WEIGHTS)
         if path.suffix == ".json" and not self._folder:
             shards = read_json(path).get("weight_map")
             for shard in set(shards.values()) if isinstance(shards, dict) else ():
                 self.find(shard)  # which fetches it to lie beside the index
         recorder = PyTorchRecorder() if ".bin" in path.suffixes else SafetensorsRecorder()
-        return recorder.load(path, **options)
+        return recorder.load(path, key_remap=key_remap, exclude=exclude)
 
     @functools.cached_property
     def _hub_answers(self) -> bool:

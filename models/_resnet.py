@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 from singe import Tensor, nn
 from singe.models._hub import ModelFiles, Source
@@ -100,31 +100,42 @@ class ResNet(nn.Module):
         return self.fc(self.avgpool(x).flatten(1))
 
 
+class _Options(TypedDict, total=False):
+    num_classes: int
+    zero_init_residual: bool
+
+
 def resnet18(
-    *, weights: Source | None = None, revision: str | None = None, **options: Any
+    *, weights: Source | None = None, revision: str | None = None, **options: Unpack[_Options]
 ) -> ResNet:
     """ResNet-18. `weights` is a folder or a Hub name, such as "timm/resnet18.a1_in1k"."""
     return _resnet(weights, revision, BasicBlock, [2, 2, 2, 2], **options)
 
 
 def resnet50(
-    *, weights: Source | None = None, revision: str | None = None, **options: Any
+    *, weights: Source | None = None, revision: str | None = None, **options: Unpack[_Options]
 ) -> ResNet:
     """ResNet-50. `weights` is a folder or a Hub name, such as "timm/resnet50.a1_in1k"."""
     return _resnet(weights, revision, Bottleneck, [3, 4, 6, 3], **options)
 
 
-def _resnet(weights: Source | None, revision: str | None, *shape: Any, **options: Any) -> ResNet:
+def _resnet(
+    weights: Source | None,
+    revision: str | None,
+    block: type[BasicBlock | Bottleneck],
+    layers: Sequence[int],
+    **options: Unpack[_Options],
+) -> ResNet:
     if weights is None:
         if revision is not None:
             raise ValueError("a revision needs weights=, the Hub name that it is a revision of")
-        return ResNet(*shape, **options)
+        return ResNet(block, layers, **options)
     if "/" not in str(weights) and not Path(str(weights)).is_dir():  # as torchvision's "DEFAULT"
         raise ValueError(
             f"weights is a folder or a Hub name like 'timm/resnet18.a1_in1k', not {weights!r}; "
             "for one of torchvision's files, use model.load_state_dict(singe.load(path))"
         )
     with ModelFiles(weights, revision).read_weights() as record:
-        model = ResNet(*shape, **options)
+        model = ResNet(block, layers, **options)
         model.load_state_dict(record)
     return model

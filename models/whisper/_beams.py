@@ -54,7 +54,7 @@ class BeamSearch(Search):
         self.still_wanted -= (endings > weakest_beam).sum(1, keepdim=True)
 
     def has_ended(self) -> bool:
-        return bool((self.still_wanted.numpy() <= 0).all())
+        return all(wanted <= 0 for (wanted,) in self.still_wanted.tolist())
 
     def best(self) -> list[Text]:
         winners = self.texts(self.winner, self.winner_logprob)

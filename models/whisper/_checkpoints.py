@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from singe import Tensor
 from singe.models._hub import ModelFiles, Source, check_shapes, refuse_revision
@@ -83,7 +83,7 @@ def save_checkpoint(
     precision: str | None,
 ) -> None:
     """Write safetensors if the path's suffix says so, and otherwise OpenAI's format."""
-    notes: dict[str, Any] = {"dims": asdict(dims)}
+    notes: dict[str, object] = {"dims": asdict(dims)}
     if settings != Settings.of_openai(dims):
         notes[_SETTINGS_KEY] = asdict(settings)
     if isinstance(path, str | os.PathLike) and Path(path).suffix.lower() == ".safetensors":
@@ -97,9 +97,11 @@ def _file_checkpoint(path: Path) -> Checkpoint:
     """The content tells the format, whatever the suffix."""
     weights = Recorder().load(path)
     if "dims" in weights.metadata:
-        notes = {
-            key: json.loads(weights.metadata.get(key, "null")) for key in ("dims", _SETTINGS_KEY)
-        }
+        try:
+            keys = ("dims", _SETTINGS_KEY)
+            notes = {key: json.loads(weights.metadata.get(key, "null")) for key in keys}
+        except (ValueError, RecursionError) as error:
+            raise RecordError(f"{path}: its metadata is not a Whisper's JSON: {error}") from None
     elif "model.encoder.conv1.weight" in weights:
         raise RecordError(f"{path} is a part of one of transformers' models; name its folder")
     else:
@@ -127,7 +129,7 @@ def _hub_checkpoint(files: ModelFiles) -> Checkpoint:
     return Checkpoint(dims, weights, hub_settings(files, dims, config, tokenizer), tokenizer)
 
 
-def _dims(source: Source, sizes: Any) -> ModelDimensions:
+def _dims(source: Source, sizes: object) -> ModelDimensions:
     names = [field.name for field in fields(ModelDimensions)]
     if not isinstance(sizes, dict) or set(sizes) != set(names):
         raise RecordError(f"{source}: 'dims' must be a dict of {', '.join(names)}")

@@ -7,7 +7,7 @@ import functools
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self, cast
+from typing import Any, Self, TypeVar, Unpack, cast, overload
 
 import numpy as np
 
@@ -27,12 +27,20 @@ from singe.models.whisper._decoding import (
     with_detected,
 )
 from singe.models.whisper._network import AudioEncoder, ModelDimensions, TextDecoder
-from singe.models.whisper._options import DecodingOptions
+from singe.models.whisper._options import (
+    DecodeKeywords,
+    DecodingOptions,
+    SearchKeywords,
+    TranscribeKeywords,
+)
 from singe.models.whisper._recording import Audio
 from singe.models.whisper._settings import Settings
 from singe.models.whisper._tokenizer import Tokenizer
+from singe.models.whisper._transcript import Transcript
 from singe.models.whisper._transcription import Thresholds, Transcriber, attempts
 from singe.record import RecordError
+
+_Audio = TypeVar("_Audio", bound=Audio)  # so that a list[str] is a list of recordings
 
 
 class Whisper(nn.Module):
@@ -88,7 +96,7 @@ class Whisper(nn.Module):
             state = {name: singe.tensor(weights.numpy(name), dtype, device) for name in weights}
 
         @singe.jit  # the random weights are replaced before anything reads them, so none is drawn
-        def build() -> Any:
+        def build() -> Whisper:
             model = cls(dims, tokenizer or own_tokenizer)
             model._adopt(settings)
             try:
@@ -98,7 +106,7 @@ class Whisper(nn.Module):
                 raise RecordError(f"{source} doesn't fit Whisper: {reasons}") from None
             return model
 
-        return build().eval()
+        return cast(Self, build().eval())
 
     def save(self, path: str | os.PathLike[str], precision: str | None = None) -> None:
         """Write a .safetensors, or else a .pt that OpenAI's `whisper.load_model` opens too.
@@ -143,6 +151,7 @@ class Whisper(nn.Module):
         """The decoder's logits, for features from `embed_audio`."""
         return self.decoder(tokens, audio_features)
 
+    # No type can say that these two give one result or a list by the rank of `mel`.
     def detect_language(self, mel: Tensor) -> tuple[Tensor, Any]:
         """The likeliest language's token, and a dict of the probability of each language code.
 
@@ -154,7 +163,9 @@ class Whisper(nn.Module):
         tokens = singe.tensor([*map(self.tokenizer.to_language_token, codes)], device=self.device)
         return (tokens[0], chances[0]) if mel.ndim == 2 else (tokens, chances)
 
-    def decode(self, mel: Tensor, options: DecodingOptions | None = None, **changes: Any) -> Any:
+    def decode(
+        self, mel: Tensor, options: DecodingOptions | None = None, **changes: Unpack[DecodeKeywords]
+    ) -> Any:
         """The DecodingResult of a window (n_mels, 3000), or a list of them for a batch.
 
         Keywords set or change fields of the `options`.
@@ -169,9 +180,20 @@ class Whisper(nn.Module):
             results = decode(self, audio, languages, prompts, options)
         return results[0] if mel.ndim == 2 else results
 
+    @overload
+    def transcribe(
+        self, audio: Audio, language: str | None = None, **options: Unpack[TranscribeKeywords]
+    ) -> Transcript: ...
+    @overload
     def transcribe(
         self,
-        audio: Audio | Sequence[Audio],
+        audio: list[_Audio] | tuple[Audio, ...],
+        language: str | None = None,
+        **options: Unpack[TranscribeKeywords],
+    ) -> list[Transcript]: ...
+    def transcribe(
+        self,
+        audio: Audio | list[_Audio] | tuple[Audio, ...],
         language: str | None = None,
         *,
         temperature: float | Sequence[float] = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0),
@@ -182,8 +204,8 @@ class Whisper(nn.Module):
         initial_prompt: str | None = None,
         batch_size: int = 8,
         progress: bool | None = None,
-        **options: Any,
-    ) -> Any:
+        **options: Unpack[SearchKeywords],
+    ) -> Transcript | list[Transcript]:
         """The Transcript of a recording of any length, or a list of them for a list.
 
         Args:
@@ -214,7 +236,7 @@ class Whisper(nn.Module):
         with inference(self):
             if isinstance(audio, list | tuple):
                 return transcriber.run(audio, batch_size, progress)
-            return transcriber.run([cast(Audio, audio)], batch_size, progress)[0]
+            return transcriber.run([audio], batch_size, progress)[0]
 
     def _or_default(self, language: str | None) -> str | None:
         return self.default_language if language is None else language

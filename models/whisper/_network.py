@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import singe
 from singe import Tensor, nn
@@ -77,8 +76,8 @@ class ResidualAttentionBlock(nn.Module):
         super().__init__()
         self.attn = MultiHeadAttention(n_state, n_head, is_causal=cross_attention)
         self.attn_ln = nn.LayerNorm(n_state)
-        self.cross_attn: Any = MultiHeadAttention(n_state, n_head) if cross_attention else None
-        self.cross_attn_ln: Any = nn.LayerNorm(n_state) if cross_attention else None
+        self.cross_attn = MultiHeadAttention(n_state, n_head) if cross_attention else None
+        self.cross_attn_ln = nn.LayerNorm(n_state) if cross_attention else None
         self.mlp = nn.Sequential(
             nn.Linear(n_state, 4 * n_state), nn.GELU(), nn.Linear(4 * n_state, n_state)
         )
@@ -89,6 +88,7 @@ class ResidualAttentionBlock(nn.Module):
     ) -> Tensor:
         x = x + self.attn(self.attn_ln(x), kv_cache=kv_cache)
         if xa is not None:
+            assert self.cross_attn is not None and self.cross_attn_ln is not None
             x = x + self.cross_attn(self.cross_attn_ln(x), xa, kv_cache=kv_cache)
         return x + self.mlp(self.mlp_ln(x))
 

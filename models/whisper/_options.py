@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TypedDict
 
 from singe.models.whisper._tokenizer import Tokenizer
 
@@ -64,6 +65,42 @@ class DecodingOptions:
         if self.length_penalty is None:
             return max(length, 1)
         return ((5 + length) / 6) ** self.length_penalty
+
+
+class SearchKeywords(TypedDict, total=False):
+    """The fields of DecodingOptions that `transcribe` passes on as they are."""
+
+    task: str
+    sample_len: int | None
+    best_of: int | None
+    beam_size: int | None
+    patience: float | None
+    length_penalty: float | None
+    suppress_tokens: Sequence[int] | None
+    suppress_blank: bool
+    without_timestamps: bool
+    max_initial_timestamp: float | None
+
+
+class DecodeKeywords(SearchKeywords, total=False):
+    """All the fields of DecodingOptions."""
+
+    language: str | None
+    temperature: float
+    prompt: str | Sequence[int] | None
+
+
+class TranscribeKeywords(SearchKeywords, total=False):
+    """All the keywords of `transcribe`."""
+
+    temperature: float | Sequence[float]
+    compression_ratio_threshold: float | None
+    logprob_threshold: float | None
+    no_speech_threshold: float | None
+    condition_on_previous_text: bool
+    initial_prompt: str | None
+    batch_size: int
+    progress: bool | None
 
 
 @dataclass(frozen=True)

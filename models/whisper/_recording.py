@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, cast
 
 import numpy as np
 
@@ -152,9 +152,9 @@ def _first_stretched(
     return None
 
 
-def _samples(audio: Any) -> np.ndarray:
+def _samples(audio: Audio) -> np.ndarray:
     if isinstance(audio, str | os.PathLike) or hasattr(audio, "read"):
-        audio = load_audio(audio)
+        audio = load_audio(cast("str | IO[bytes]", audio))
     samples = np.asarray(audio)
     if samples.ndim != 1 or samples.dtype.kind != "f":
         raise ValueError(

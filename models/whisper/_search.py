@@ -174,7 +174,7 @@ class Sampling(Search):
         return token.masked_fill(has_ended, self.tokenizer.eot)
 
     def has_ended(self) -> bool:
-        return bool((self.last.numpy() == self.tokenizer.eot).all())
+        return all(token == self.tokenizer.eot for (token,) in self.last.tolist())
 
     def best(self) -> list[Text]:
         return [self.likeliest(texts) for texts in self.rows_by_clip()]

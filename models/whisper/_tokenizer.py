@@ -1,13 +1,18 @@
 """Text to tokens and back, and the special tokens that steer the decoder."""
 
+from __future__ import annotations
+
 import functools
 import itertools
 import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+import numpy as np
+
+from singe import Tensor
 from singe._extras import needs
 from singe.models._hub import ModelFiles
 from singe.models.whisper._languages import LANGUAGES, language_code
@@ -22,6 +27,9 @@ from singe.models.whisper._vocabulary import (
     language_tokens,
     openai_tokens,
 )
+
+if TYPE_CHECKING:
+    import tokenizers
 
 SECONDS_PER_TIMESTAMP = 0.02
 _SPACE = 220  # in both of OpenAI's vocabularies
@@ -82,7 +90,7 @@ class Tokenizer:
             tokens += [self._words[part]] if is_word else self._text_model.encode(part).ids
         return tokens
 
-    def decode(self, tokens: Iterable[int] | Any) -> str:
+    def decode(self, tokens: Iterable[int] | np.ndarray | Tensor) -> str:
         """The text of a list, array or tensor of tokens, without the special ones."""
         ids = tokens.tolist() if hasattr(tokens, "tolist") else tokens
         words = {token: word for word, token in self._words.items()}
@@ -144,7 +152,7 @@ class Tokenizer:
         return tuple(sorted({tokens[0] for tokens in found}))
 
     @functools.cached_property
-    def _text_model(self) -> Any:
+    def _text_model(self) -> tokenizers.Tokenizer:
         try:
             import tokenizers
         except ImportError:

@@ -4,7 +4,6 @@ import math
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -72,7 +71,9 @@ def declared(proto: onnx.TypeProto) -> Declared:
     return Declared(dtype_of(tensor.elem_type), shape if tensor.HasField("shape") else None)
 
 
-def array_of(tensor: Any, model_path: Path | None) -> np.ndarray:
+def array_of(
+    tensor: onnx.TensorProto | onnx.SparseTensorProto, model_path: Path | None
+) -> np.ndarray:
     """The values of a TensorProto or a SparseTensorProto."""
     if isinstance(tensor, onnx.SparseTensorProto):
         return _densified(tensor, model_path)

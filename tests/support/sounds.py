@@ -1,5 +1,8 @@
 """Audio files for tests."""
 
+import io
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -21,3 +24,26 @@ def write_sound(path, channels, rate):
         frame = av.AudioFrame.from_ndarray(np.array(channels, np.float32), "fltp", layout)
         frame.rate, frame.pts = rate, 0
         container.mux(stream.encode(frame) + stream.encode(None))
+
+
+def encoded(format, codec, pieces, rate=16_000, **tags):
+    """A file's bytes, for a dict from each start in seconds to the samples of one channel."""
+    av = pytest.importorskip("av")
+    with av.open(file := io.BytesIO(), "w", format=format) as container:
+        container.metadata.update(tags)
+        mux_sound(container, container.add_stream(codec, rate=rate, layout="mono"), pieces)
+    return file.getvalue()
+
+
+def mux_sound(container, stream, pieces):
+    """Encode the pieces as one stream, and then move each packet to its piece's time."""
+    av = pytest.importorskip("av")
+    frame = av.AudioFrame.from_ndarray(np.concatenate([*pieces.values()])[None], "flt", "mono")
+    frame.rate, frame.time_base, frame.pts = stream.rate, Fraction(1, stream.rate), 0
+    joins = np.cumsum([0, *map(len, pieces.values())])[:-1] / stream.rate
+    delays = np.array([*pieces]) - joins
+    for packet in stream.encode(frame) + stream.encode(None):
+        if packet.pts is not None:
+            piece = np.searchsorted(joins[1:], float(packet.pts * packet.time_base), "right")
+            packet.pts = packet.dts = packet.pts + round(delays[piece] / packet.time_base)
+        container.mux(packet)

@@ -1,7 +1,7 @@
 """Quantizing a model's weights, after training or in expectation of it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -146,13 +146,28 @@ def quantize_module(
             quantized = quantized_as(format, weight.detach().flatten(1), percentile)
         except ValueError as error:
             raise ValueError(f"{places[0].path}: {error}") from None
-        stored = QuantizedWeight(quantized, weight.shape)
-        replacements += [(place, stored.train(place.module.training)) for place in places]
-    for place, stored in replacements:
-        delattr(place.module, place.key)
-        place.module.add_module(f"{place.name}_quantized", stored)
-        place.module._computed[place.name] = stored
+        replacements.append((places, QuantizedWeight(quantized, weight.shape)))
+    for places, stored in replacements:
+        _replace(places, stored)
     return module
+
+
+def quantize_as_saved(module: Module, state: Mapping[str, Tensor]) -> None:
+    """Give `module` the quantized weights in a state dict, without reading its own."""
+    for weight, places in _parameters(module).items():
+        name = f"{places[0].path}_quantized"
+        if f"{name}.values" in state:
+            quantized = QuantizedTensor.from_state_dict(state, name)
+            if quantized.shape != (len(weight), weight.numel() // len(weight)):
+                raise ValueError(f"{name} is {quantized.shape}, but {weight.shape} in the model")
+            _replace(places, QuantizedWeight(quantized, weight.shape))
+
+
+def _replace(places: list[_Place], stored: QuantizedWeight) -> None:
+    for place in places:
+        delattr(place.module, place.key)
+        place.module.add_module(f"{place.name}_quantized", stored.train(place.module.training))
+        place.module._computed[place.name] = stored
 
 
 def fake_quantize_module(

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -9,14 +10,18 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import NamedTuple
 
+import singe
 from singe import Tensor
+from singe._engine.dtypes import Dtype
 from singe.models._hub import ModelFiles, Source, check_shapes, refuse_revision
 from singe.models.whisper._network import ModelDimensions
 from singe.models.whisper._settings import Settings, hub_settings
+from singe.quantization._format import KEY_START
 from singe.record import PyTorchRecorder, Record, RecordError, SafetensorsRecorder
 from singe.record._recorders import Recorder
 
 _WEIGHTS_KEY, _SETTINGS_KEY = "model_state_dict", "singe_settings"
+_QUANTIZED = "_quantized."  # between a weight's name and those of its integers, scales and format
 _SIZE = re.compile(r"(tiny|base|small|medium)(\.en)?|large-v[23]|large-v3-turbo")
 _SIZE_ALIASES = {"large": "large-v3", "large-v1": "large", "turbo": "large-v3-turbo"}
 _CONFIG_FIELDS = {
@@ -58,6 +63,21 @@ class Checkpoint(NamedTuple):
     settings: Settings
     tokenizer: Path | None = None
 
+    def read_state(self, dtype: Dtype, device: str) -> dict[str, Tensor]:
+        """The tensors, in `dtype` unless they are quantized weights' integers. Closes the file."""
+        state = {}
+        with self.weights:
+            for name in self.weights:
+                is_integer = _QUANTIZED in name and not name.endswith(".scale")
+                array = self.weights.numpy(name)
+                state[name] = singe.tensor(array, None if is_integer else dtype, device)
+        return state
+
+
+def unquantized_name(name: str) -> str:
+    """The weight that an entry of a state dict is, or is a quantized part of."""
+    return name.partition(_QUANTIZED)[0]
+
 
 def open_checkpoint(source: Source, revision: str | None) -> Checkpoint:
     """Open a file, a folder, a Hub name, or the name of one of OpenAI's sizes."""
@@ -71,7 +91,7 @@ def open_checkpoint(source: Source, revision: str | None) -> Checkpoint:
         if (name in _SIZE_ALIASES or _SIZE.fullmatch(name)) and not path.exists():
             source = f"openai/whisper-{_SIZE_ALIASES.get(name, name)}"
         checkpoint = _hub_checkpoint(ModelFiles(source, revision))
-    check_shapes(source, checkpoint.weights, _telling_shapes(checkpoint.dims))
+    check_shapes(source, checkpoint.weights, _stored_shapes(checkpoint))
     return checkpoint
 
 
@@ -89,6 +109,8 @@ def save_checkpoint(
     if isinstance(path, str | os.PathLike) and Path(path).suffix.lower() == ".safetensors":
         metadata = {key: json.dumps(note) for key, note in notes.items()}
         SafetensorsRecorder(precision).save(state, path, metadata)
+    elif any(_QUANTIZED in name for name in state):
+        raise ValueError(f"OpenAI's .pt can't hold quantized weights; end {path} in .safetensors")
     else:
         PyTorchRecorder(precision).save(notes | {_WEIGHTS_KEY: state}, path)
 
@@ -137,6 +159,17 @@ def _dims(source: Source, sizes: object) -> ModelDimensions:
         return ModelDimensions(**sizes)
     except ValueError as error:
         raise RecordError(f"{source}: {error}") from None
+
+
+def _stored_shapes(checkpoint: Checkpoint) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """The telling shapes. That of a quantized weight shows in the empty entry for its format."""
+    marker = _QUANTIZED + KEY_START
+    formats = {unquantized_name(name): name for name in checkpoint.weights if marker in name}
+    for name, shape in _telling_shapes(checkpoint.dims):
+        if name in formats:
+            yield formats[name], (0, shape[0], math.prod(shape[1:]))
+        else:
+            yield name, shape
 
 
 def _telling_shapes(dims: ModelDimensions) -> Iterator[tuple[str, tuple[int, ...]]]:

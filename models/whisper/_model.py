@@ -16,7 +16,7 @@ from singe import Tensor, nn
 from singe._engine.dtypes import Dtype
 from singe.models._hub import Source
 from singe.models._inference import inference
-from singe.models.whisper._checkpoints import open_checkpoint, save_checkpoint
+from singe.models.whisper._checkpoints import open_checkpoint, save_checkpoint, unquantized_name
 from singe.models.whisper._decoding import (
     Searches,
     check_task,
@@ -38,6 +38,7 @@ from singe.models.whisper._settings import Settings
 from singe.models.whisper._tokenizer import Tokenizer
 from singe.models.whisper._transcript import Transcript
 from singe.models.whisper._transcription import Thresholds, Transcriber, attempts
+from singe.nn._quantized import quantize_as_saved
 from singe.record import RecordError
 
 _Audio = TypeVar("_Audio", bound=Audio)  # so that a list[str] is a list of recordings
@@ -91,18 +92,18 @@ class Whisper(nn.Module):
             device = "cuda" if singe.cuda.is_available() else "cpu"
         if dtype is None:
             dtype = singe.float16 if singe.zeros(0, device=device).is_cuda else singe.float32
-        dims, weights, settings, own_tokenizer = open_checkpoint(source, revision)
-        with weights:
-            state = {name: singe.tensor(weights.numpy(name), dtype, device) for name in weights}
+        checkpoint = open_checkpoint(source, revision)
+        state = checkpoint.read_state(dtype, device)
 
         @singe.jit  # the random weights are replaced before anything reads them, so none is drawn
         def build() -> Whisper:
-            model = cls(dims, tokenizer or own_tokenizer)
-            model._adopt(settings)
+            model = cls(checkpoint.dims, tokenizer or checkpoint.tokenizer)
+            model._adopt(checkpoint.settings)
             try:
+                quantize_as_saved(model, state)
                 model.load_state_dict(state, assign=True)
-            except RuntimeError as error:
-                reasons = " ".join(str(error).partition("\n")[2].split())
+            except (RuntimeError, ValueError) as error:
+                reasons = " ".join(str(error).split("\n", 1)[-1].split())
                 raise RecordError(f"{source} doesn't fit Whisper: {reasons}") from None
             return model
 
@@ -111,14 +112,14 @@ class Whisper(nn.Module):
     def save(self, path: str | os.PathLike[str], precision: str | None = None) -> None:
         """Write a .safetensors, or else a .pt that OpenAI's `whisper.load_model` opens too.
 
-        LoRA is merged into the saved weights, and stays apart in this model. `precision` is as for
-        a recorder: "half" gives the size of OpenAI's own files.
+        LoRA is merged into the saved weights, and stays apart in this model. Quantized weights need
+        .safetensors. `precision` is as for a recorder: "half" gives the size of OpenAI's own files.
         """
         has_lora = any(isinstance(module, nn.LoRALinear) for module in self.modules())
         state = (nn.merge_lora(copy.deepcopy(self)) if has_lora else self).state_dict()
-        if foreign := self._checkpoint_keys.symmetric_difference(state):
+        if foreign := self._checkpoint_keys.symmetric_difference(map(unquantized_name, state)):
             raise ValueError(
-                f"a Whisper's file can't hold replaced or quantized layers, as at {min(foreign)}; "
+                f"a Whisper's file can't hold replaced layers, as at {min(foreign)}; "
                 "save this model's state_dict() with a recorder"
             )
         settings = Settings(self._added_tokens, self.default_language, self.can_translate)

@@ -70,8 +70,27 @@ def test_save_merges_lora_and_refuses_what_could_not_be_opened(tmp_path):
     assert isinstance(model.decoder.blocks[0].attn.query, nn.LoRALinear)
 
     model.decoder.ln = nn.Sequential(model.decoder.ln)
-    with pytest.raises(ValueError, match=r"replaced or quantized layers, as at decoder\.ln\.0"):
+    with pytest.raises(ValueError, match=r"replaced layers, as at decoder\.ln\.0"):
         model.save(tmp_path / "tuned.pt")
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"scheme": "affine", "dtype": "int4", "block_size": 8, "exclude": "^encoder"}]
+)
+def test_a_quantized_model_opens_with_the_same_integers(tmp_path, options):
+    model = nn.quantize_module(small_whisper(n_audio_ctx=20, n_vocab=100), **options)
+    model.save(tmp_path / "small.safetensors")
+    loaded = Whisper.from_pretrained(tmp_path / "small.safetensors")
+    state, expected = loaded.state_dict(), model.state_dict()
+    assert list(state) == list(expected)
+    assert all(state[k].dtype == v.dtype and singe.equal(state[k], v) for k, v in expected.items())
+    inputs = singe.tensor(normal(1, 80, 40)), singe.tensor([[1, 2, 3]])
+    assert_close(loaded(*inputs), model(*inputs))
+
+    half = Whisper.from_pretrained(tmp_path / "small.safetensors", dtype=singe.float16)
+    assert half.decoder.token_embedding.weight.dtype == singe.float16
+    with pytest.raises(ValueError, match=r"end .*small\.pt in \.safetensors"):
+        model.save(tmp_path / "small.pt")
 
 
 def test_a_model_that_has_decoded_copies_and_pickles(model):

@@ -27,11 +27,10 @@ def _mean(channels: np.ndarray) -> np.ndarray:
     count = channels.shape[1]
     if count == 1:
         return channels[:, 0]
-    with np.errstate(invalid="ignore"):  # a file of floats may hold infinities
-        covariance = np.cov(channels.T, bias=True)
-        power = covariance.diagonal()
-        lead = np.argmax(power >= power.max() / 2)  # the first loud one, the same in each block
-        signs = np.where(covariance[lead] < 0, -1, 1).astype(np.float32)
-        if covariance.sum() < _CANCELLED * (signs @ covariance @ signs):
-            channels = channels * signs
-        return channels.mean(axis=1)
+    covariance = np.cov(channels.T, bias=True)
+    power = covariance.diagonal()
+    lead = np.argmax(power >= power.max() / 2)  # the first loud one, the same in each block
+    signs = np.where(covariance[lead] < 0, -1, 1).astype(np.float32)
+    if covariance.sum() < _CANCELLED * (signs @ covariance @ signs):
+        channels = channels * signs
+    return channels.mean(axis=1)

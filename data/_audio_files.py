@@ -99,7 +99,7 @@ class _Decoder:
         # A resampler takes one kind of frame, and a stream can change its kind.
         for (rate, *_), run in itertools.groupby(self._frames(container, stream, clock), _kind):
             self.rate = self.rate or rate
-            blocks = mixed(self._resampled(run, self.rate), self.rate)
+            blocks = mixed(map(_finite, self._resampled(run, self.rate)), self.rate)
             self.blocks += blocks if stream.codec_context.codec.lossless else map(_clipped, blocks)
         if not (self.blocks or stream.rate):  # the name alone can make FFmpeg expect a stream
             raise ValueError(f"{self.name} holds no audio")
@@ -177,9 +177,14 @@ class _Decoder:
             raise ValueError(f"{self.name} is longer than the limit of {MAX_HOURS} hours; split it")
 
 
+def _finite(samples: np.ndarray) -> np.ndarray:
+    """Damage to a file of floats can leave NaN or infinity, which become silence."""
+    return np.where(np.isfinite(samples), samples, 0)
+
+
 def _clipped(samples: np.ndarray) -> np.ndarray:
     """A lossy codec overshoots full scale a little, but a damaged packet by any amount."""
-    return np.nan_to_num(samples).clip(-2, 2)
+    return samples.clip(-2, 2)
 
 
 def _kind(frame: AudioFrame) -> tuple[int, str, str]:

@@ -69,7 +69,8 @@ def hub_settings(
             or openai.added_tokens
         )
         can_translate = openai.can_translate or generation.get("task") == "translate"
-        language = _language(generation or config, tokens)
+        stated = {key: value for key, value in generation.items() if value is not None}
+        language = _language(config | stated, tokens)
         return Settings(tokens, language, can_translate)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(

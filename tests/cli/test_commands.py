@@ -55,6 +55,18 @@ def test_convert_there_and_back(run):
         assert (state["steps"].dtype, state["steps"].item()) == (torch.int64, 7)
 
 
+def test_convert_replaces_another_file_only_when_told(run, tmp_path):
+    assert run("convert run.pt out.safetensors")[0] == 0
+    first = (tmp_path / "out.safetensors").read_bytes()
+    assert run("convert run.pt out.safetensors")[0] == 0
+    status, _, errors = run("convert run.pt out.safetensors --precision half")
+    assert status == 1 and "pass --overwrite" in errors
+    assert (tmp_path / "out.safetensors").read_bytes() == first
+    assert run("convert run.pt out.safetensors --precision half --overwrite")[0] == 0
+    assert safetensors.torch.load_file("out.safetensors")["model.head.weight"].dtype == torch.half
+    assert {path.name for path in tmp_path.iterdir()} == {"run.pt", "out.safetensors"}
+
+
 def test_convert_says_what_it_leaves_out(run):
     assert "not tensors: 'dims'" in run("convert run.pt all.safetensors")[1]
 

@@ -75,6 +75,14 @@ def test_damage_in_the_middle_leaves_the_rest_at_its_time(format):
     assert sounds(load(data))[-2:] == pytest.approx(expected, abs=0.25)
 
 
+def test_samples_that_are_not_finite_are_silence():
+    samples = hum(1)
+    samples[[100, 200]] = np.nan, np.inf
+    loaded = load(encoded("wav", "pcm_f32le", {0: samples}))
+    samples[[100, 200]] = 0
+    np.testing.assert_array_equal(loaded, samples, strict=True)
+
+
 def test_tags_need_not_be_utf8():
     data = encoded("wav", "pcm_s16le", {0: hum(1)}, title="Zoe")
     np.testing.assert_array_equal(load(data.replace(b"Zoe", b"Zo\xeb")), load(data))
@@ -98,7 +106,7 @@ def test_a_video_gives_its_default_track_with_its_delay():
     with av.open(file := io.BytesIO(), "w", format="matroska") as container:
         pictures = container.add_stream("mpeg4", rate=5, width=16, height=16)
         other, default = (container.add_stream("flac", rate=RATE, layout="mono") for _ in range(2))
-        default.disposition = av.stream.Disposition.default
+        default.disposition = av.stream.Disposition.default.value
         black = av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), np.uint8))
         container.mux(pictures.encode(black) + pictures.encode(None))
         mux_sound(container, other, {0: hum(1)})

@@ -6,6 +6,7 @@ import torch
 import singe
 from singe.models import GPT2, GPT2Config
 from singe.nn import functional as F
+from singe.record import RecordError
 from support.oracle import assert_close, integers, to_torch
 from support.pretrained import hub_folder
 
@@ -99,6 +100,14 @@ def test_real_weights_give_the_reference_logits_and_text(device):
         expected = twin(to_torch(text.numpy())).logits
         assert_close(model(text), expected, 1e-5)
     assert text[0, 8:].tolist() == expected[0, 7:-1].argmax(1).tolist()
+
+
+@pytest.mark.parametrize("size", ["vocab_size", "n_positions", "n_layer"])
+def test_sizes_are_held_to_the_weights_before_a_model_is_built(twin, tmp_path, size):
+    twin.save_pretrained(tmp_path)
+    (tmp_path / "config.json").write_text(json.dumps(SIZES | {size: 10**10}))
+    with pytest.raises(RecordError, match="its sizes call for"):
+        GPT2.from_pretrained(tmp_path)
 
 
 def test_bad_input_is_named(tmp_path):

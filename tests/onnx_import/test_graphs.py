@@ -199,6 +199,19 @@ def test_weights_inside_a_branch_are_parameters():
     assert len(list(module.parameters())) == 2
 
 
+def test_external_data_in_the_hubs_shared_store(tmp_path):
+    weight = normal(40)
+    model = parsed("g () => (float[40] y) { y = Neg(w) }", w=weight)
+    snapshot = tmp_path / "models--a--b" / "snapshots" / "commit"
+    snapshot.mkdir(parents=True)
+    options = {"save_as_external_data": True, "location": "m.data", "size_threshold": 0}
+    onnx.save(model, snapshot / "m.onnx", **options)
+    for number, file in enumerate(list(snapshot.iterdir())):
+        (folder := tmp_path / "blobs" / str(number)).mkdir(parents=True)
+        file.symlink_to(file.rename(folder / "hash"))
+    np.testing.assert_array_equal(load_onnx(snapshot / "m.onnx")()[0], -weight)
+
+
 def test_external_data(tmp_path):
     weights = {"v": normal(40), "w": normal(1, 40)}
     model = parsed("g () => (float[1, 40] y) { y = Add(v, w) }", **weights)

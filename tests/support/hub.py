@@ -15,11 +15,11 @@ def _digest(content):
 
 @contextlib.contextmanager
 def serve_hub(repositories, token):
-    """Serve private datasets, given as {(name, revision): {file: bytes}}; yield the address."""
+    """Serve private repositories, as {(name, revision): {file: bytes}}; yield the address."""
     commits = {key: _digest(repr(key).encode()) for key in repositories}
 
     def answer(path):
-        route = re.fullmatch(r"(?:/api)?/datasets/(\w+/\w+)(?:/([\w-]+)/(\w+)/?(.*))?", path)
+        route = re.fullmatch(r"(?:/api)?(?:/datasets)?/(\w+/\w+)(?:/([\w-]+)/(\w+)/?(.*))?", path)
         name, action, revision, file = route.groups() if route else [None] * 4
         keys = [k for k in commits if k[0] == name and (revision or "main") in (k[1], commits[k])]
         if not keys:

@@ -47,6 +47,17 @@ def test_a_file_that_is_not_audio_is_one_line_and_the_rest_are_done(options, tmp
         example.main(["page.wav", *options])
 
 
+def test_an_edited_transcript_is_replaced_only_when_told(options, tmp_path, capsys):
+    command = ["transcribe", "talk.mp3", "quiet.wav", "--output-dir", ".", *options]
+    (edited := tmp_path / "talk.txt").write_text("edited")
+    assert main(command) == 1
+    assert "talk.txt exists and differs" in capsys.readouterr().err
+    assert edited.read_text() == "edited" and (tmp_path / "quiet.txt").exists()
+    assert main([*command, "--overwrite"]) == 0
+    assert edited.read_text() != "edited"
+    assert main(command) == 0  # the same text again
+
+
 def test_outputs_never_overwrite_each_other(capsys, tmp_path):
     assert main(["transcribe", "a/talk.wav", "b/Talk.mp3", "--output-dir", str(tmp_path)]) == 1
     assert "2 files are named talk" in capsys.readouterr().err

@@ -12,13 +12,17 @@ JFK = (
 )
 
 
-def test_tiny_gets_jfk_word_for_word_from_the_hub_and_from_a_pt(shared, tmp_path):
+@pytest.fixture(scope="module")
+def tiny(shared):
     try:
-        from_hub = Whisper.from_pretrained("tiny")
+        return Whisper.from_pretrained("tiny")
     except FileNotFoundError as error:
         pytest.skip(str(error))
-    from_hub.save(tmp_path / "tiny.pt", precision="half")
-    for model in (from_hub, Whisper.from_pretrained(tmp_path / "tiny.pt")):
+
+
+def test_tiny_gets_jfk_word_for_word_from_the_hub_and_from_a_pt(tiny, shared, tmp_path):
+    tiny.save(tmp_path / "tiny.pt", precision="half")
+    for model in (tiny, Whisper.from_pretrained(tmp_path / "tiny.pt")):
         transcript = model.transcribe(shared / "data" / "speech" / "jfk.flac")
         assert re.findall(r"\w+", transcript.text.lower()) == JFK.split()
         assert transcript.language == "en"

@@ -33,9 +33,35 @@ def test_windows_resume_after_the_last_whole_segment(model, device):
     assert (transcript.text, transcript.language) == ("w300 w301 w300 w301 w300", "de")
 
 
-def test_an_early_stop_is_believed_only_in_the_last_window(model):
-    script(model, [at(1), 300, at(20)])
-    assert spans(model.transcribe(babble(45))) == [(1, 20, " w300"), (21, 40, " w300")]
+def hiss(seconds):
+    return np.random.default_rng(0).normal(0, 1e-3, round(seconds * 16_000))
+
+
+def test_sound_after_an_early_stop_is_heard_again(model):
+    script(model, [at(0), 300, at(3)])
+    assert spans(model.transcribe(babble(6))) == [(0, 3, " w300"), (3, 6, " w300")]
+
+
+@pytest.mark.parametrize("rest", [babble(0.4), np.concatenate([hiss(2), babble(0.3), hiss(2)])])
+def test_a_scrap_of_sound_after_the_last_words_is_not(model, rest):
+    script(model, [at(0), 300, at(3)])
+    assert spans(model.transcribe(np.concatenate([babble(3), rest]))) == [(0, 3, " w300")]
+
+
+def test_implausible_text_for_what_was_passed_over_once_is_dropped(model):
+    script(model, [at(0), 300, at(3)])
+    transcript = model.transcribe(babble(6), temperature=0, compression_ratio_threshold=0)
+    assert spans(transcript) == [(0, 3, " w300")]
+
+
+def test_a_segment_with_too_few_words_is_heard_in_two_parts(model):
+    samples = np.concatenate([babble(3), hiss(1), babble(3)])
+    with script(model, [at(0), 300, at(7)]):
+        (start, cut, _), (resumed, end, _) = spans(model.transcribe(samples))
+    assert (start, end) == (0, 7) and 3 < cut == resumed < 4
+    script(model, [at(0), *range(10_000, 10_012), at(7)])
+    (whole,) = model.transcribe(samples, compression_ratio_threshold=None).segments
+    assert (whole.start, whole.end) == (0, 7)
 
 
 def test_without_timestamps_a_window_is_a_segment(model):
@@ -92,11 +118,8 @@ def test_a_window_is_dropped_when_no_speech_is_expected_and_the_text_is_unsure(m
     assert model.transcribe(babble(2), "en", logprob_threshold=1).text == ""
 
 
-HISS = np.random.default_rng(0).normal(0, 1e-3, 40 * 16_000)
-
-
 @pytest.mark.parametrize(
-    "samples", [np.zeros(0), np.zeros(70 * 16_000), np.full(16_000, 0.1), HISS]
+    "samples", [np.zeros(0), np.zeros(70 * 16_000), np.full(16_000, 0.1), hiss(40)]
 )
 def test_silence_gives_empty_text(model, samples):
     script(model, [at(0), 300, at(2)])

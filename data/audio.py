@@ -2,7 +2,7 @@
 
 import functools
 import os
-from typing import IO, Any, TypeVar
+from typing import IO, TypeVar
 
 import numpy as np
 
@@ -29,8 +29,9 @@ Signal = TypeVar("Signal", np.ndarray, Tensor)
 def load_audio(file: str | os.PathLike[str] | IO[bytes], sr: int = SAMPLE_RATE) -> np.ndarray:
     """Read a path or a binary file as one float32 channel at `sr` samples a second.
 
-    Takes wav, flac, mp3, ogg, m4a and whatever else FFmpeg reads, at any rate. Channels are
-    averaged. Needs the `audio` extra.
+    Takes wav, flac, mp3, ogg, m4a and whatever else FFmpeg reads, and gives its default track on
+    the file's own clock: gaps are silence, and damage is passed over. Channels are averaged, and
+    put in phase first where they would cancel. Needs the `audio` extra.
     """
     return decode_audio(file, sr)[0]
 
@@ -48,7 +49,10 @@ def pad_or_trim(array: Signal, length: int = N_SAMPLES, *, axis: int = -1) -> Si
 
 @singe.jit
 def log_mel_spectrogram(
-    audio: Any, n_mels: int = 80, padding: int = 0, device: str | None = None
+    audio: str | os.PathLike[str] | np.ndarray | Tensor,
+    n_mels: int = 80,
+    padding: int = 0,
+    device: str | None = None,
 ) -> Tensor:
     """Whisper's input, ([batch,] n_mels, frames), with a frame for every 10 ms.
 

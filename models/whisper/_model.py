@@ -6,8 +6,8 @@ import copy
 import functools
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-from typing import Any, Self, cast
+from dataclasses import replace
+from typing import Any, Self, TypeVar, Unpack, cast, overload
 
 import numpy as np
 
@@ -16,14 +16,32 @@ from singe import Tensor, nn
 from singe._types.dtypes import Dtype
 from singe.models._hub import Source
 from singe.models._inference import inference
-from singe.models.whisper import _decoding
-from singe.models.whisper._checkpoints import WEIGHTS_KEY, open_checkpoint
+from singe.models.whisper._checkpoints import open_checkpoint, save_checkpoint, unquantized_name
+from singe.models.whisper._decoding import (
+    Searches,
+    check_task,
+    decode,
+    encode,
+    language_chances,
+    likeliest_language,
+    with_detected,
+)
 from singe.models.whisper._network import AudioEncoder, ModelDimensions, TextDecoder
-from singe.models.whisper._options import DecodingOptions
+from singe.models.whisper._options import (
+    DecodeKeywords,
+    DecodingOptions,
+    SearchKeywords,
+    TranscribeKeywords,
+)
 from singe.models.whisper._recording import Audio
+from singe.models.whisper._settings import Settings
 from singe.models.whisper._tokenizer import Tokenizer
+from singe.models.whisper._transcript import Transcript
 from singe.models.whisper._transcription import Thresholds, Transcriber, attempts
-from singe.record import PyTorchRecorder, RecordError
+from singe.nn._quantized import quantize_as_saved
+from singe.record import RecordError
+
+_Audio = TypeVar("_Audio", bound=Audio)  # so that a list[str] is a list of recordings
 
 
 class Whisper(nn.Module):
@@ -31,6 +49,10 @@ class Whisper(nn.Module):
 
     `Whisper(dims)` has random weights. `tokenizer` is a tokenizer.json, or a folder or Hub name
     that has one; by default it is fetched from the Hub when text is first needed.
+
+    Attributes:
+        default_language: The language of audio for which none is given. If None, it is detected.
+        can_translate: False for turbo, which was trained only to transcribe.
     """
 
     def __init__(self, dims: ModelDimensions, tokenizer: Source | None = None) -> None:
@@ -42,62 +64,71 @@ class Whisper(nn.Module):
         self.decoder = TextDecoder(
             dims.n_vocab, dims.n_text_ctx, dims.n_text_state, dims.n_text_head, dims.n_text_layer
         )
-        self._searches = _decoding.Searches()
+        self._adopt(Settings.of_openai(dims))
+        self._searches = Searches()
         self._checkpoint_keys = frozenset(self.state_dict())
+
+    def _adopt(self, settings: Settings) -> None:
+        self._added_tokens = settings.added_tokens
+        self.default_language, self.can_translate = settings.language, settings.can_translate
 
     @classmethod
     def from_pretrained(
         cls,
         source: Source,
         *,
+        revision: str | None = None,
         device: str = "cpu",
         dtype: Dtype | None = None,
         tokenizer: Source | None = None,
     ) -> Self:
-        """Load a Hub name, a size such as "base.en", a folder or OpenAI's .pt, in eval mode.
+        """Load a Hub name, a size such as "base.en", a folder or a saved file, in eval mode.
 
-        `device` may be "auto", for a GPU if there is one. `dtype` is by default float16 on a GPU
-        and float32 on the CPU; to train, ask for float32.
+        `revision` is a branch, tag or commit on the Hub. `device` may be "auto", for a GPU if there
+        is one. `dtype` is by default float16 on a GPU and float32 on the CPU; to train, ask for
+        float32.
         """
         if device == "auto":
             device = "cuda" if singe.cuda.is_available() else "cpu"
         if dtype is None:
             dtype = singe.float16 if singe.zeros(0, device=device).is_cuda else singe.float32
-        dims, weights, own_tokenizer = open_checkpoint(source)
-        with weights:
-            state = {name: singe.tensor(weights.numpy(name), dtype, device) for name in weights}
+        checkpoint = open_checkpoint(source, revision)
+        state = checkpoint.read_state(dtype, device)
 
         @singe.jit  # the random weights are replaced before anything reads them, so none is drawn
-        def build() -> Any:
-            model = cls(dims, tokenizer or own_tokenizer)
+        def build() -> Whisper:
+            model = cls(checkpoint.dims, tokenizer or checkpoint.tokenizer)
+            model._adopt(checkpoint.settings)
             try:
+                quantize_as_saved(model, state)
                 model.load_state_dict(state, assign=True)
-            except RuntimeError as error:
-                reasons = " ".join(str(error).partition("\n")[2].split())
+            except (RuntimeError, ValueError) as error:
+                reasons = " ".join(str(error).split("\n", 1)[-1].split())
                 raise RecordError(f"{source} doesn't fit Whisper: {reasons}") from None
             return model
 
-        return build().eval()
+        return cast(Self, build().eval())
 
     def save(self, path: str | os.PathLike[str], precision: str | None = None) -> None:
-        """Write a .pt that `from_pretrained` and OpenAI's `whisper.load_model` open.
+        """Write a .safetensors, or else a .pt that OpenAI's `whisper.load_model` opens too.
 
-        LoRA is merged into the saved weights, and stays apart in this model. `precision` is as for
-        a recorder: "half" gives the size of OpenAI's own files.
+        LoRA is merged into the saved weights, and stays apart in this model. Quantized weights need
+        .safetensors. `precision` is as for a recorder: "half" gives the size of OpenAI's own files.
         """
         has_lora = any(isinstance(module, nn.LoRALinear) for module in self.modules())
         state = (nn.merge_lora(copy.deepcopy(self)) if has_lora else self).state_dict()
-        if foreign := self._checkpoint_keys.symmetric_difference(state):
+        if foreign := self._checkpoint_keys.symmetric_difference(map(unquantized_name, state)):
             raise ValueError(
-                f"OpenAI's format can't hold replaced or quantized layers, as at {min(foreign)}; "
+                f"a Whisper's file can't hold replaced layers, as at {min(foreign)}; "
                 "save this model's state_dict() with a recorder"
             )
-        PyTorchRecorder(precision).save({"dims": asdict(self.dims), WEIGHTS_KEY: state}, path)
+        settings = Settings(self._added_tokens, self.default_language, self.can_translate)
+        save_checkpoint(path, self.dims, state, settings, precision)
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
         """Its vocabulary and special tokens."""
-        return Tokenizer(self.dims.n_vocab, self._tokenizer_source)
+        return Tokenizer(self.dims.n_vocab, self._tokenizer_source, self._added_tokens)
 
     @property
     def device(self) -> singe.device:
@@ -121,33 +152,49 @@ class Whisper(nn.Module):
         """The decoder's logits, for features from `embed_audio`."""
         return self.decoder(tokens, audio_features)
 
+    # No type can say that these two give one result or a list by the rank of `mel`.
     def detect_language(self, mel: Tensor) -> tuple[Tensor, Any]:
         """The likeliest language's token, and a dict of the probability of each language code.
 
         For a batch of windows, they are a vector of tokens and a list of dicts.
         """
         with inference(self):
-            chances = _decoding.language_chances(self, _decoding.encode(self, _batched(mel)))
-        codes = map(_decoding.likeliest_language, chances)
+            chances = language_chances(self, encode(self, _batched(mel)))
+        codes = map(likeliest_language, chances)
         tokens = singe.tensor([*map(self.tokenizer.to_language_token, codes)], device=self.device)
         return (tokens[0], chances[0]) if mel.ndim == 2 else (tokens, chances)
 
-    def decode(self, mel: Tensor, options: DecodingOptions | None = None, **changes: Any) -> Any:
+    def decode(
+        self, mel: Tensor, options: DecodingOptions | None = None, **changes: Unpack[DecodeKeywords]
+    ) -> Any:
         """The DecodingResult of a window (n_mels, 3000), or a list of them for a batch.
 
         Keywords set or change fields of the `options`.
         """
         options = replace(options or DecodingOptions(), **changes)
+        language = self._or_default(options.language)
+        check_task(self, language, options.task)
         with inference(self):
-            audio = _decoding.encode(self, _batched(mel))
-            languages = _decoding.with_detected(self, audio, [options.language] * len(audio))
+            audio = encode(self, _batched(mel))
+            languages = with_detected(self, audio, [language] * len(audio))
             prompts = [options.prompt] * len(audio)
-            results = _decoding.decode(self, audio, languages, prompts, options)
+            results = decode(self, audio, languages, prompts, options)
         return results[0] if mel.ndim == 2 else results
 
+    @overload
+    def transcribe(
+        self, audio: Audio, language: str | None = None, **options: Unpack[TranscribeKeywords]
+    ) -> Transcript: ...
+    @overload
     def transcribe(
         self,
-        audio: Audio | Sequence[Audio],
+        audio: list[_Audio] | tuple[Audio, ...],
+        language: str | None = None,
+        **options: Unpack[TranscribeKeywords],
+    ) -> list[Transcript]: ...
+    def transcribe(
+        self,
+        audio: Audio | list[_Audio] | tuple[Audio, ...],
         language: str | None = None,
         *,
         temperature: float | Sequence[float] = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0),
@@ -158,13 +205,14 @@ class Whisper(nn.Module):
         initial_prompt: str | None = None,
         batch_size: int = 8,
         progress: bool | None = None,
-        **options: Any,
-    ) -> Any:
+        **options: Unpack[SearchKeywords],
+    ) -> Transcript | list[Transcript]:
         """The Transcript of a recording of any length, or a list of them for a list.
 
         Args:
             audio: A path, a binary file, or float samples at 16 kHz; or a list of these.
-            language: A code or an English name. By default it is detected in the first speech.
+            language: A code or an English name. By default it is `default_language`, or else
+                detected in the first speech.
             temperature: Those to try in turn, until a window's text passes the next two tests.
             compression_ratio_threshold: A text that compresses better than this is a loop.
             logprob_threshold: A text whose mean log-probability is lower is unlikely.
@@ -179,7 +227,7 @@ class Whisper(nn.Module):
             raise ValueError(f"batch_size must be a positive whole number, not {batch_size!r}")
         if "prompt" in options:
             raise TypeError("transcribe prompts each window itself; pass initial_prompt instead")
-        temperatures = np.ravel(temperature).tolist()
+        language, temperatures = self._or_default(language), np.ravel(temperature).tolist()
         transcriber = Transcriber(
             self,
             attempts(temperatures, dict(language=language, prompt=initial_prompt, **options)),
@@ -189,7 +237,10 @@ class Whisper(nn.Module):
         with inference(self):
             if isinstance(audio, list | tuple):
                 return transcriber.run(audio, batch_size, progress)
-            return transcriber.run([cast(Audio, audio)], batch_size, progress)[0]
+            return transcriber.run([audio], batch_size, progress)[0]
+
+    def _or_default(self, language: str | None) -> str | None:
+        return self.default_language if language is None else language
 
 
 def _batched(mel: Tensor) -> Tensor:

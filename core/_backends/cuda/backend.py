@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from singe._types.errors import DeviceError
 from singe._backends.cuda.blueprint import Blueprint
 from singe._backends.cuda.gpu import Gpu
 from singe._backends.cuda.memory import ALIGNED_ELEMENTS, Block, DeviceArray, DeviceView
@@ -27,6 +26,7 @@ from singe._primitives.views import restrided
 from singe._ranks import machines_gpu
 from singe._types.device import CPU, Device
 from singe._types.dtypes import as_dtype
+from singe._types.errors import DeviceError
 from singe._types.layout import Layout, extent, is_dense, row_major
 from singe._types.spec import Spec
 

@@ -44,7 +44,7 @@ def _cast_to(dtype: Dtype) -> Callable[[Tensor], Tensor]:
     def cast(self: Tensor) -> Tensor:
         return conversion.to(self, dtype=dtype)
 
-    cast.__doc__ = f"This tensor as {dtype}."
+    cast.__doc__ = f"This tensor as {dtype.name}."
     return cast
 
 

@@ -77,7 +77,7 @@ def _is_number_list(value: Any) -> bool:
 def _padded(sequences: Sequence[Any], fill: float, multiple_of: int) -> list[Any]:
     length = math.ceil(max(map(len, sequences)) / multiple_of) * multiple_of
     if isinstance(sequences[0], singe.Tensor):
-        _check_fill(fill, sequences[0].dtype)
+        _check_fill(fill, np.dtype(sequences[0].dtype))
         return [
             singe.cat([tensor, tensor.new_full((length - len(tensor), *tensor.shape[1:]), fill)])
             for tensor in sequences

@@ -64,7 +64,9 @@ def log_mel_spectrogram(
         audio = load_audio(audio)
     samples = singe.as_tensor(audio, device=device)
     if not samples.is_floating_point():
-        raise ValueError(f"samples are floats from -1 to 1, not {samples.dtype}; scale them first")
+        raise ValueError(
+            f"samples are floats from -1 to 1, not {samples.dtype.name}; scale them first"
+        )
     samples = pad_or_trim(samples.float(), samples.shape[-1] + whole_number("padding", padding, 0))
     window = singe.hann_window(N_FFT, device=samples.device)
     spectra = singe.stft(samples, N_FFT, HOP_LENGTH, window=window, return_complex=True)

@@ -57,7 +57,10 @@ class MNIST(Dataset[tuple[Any, Any]]):
         images, labels = _read_idx(image_file, 3), _read_idx(label_file, 1)
         if len(images) != len(labels):
             raise ValueError(f"{image_file} has {len(images)} images for {len(labels)} labels")
-        self.data, self.targets = singe.from_numpy(images), singe.from_numpy(labels).long()
+        self.data, self.targets = (
+            singe.tensor(images, device="cpu"),
+            singe.tensor(labels, singe.int64, "cpu"),
+        )
 
     def __len__(self) -> int:
         return len(self.data)

@@ -46,7 +46,9 @@ class Convertible:
         if dtype is not None:
             sample = singe.empty(0, dtype=dtype, device="cpu")
             if not (sample.is_floating_point() or sample.is_complex()):
-                raise TypeError(f"a module casts to floats, not {dtype}; see nn.quantize_module")
+                raise TypeError(
+                    f"a module casts to floats, not {dtype.name}; see nn.quantize_module"
+                )
         return self._apply(lambda each: each.to(place, dtype if each.is_floating_point() else None))
 
     def to_empty(self, *, device: str | None, recurse: bool = True) -> Self:

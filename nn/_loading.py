@@ -107,7 +107,7 @@ def load_tensor(target: Tensor, source: object, assign: bool) -> str | None:
             return "is on the meta device in the model; pass assign=True, or call to_empty first"
         target.detach().copy_(values.to(target))
     elif target.requires_grad and not (values.is_floating_point() or values.is_complex()):
-        return f"is {values.dtype}, which a parameter that requires grad can't be assigned"
+        return f"is {values.dtype.name}, which a parameter that requires grad can't be assigned"
     else:
         target.data, target.grad = values, None
     return None

@@ -123,4 +123,4 @@ def _decoded(value: Any, arrays: dict[str, np.ndarray], device: str) -> Any:
     array = arrays.pop(content)
     if tag in ("array", "scalar"):
         return np.array(array) if tag == "array" else array[()]
-    return singe.tensor(array, array.dtype, device if tag == "gpu_tensor" else "cpu")
+    return singe.tensor(array, device=device if tag == "gpu_tensor" else "cpu")

@@ -13,6 +13,7 @@ import numpy as np
 
 import singe
 from singe import Tensor, nn
+from singe._engine.reading import copy_of, read
 from singe.data._seeding import random_state, set_random_state
 from singe.trainer._callbacks import by_name
 from singe.trainer._checkpoint import can_hold
@@ -40,7 +41,7 @@ class Contents:
         """It raises if a weight is not finite."""
         state, model = self._state, self._state.model
         saved = {name: part.state_dict() for name, part in self._parts()}
-        saved["model"] = {name: tensor.numpy() for name, tensor in saved["model"].items()}
+        saved["model"] = {name: copy_of(tensor) for name, tensor in saved["model"].items()}
         self.require_finite(saved["model"])
         names = {parameter: name for name, parameter in model.named_parameters()}
         groups = state.optimizer.param_groups
@@ -213,5 +214,5 @@ def _plain_attributes(model: nn.Module) -> _Attributes:
 
 def _is_finite(values: Tensor | np.ndarray) -> bool:
     if isinstance(values, Tensor):
-        return not (values.is_floating_point() or values.is_complex()) or _is_finite(values.numpy())
+        return not (values.is_floating_point() or values.is_complex()) or _is_finite(read(values))
     return bool(np.isfinite(values).all())

@@ -293,6 +293,6 @@ def _averaged(state: TrainingState) -> Iterator[None]:
 
 
 def _is_from_a_kernel(error: BaseException | None) -> bool:
-    """A GPU reports a bad index some steps late, by when those steps have changed the weights."""
+    """A GPU reports a bad index some steps late, by when the run has counted those steps."""
     notes = getattr(error, "__notes__", ())
     return isinstance(error, IndexError) and any(note.startswith("A kernel") for note in notes)

@@ -74,7 +74,7 @@ def differences(now: Settings, saved: Settings, *also_fine: Settings) -> str:
 def _model_settings(model: nn.Module) -> Iterator[tuple[str, Any]]:
     for name, tensor in model.state_dict(keep_vars=True).items():
         is_frozen = isinstance(tensor, nn.Parameter) and not tensor.requires_grad
-        spec = f"{tensor.dtype} {tuple(tensor.shape)}"
+        spec = f"{tensor.dtype.name} {tuple(tensor.shape)}"
         yield f"model {name}", f"{spec} frozen" if is_frozen else spec
     for name, module in model.named_modules():
         # The attributes of a user's own module may be anything, such as a count of its calls.

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from singe import Tensor
-from singe._engine.dispatch import wrap
+from singe._engine.dispatch import snapshot, value_of
+from singe._engine.handle import wrap
 
 Container: TypeAlias = dict[Any, Any] | set[Any] | list[Any] | np.ndarray
 _CONTAINERS = (dict, set, list, np.ndarray)
@@ -45,14 +46,14 @@ class TensorSnapshot:
     """The values of some tensors. Only those that are written while it lives cost memory."""
 
     def __init__(self, tensors: Iterable[Tensor]) -> None:
-        self._values = [(tensor, tensor._current()) for tensor in tensors]
+        self._values = [(tensor, snapshot(tensor)) for tensor in tensors]
 
     def written(self) -> dict[Tensor, Tensor]:
         """Each tensor that has been written to since, and what it held."""
         return {
             tensor: wrap(old)
             for tensor, old in self._values
-            if (new := tensor._current()) is not old and new.spec is old.spec
+            if (new := value_of(tensor)) is not old and new.spec is old.spec
         }
 
     def keep_only(self, tensors: Collection[Tensor]) -> None:

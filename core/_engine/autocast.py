@@ -33,7 +33,7 @@ class autocast(switched):
         self._dtype = default if dtype is None else dtypes.as_dtype(dtype)
         self._enabled = enabled and self._dtype != dtypes.float32
         if self._enabled and self._dtype not in dtypes.HALVES:
-            raise ValueError(f"autocast takes float16 or bfloat16, not {self._dtype}")
+            raise ValueError(f"autocast takes float16 or bfloat16, not {self._dtype.name}")
 
     def _recreate_cm(self) -> autocast:
         return autocast(self._device_type, self._dtype, self._enabled)

@@ -135,7 +135,10 @@ def fresh_handle(tensor: Handle) -> Tensor:
 def cut(call: Call, value: Value, edge: Edge | None, storage: Storage) -> tuple[Value, Edge | None]:
     """One view of a value from `storage`. Unlike `apply`, it stays in memory that NumPy shares."""
     recorder, result = modes.recorder, None
-    if value.tape is None and not recorder.is_tracing:
+    if recorder.is_tracing:
+        if isinstance(value.data, np.ndarray):  # a real tensor, which a tracer may want to read
+            result = backend_of(call.device).view(call, value)
+    elif value.tape is None:
         # Made at once, a slice of a dataset leaves its position out of the next plan. But it would
         # hold up a write in place, and a backward pass is one entry only if it has all its steps.
         is_free = edge is None and not (recorder.is_jitted or storage.has_partial_writes)
@@ -161,7 +164,8 @@ def _cut_again(tensor: Handle) -> None:
         tensor._edge, alias.root_edge = edge, root_edge
     # An array's writes would not reach a cut that had to copy, so that is made for each read.
     is_copy = storage.value.is_exported and not value.is_exported
-    alias.version = STALE if is_copy else storage.version
+    is_traced = modes.recorder.is_tracing and bool(alias.cuts)  # which may be of a real tensor
+    alias.version = STALE if is_copy or is_traced else storage.version
     storage.family.add(tensor)
     if value.tape is not None and alias.cuts:
         value.tape.note_view(tensor)

@@ -141,7 +141,7 @@ def full(
     if isinstance(value, complex):
         dtype = dtypes.complex64 if dtype is None else dtypes.as_dtype(dtype)
         if value.imag and dtype.kind not in "cb":
-            raise OverflowError(f"{value} doesn't fit in {dtype}; use complex64")
+            raise OverflowError(f"{value} doesn't fit in {dtype.name}; use complex64")
         return tensor(np.full(size, value), dtype, device, requires_grad)
     default = dtypes.default_of(dtypes.kind(dtypes.as_dtype(type(value))))
     spec = spec_for(as_shape([size]), dtype, device, default)

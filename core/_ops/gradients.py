@@ -25,7 +25,7 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     if not self.is_leaf:
         raise RuntimeError("only a leaf can stop requiring grad; use .detach()")
     if requires_grad and not dtypes.is_differentiable(self.dtype):
-        raise DtypeError(f"only floats can require grad, not {self.dtype}; cast with .float()")
+        raise DtypeError(f"only floats can require grad, not {self.dtype.name}; cast with .float()")
     # Hooks outlast a spell without gradients, as when a layer is frozen for a while.
     if self._edge is None:
         leaf = Leaf(self)
@@ -57,7 +57,7 @@ def set_data(self: Tensor, source: Tensor) -> None:
         raise TypeError(f".data must be a tensor, not {type(source).__name__}")
     edge = edge_of(self)
     if edge and not dtypes.is_differentiable(source.dtype):
-        raise DtypeError(f"a tensor that requires grad can't hold {source.dtype}")
+        raise DtypeError(f"a tensor that requires grad can't hold {source.dtype.name}")
     aliasing.share(self, source)
     if edge and edge[0].spec(edge[1]) is not source._spec:
         leaf = Leaf(self)

@@ -28,7 +28,7 @@ class finfo:
     def __init__(self, type: Dtype | None = None) -> None:
         dtype = dtypes.default_float if type is None else dtypes.as_dtype(type)
         if not (dtype.is_floating_point or dtype.kind == "c"):
-            raise TypeError(f"finfo takes a floating dtype; for {dtype}, use iinfo")
+            raise TypeError(f"finfo takes a floating dtype; for {dtype.name}, use iinfo")
         info = ml_dtypes.finfo(dtype.dtype)
         self.dtype, self.bits = info.dtype.name, int(info.bits)
         self.min, self.max, self.eps = float(info.min), float(info.max), float(info.eps)
@@ -45,7 +45,9 @@ class iinfo:
     def __init__(self, type: Dtype) -> None:
         dtype = dtypes.as_dtype(type)
         if dtype.kind not in "iu":
-            raise TypeError(f"iinfo takes an integer dtype, not {dtype}; for floats, use finfo")
+            raise TypeError(
+                f"iinfo takes an integer dtype, not {dtype.name}; for floats, use finfo"
+            )
         info = np.iinfo(dtype.dtype)
         self.dtype, self.bits, self.min, self.max = dtype.name, info.bits, info.min, info.max
 
@@ -98,6 +100,8 @@ def set_default_dtype(d: Dtype) -> None:
     """Choose the default dtype, which at first is float32."""
     dtype = dtypes.as_dtype(d)
     if dtypes.KINDS.get(dtype) is not dtypes.Kind.FLOAT:
-        raise TypeError(f"the default dtype is float16, bfloat16, float32 or float64, not {dtype}")
+        raise TypeError(
+            f"the default dtype is float16, bfloat16, float32 or float64, not {dtype.name}"
+        )
     modes.recorder.flush()  # what is recorded is planned under the old one
     dtypes.default_float = dtype

@@ -25,7 +25,7 @@ def check_in_range(value: Any, dtype: Dtype) -> None:
     is_finite = -math.inf < value < math.inf
     if is_finite or not dtypes.is_differentiable(dtype):
         raise OverflowError(
-            f"{value} doesn't fit in {dtype}, which holds {low} to {high}; "
+            f"{value} doesn't fit in {dtype.name}, which holds {low} to {high}; "
             "use a number in that range, or a wider dtype"
         )
 

@@ -123,12 +123,12 @@ def _as_factor(name: str, factor: Any, dtype: Dtype) -> Any:
         return factor
     if isinstance(factor, complex | np.complexfloating):
         if factor.imag:
-            raise DtypeError(f"{name} can't scale {dtype} by {factor}; cast with .cfloat()")
+            raise DtypeError(f"{name} can't scale {dtype.name} by {factor}; cast with .cfloat()")
         factor = factor.real
     if kind is Kind.FLOAT:
         return factor
     if name == "addr" and as_tensor(factor).is_floating_point():  # the one that PyTorch refuses
-        raise DtypeError(f"addr can't scale {dtype} by {factor}; cast with .float()")
+        raise DtypeError(f"addr can't scale {dtype.name} by {factor}; cast with .float()")
     check_fits(factor, dtype)
     return bool(factor) if kind is Kind.BOOL else int(factor)
 

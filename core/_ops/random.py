@@ -85,7 +85,7 @@ def next_draw(generator: Generator | None = None) -> tuple[int, int]:
 def uniform(spec: Spec, seed: Any, draw: Any) -> Tensor:
     """Floats in [0, 1), in 32 bits or more. It is pure, so a composite may call it."""
     if not spec.dtype.is_floating_point:
-        raise DtypeError(f"can't draw random floats as {spec.dtype}; use randint")
+        raise DtypeError(f"can't draw random floats as {spec.dtype.name}; use randint")
     return apply(Uniform(spec.like(dtype=dtypes.wide(spec.dtype))), seed, draw)
 
 

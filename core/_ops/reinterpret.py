@@ -50,7 +50,7 @@ def reinterpret(input: Tensor, dtype: Dtype) -> Tensor:
     """A read-only view with no gradient. It reads `input`, as `numpy()` does."""
     width = input.shape[-1] * input.itemsize if input.ndim else None
     if dtype.itemsize != input.itemsize and (width is None or width % dtype.itemsize):
-        reason = f"the last axis must hold a whole number of {dtype} elements"
+        reason = f"the last axis must hold a whole number of {dtype.name} elements"
         raise ShapeError(reason).naming("view", input)
     storage = Reinterpreted(input.detach(), dtype)
     result = wrap(storage.value)

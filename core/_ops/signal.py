@@ -37,7 +37,7 @@ def _window(
     if length < 0:
         raise ValueError(f"a window's length can't be negative, but it is {length}")
     if not dtype.is_floating_point:
-        raise DtypeError(f"a window holds floats, not {dtype}")
+        raise DtypeError(f"a window holds floats, not {dtype.name}")
     values = symmetric(length + periodic)[:length] if length > 1 else np.ones(length)
     return singe.tensor(values, dtype, **options)
 

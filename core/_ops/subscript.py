@@ -110,7 +110,9 @@ def _parsed(part: Any, x: Tensor) -> Any:
     if index.numel() == 0 and not isinstance(part, Handle | np.ndarray):
         index = index.long()
     if index.is_floating_point() or index.is_complex():
-        raise IndexError(f"an index holds integers or bools, not {index.dtype}; cast with .long()")
+        raise IndexError(
+            f"an index holds integers or bools, not {index.dtype.name}; cast with .long()"
+        )
     if index.dtype == dtypes.uint8:
         raise IndexError("a uint8 index is ambiguous; cast it with .bool() or .long()")
     if index.dtype not in dtypes.KINDS:

@@ -39,7 +39,9 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
                 reason = f"the result has the shape {result.shape}, so it can't be written back"
                 raise ShapeError(reason).naming(name, *operands)
             if dtypes.kind(result.dtype) > dtypes.kind(self.dtype):
-                reason = f"the result is {result.dtype}; use {function.__name__}, or cast first"
+                reason = (
+                    f"the result is {result.dtype.name}; use {function.__name__}, or cast first"
+                )
                 raise DtypeError(reason).naming(name, *operands)
             result = result.to(self)
         write(self, result)

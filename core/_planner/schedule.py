@@ -201,7 +201,7 @@ class Schedule:
         lines = []
         for number, step in enumerate(self.steps):
             results = ", ".join(
-                f"{place.spec.dtype}{list(place.spec.shape)}" for place in step.writes
+                f"{place.spec.dtype.name}{list(place.spec.shape)}" for place in step.writes
             )
             size = f"{step.bytes_moved / 1e6:.2f} MB"
             lines.append(f"{number:4} {step.name} -> {results} ({size})")

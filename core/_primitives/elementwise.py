@@ -61,7 +61,7 @@ class Elementwise(Fusible):
         """The dtype that each operand is converted to; the last is the result's by default."""
         dtype = common_dtype(inputs)
         if dtypes.kind(dtype) not in self._kinds:
-            raise DtypeError(f"it is not defined for {dtype}; cast with .to(dtype)")
+            raise DtypeError(f"it is not defined for {dtype.name}; cast with .to(dtype)")
         if self._floating and dtypes.kind(dtype) < Kind.FLOAT:
             dtype = dtypes.default_float
         if dtype.is_floating_point and all(spec.is_number for spec in inputs):

@@ -114,7 +114,7 @@ class QuantizedTensor:
         def part(key: str, size: tuple[int, ...], *allowed: Any) -> Tensor:
             found = state.get(prefix + key)
             if found is None or found.shape != size or found.dtype not in allowed:
-                kinds = " or ".join(map(str, allowed))
+                kinds = " or ".join(dtype.name for dtype in allowed)
                 raise ValueError(f"{format} needs {prefix + key!r}, {kinds} of the shape {size}")
             return found
 

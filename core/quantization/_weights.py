@@ -73,7 +73,7 @@ def linear(input: Tensor, weight: QuantizedTensor, bias: Tensor | None) -> Tenso
         reason = f"it doesn't fit a quantized weight of the shape {tuple(weight.shape)}"
         raise ShapeError(reason).naming("linear", x)
     if any(each is not None and each.dtype != scale.dtype for each in (x, bias)):
-        reason = f"the quantized weight stands for {scale.dtype}; cast with .to(dtype)"
+        reason = f"the quantized weight stands for {scale.dtype.name}; cast with .to(dtype)"
         raise DtypeError(reason).naming("linear", x, bias)
     is_planned = modes.recorder.is_jitted or not x.is_cpu  # eager NumPy fuses nothing
     fused = is_planned and math.prod(x.shape[:-1]) <= _FEW_ROWS

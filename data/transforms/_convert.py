@@ -38,18 +38,20 @@ def to_pil_image(pic: Any, mode: str | None = None) -> Image.Image:
     if mode in (None, image.mode):
         return image
     if planes.dtype != np.uint8 or Image.getmodebands(mode) != len(planes):
-        raise ValueError(f"{len(planes)} channels of {planes.dtype} are no image of mode {mode}")
+        raise ValueError(
+            f"{len(planes)} channels of {planes.dtype.name} are no image of mode {mode}"
+        )
     return Image.frombytes(mode, image.size, image.tobytes())
 
 
 def convert_image_dtype(image: singe.Tensor, dtype: Any = singe.float32) -> singe.Tensor:
     """Change a tensor's dtype, and scale its values to that dtype's range."""
-    source, target = full_scale(image.dtype), full_scale(np.dtype(dtype))
+    source, target = full_scale(np.dtype(image.dtype)), full_scale(np.dtype(dtype))
     if target == 1:
         return image.to(dtype) / source
     if source == 1:
         if target >= 2**53:
-            raise ValueError(f"can't convert {image.dtype} to {np.dtype(dtype)} safely")
+            raise ValueError(f"can't convert {image.dtype.name} to {np.dtype(dtype)} safely")
         return (image.to(singe.float64) * (target + 1 - 1e-3)).to(dtype)
     if source > target:
         return (image // ((source + 1) // (target + 1))).to(dtype)

@@ -51,8 +51,10 @@ def _tensor(name: str, value: Any, declared: Declared, device: str, cast_to: Any
         raise DeviceError(
             f"input {name!r} is on {value.device} and the model on {device}; move one with .to()"
         )
-    if not _dtype_fits(value.dtype, declared.dtype, cast_to):
-        raise DtypeError(f"input {name!r} must be {declared.dtype}, not {value.dtype}; cast it")
+    if declared.dtype and not _dtype_fits(value.dtype, declared.dtype, cast_to):
+        raise DtypeError(
+            f"input {name!r} must be {declared.dtype.name}, not {value.dtype.name}; cast it"
+        )
     if not _shape_fits(value.shape, declared.shape):
         raise ShapeError(f"input {name!r} must be {declared}, but has the shape {[*value.shape]}")
     return value

@@ -52,7 +52,7 @@ def dtype_of(code: int) -> Dtype | None:
     """The dtype for one of TensorProto's codes, where 0 means that none is given."""
     if code in (onnx.TensorProto.STRING, onnx.TensorProto.COMPLEX128):
         raise NotImplementedError(f"{onnx.TensorProto.DataType.Name(code).lower()} tensors")
-    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(code)) if code else None
+    return Dtype(onnx.helper.tensor_dtype_to_np_dtype(code)) if code else None
 
 
 def declared(proto: onnx.TypeProto) -> Declared:

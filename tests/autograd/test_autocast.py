@@ -46,7 +46,7 @@ def result_dtype(lib, op, device, dtype):
     x = lib.tensor(normal(4, 4), device=device)
     with lib.autocast(device, getattr(lib, dtype)):
         result = op(lib, lib.nn.functional, x, x.to(getattr(lib, dtype)))
-    return str(result.dtype).removeprefix("torch.")
+    return str(result.dtype).partition(".")[2]
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import singe
-from singe._engine.backend import backend_of
+from singe._engine.modes import switched
+from singe._engine.recorders import Recorder
 from support.oracle import check, integers, normal
 
 SECOND_ORDER = {
@@ -147,18 +148,17 @@ def test_a_deep_graph_needs_no_recursion():
 @pytest.mark.parametrize(
     "parts", [iter, singe.unbind, lambda x: x.split(1), lambda x: x.chunk(len(x))]
 )
-def test_backward_through_a_loop_over_rows_does_linear_work(parts, monkeypatch):
+def test_backward_through_a_loop_over_rows_does_linear_work(parts):
     def elements_computed(rows):
         x, sizes = singe.ones(rows, 4, requires_grad=True), []
         loss = singe.stack([row.sin() for row in parts(x)]).sum()
-        run = backend_of(x.device).run_now
 
-        def counting(call, values):
-            sizes.append(call.output.numel)
-            return run(call, values)
+        class Counting(Recorder):
+            def record(self, call, values, is_tracked):
+                sizes.append(call.output.numel)
+                return super().record(call, values, is_tracked)
 
-        with monkeypatch.context() as patch:
-            patch.setattr(backend_of(x.device), "run_now", counting)
+        with switched(recorder=Counting()):
             loss.backward()
         return sum(sizes)
 

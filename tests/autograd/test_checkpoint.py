@@ -87,8 +87,8 @@ def test_activations_are_dropped_and_hooks_fire_once(call, kept, runs):
 def test_a_plan_does_not_merge_the_two_runs(call, count, monkeypatch):
     x, programs = singe.ones(3, requires_grad=True), []
     backend = backend_of(x.device)
-    run = backend.run
-    monkeypatch.setattr(backend, "run", lambda *args: programs.append(args[0]) or run(*args))
+    plan = backend.plan
+    monkeypatch.setattr(backend, "plan", lambda *args: programs.append(args[0]) or plan(*args))
 
     @singe.jit
     def step():

@@ -53,7 +53,7 @@ def test_nccl_runs_inside_the_cuda_graph(monkeypatch):
     np.testing.assert_allclose(trained("cuda", monkeypatch), expected, atol=1e-5)
     plan = plan_with_collectives("cuda")
     assert sum(map(is_collective, plan.operations)) > 2
-    assert plan._replay._count > 0
+    assert plan._replay._replays > 0
 
 
 @needs_compiler
@@ -62,7 +62,7 @@ def test_buckets_travel_during_backward(emulated, monkeypatch, is_late):
     expected, driver = trained("cpu"), SideStreamEmulator(is_late)
     np.testing.assert_allclose(trained(emulated(driver), monkeypatch), expected, atol=1e-5)
     plan = plan_with_collectives("cuda:99")
-    assert plan._replay._count > 0
+    assert plan._replay._replays > 0
     calls = [each.works[0].step.name for each in plan.operations if not each.works[0].kernel]
     assert calls[calls.index("matmul") :] == [
         *["matmul"] * 4, "all_reduce", *["matmul"] * 2, "all_reduce", "all_reduce",

@@ -66,12 +66,12 @@ def test_cross_entropy_writes_its_gradient_as_it_reads_the_logits(backend):
     assert [round(step.bytes_moved / (512 * 8192 * 4)) for step in large] == [2]
 
 
-def test_an_optimizer_is_one_launch(backend):
+def test_an_optimizer_is_one_launch_after_its_gate(backend):
     parameters = [nn.Parameter(singe.zeros(size, 8, device="cuda")) for size in range(1, 30)]
     for parameter in parameters:
         parameter.grad = singe.ones_like(parameter)
     singe.jit(singe.optim.AdamW(parameters).step)()
-    assert len(last_plan(backend).operations) == 1
+    assert len(last_plan(backend).operations) == 2
 
 
 def test_recompute_keeps_fewer_activations(backend):
@@ -89,8 +89,8 @@ def test_recompute_keeps_fewer_activations(backend):
 @pytest.mark.parametrize(
     ("name", "launches", "gigabytes", "mebibytes"),
     [
-        ("mnist", 32, 0.26, 68), ("unet3d", 107, 6.3, 1480), ("resnet50", 496, 27.8, 5070),
-        ("gpt2", 383, 16.5, 3670), ("whisper_train", 550, 8.2, 1790),
+        ("mnist", 33, 0.26, 68), ("unet3d", 107, 6.3, 1480), ("resnet50", 496, 27.8, 5070),
+        ("gpt2", 383, 16.5, 3670), ("whisper_train", 551, 8.2, 1790),
         ("whisper_decode", 102, 0.2, 1),
     ],
 )  # fmt: skip

@@ -1,4 +1,4 @@
-"""Over several calls, a jitted program does what the same program does eagerly on NumPy."""
+"""Over several calls, a jitted or deferred program does what the same program does eagerly on NumPy."""
 
 import contextlib
 import copy
@@ -179,12 +179,59 @@ def rows_of_one_tensor(run):
     run.seen += [total(rows.flip(0)[start : start + 8 : 2]) for start in (0, 16, 32, 1, 17, 0)]
 
 
+def batches_in_one_reused_array(run):
+    array, (x, y) = np.zeros((8, 6), np.float32), run.batch(0)
+    x = singe.from_numpy(array)
+    step = run.wrap(lambda: run.plain_step(x.to(run.device), y))
+    for call in range(CALLS):
+        array[:] = normal(8, 6, seed=call)
+        run.seen.append(step())
+
+
+def array_written_in_mid_step(run):
+    array = normal(8, 6)
+
+    @run.wrap
+    def step(y):
+        loss = F.cross_entropy(run.model(singe.as_tensor(array).to(run.device)), y)
+        array[:] = array[::-1] * 0.9
+        loss.backward()
+        run.optimizer.step()
+
+    for call in range(CALLS):
+        step(run.batch(call)[1])
+
+
+def weights_changed_through_numpy(run):
+    def halve(call):
+        weight = run.model[0].weight.data
+        on_host = weight.cpu()
+        on_host.numpy()[call] *= 0.5
+        if on_host is not weight:
+            weight.copy_(on_host)
+
+    run.train(halve)
+
+
+def replay_buffer(run):
+    buffer, y = singe.zeros(6, 8, 6, device=run.device), run.batch(0)[1]
+
+    @run.wrap
+    def step(x, call):
+        oldest = buffer[call % 3].clone()
+        buffer[call % 3] = x
+        return run.plain_step(buffer[:3].mean(0) + oldest, y)
+
+    run.seen += [step(run.batch(call)[0], call) for call in range(CALLS + 2)] + [buffer]
+
+
 SCENARIOS = [
     changed_scalar, changed_global, changed_learning_rate, eval_after_training,
     statistics_that_nobody_reads, results_and_state_kept_from_earlier_calls, short_last_batch,
     branch_on_item, tied_weights, frozen_midway, reloaded_weights, written_between_calls,
     exception_in_mid_step, backward_after_the_call, hooks, state_that_feeds_itself,
-    write_to_a_fresh_input, rows_of_one_tensor,
+    write_to_a_fresh_input, rows_of_one_tensor, batches_in_one_reused_array,
+    array_written_in_mid_step, weights_changed_through_numpy, replay_buffer,
 ]  # fmt: skip
 
 
@@ -197,6 +244,13 @@ def outcome(scenario, device, wrap):
 def test_jit_equals_eager(scenario, target):
     expected = outcome(scenario, "cpu", lambda function: function)
     for actual, wanted in zip(outcome(scenario, target, singe.jit), expected, strict=True):
+        assert_close(actual, wanted, 1e-4)
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_deferred_equals_eager(scenario, gpu):
+    expected, found = (outcome(scenario, each, lambda function: function) for each in ("cpu", gpu))
+    for actual, wanted in zip(found, expected, strict=True):
         assert_close(actual, wanted, 1e-4)
 
 

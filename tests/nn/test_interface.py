@@ -157,6 +157,6 @@ def test_an_index_out_of_range_raises(call, index, wrap, device):
 def test_autocast_gives_the_same_dtype(call):
     def dtype(lib):
         with lib.autocast("cpu"):
-            return str(call(lib.nn, lib.ones(3, 2, 4).bfloat16()).dtype).removeprefix("torch.")
+            return str(call(lib.nn, lib.ones(3, 2, 4).bfloat16()).dtype).partition(".")[2]
 
     assert dtype(singe) == dtype(torch)

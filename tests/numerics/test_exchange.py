@@ -26,12 +26,14 @@ def test_scalars_and_empty_tensors(shape):
     assert_close(np.from_dlpack(singe.ones(shape, requires_grad=True)), expected)
 
 
-def test_neither_side_sees_the_others_writes():
+def test_each_side_sees_the_others_writes_unless_it_asked_for_a_copy():
     theirs = torch.zeros(3)
     ours = singe.from_dlpack(theirs)
+    own = singe.from_dlpack(theirs, copy=True)
     theirs += 1
     torch.from_dlpack(ours).add_(1)
-    assert ours.tolist() == [0, 0, 0]
+    np.from_dlpack(ours, copy=True)[0] = 9
+    assert (ours.tolist(), theirs.tolist(), own.tolist()) == ([2, 2, 2], [2, 2, 2], [0, 0, 0])
 
 
 def test_export_under_jit_sees_pending_work():
@@ -41,7 +43,7 @@ def test_export_under_jit_sees_pending_work():
 
 def test_bad_input():
     with pytest.raises(BufferError, match="allow the copy"):
-        np.from_dlpack(singe.ones(2), copy=False)
+        singe.from_dlpack(torch.ones(2), device="meta", copy=False)
     with pytest.raises(TypeError, match="not this list"):
         singe.from_dlpack([1, 2])
     capsule = singe.ones(2).__dlpack__()

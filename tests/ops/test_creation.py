@@ -63,14 +63,6 @@ def test_small_questions():
     assert singe.broadcast_shapes((2, 1), 3) == (2, 3)
 
 
-def test_no_memory_is_shared_with_numpy():
-    array = np.zeros(2, np.float32)
-    x = singe.from_numpy(array)
-    array[0] = 1
-    x.numpy()[1] = 1
-    assert x.tolist() == [0, 0]
-
-
 def test_copies_and_python_numbers(device):
     x = singe.tensor([1.5, 2], device=device, requires_grad=True)
     for twin in (copy.deepcopy(x), pickle.loads(pickle.dumps(x))):
@@ -89,7 +81,7 @@ def test_printing_like_pytorch(data):
 
 
 def test_printing_shows_what_the_values_dont():
-    assert repr(singe.ones(2, dtype=singe.bfloat16)) == "tensor([1., 1.], dtype=bfloat16)"
+    assert repr(singe.ones(2, dtype=singe.bfloat16)) == "tensor([1., 1.], dtype=singe.bfloat16)"
     assert repr(singe.ones(2, requires_grad=True)) == "tensor([1., 1.], requires_grad=True)"
     assert repr(singe.zeros(0, 2)) == "tensor([], size=(0, 2))"
     singe.set_printoptions(precision=1, sci_mode=False)

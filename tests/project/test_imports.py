@@ -15,7 +15,7 @@ ORACLES = {"torch", "torchvision", "torchaudio", "transformers", "onnxruntime"}
 FORWARDED = {("core/__init__.py", "record"), ("core/utils/__init__.py", "data")}
 LOADED_LATER = {
     "concurrent.futures", "cupy", "difflib", "hashlib", "logging", "numpy.random", "scipy",
-    "secrets", "subprocess", "threadpoolctl", "singe._backends", "singe._codegen.kernel",
+    "secrets", "subprocess", "threadpoolctl", "singe._backends.cpu", "singe._codegen.kernel",
     "singe._planner.graph", "singe.data", "singe.distributions", "singe.fft", "singe.linalg",
     "singe.record", "singe.special", "singe.trainer",
 }  # fmt: skip

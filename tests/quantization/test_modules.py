@@ -106,8 +106,8 @@ def test_a_lookup_dequantizes_only_its_rows():
 def test_few_rows_take_one_kernel_that_reads_the_integers(monkeypatch, options, is_gpu):
     layer, programs = nn.quantize_module(nn.Linear(256, 128), **options), []
     x, backend = singe.ones(5, 256), backend_of(singe.device("cpu"))
-    run = backend.run
-    monkeypatch.setattr(backend, "run", lambda *args: programs.append(args[0]) or run(*args))
+    plan = backend.plan
+    monkeypatch.setattr(backend, "plan", lambda *args: programs.append(args[0]) or plan(*args))
     with singe.no_grad():
         singe.jit(layer)(x)
     (program,) = programs

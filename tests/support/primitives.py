@@ -1,6 +1,7 @@
 """All that the kernels' tests need of singe's insides: to compile, list, watch and break them."""
 
 import contextlib
+import dataclasses
 import gc
 from unittest import mock
 
@@ -75,11 +76,16 @@ def expressions():
 
 
 def others():
-    """The name of each other primitive that writes C, and of each use of a combiner."""
+    """The name of each other primitive that writes C, and of each use of a combiner.
+
+    Only a GPU has a FaultCheck, and the tests of deferral run it.
+    """
     classes = [cls for cls in _emitting_classes() if not issubclass(cls, Elementwise | Reduce)]
     uses, combiners = ("unrolled", "total", "scatter"), _instances(Combiner)
     concrete = {cls.__name__ for cls in classes if "emit" in vars(cls) or not cls.__subclasses__()}
-    return concrete - {"View"} | {f"{use} {each.name}" for use in uses for each in combiners}
+    return concrete - {"View", "FaultCheck"} | {
+        f"{use} {each.name}" for use in uses for each in combiners
+    }
 
 
 @contextlib.contextmanager
@@ -100,17 +106,23 @@ def _intercepting(change):
     def total(name, dtype, combiner, term):
         return make_total(name, dtype, combining("total", dtype, combiner), term)
 
-    def scatter(node, op, *others):
+    def update(node, *others):
+        op = node.op
         if op.combiner:
-            op = type(op)(op.axis, combining("scatter", node.spec.dtype, op.combiner), op.wraps)
-        return lower_scatter(node, op, *others)
+            node.op = dataclasses.replace(
+                op, combiner=combining("scatter", node.spec.dtype, op.combiner)
+            )
+        try:
+            return lower_update(node, *others)
+        finally:
+            node.op = op
 
-    make_total, lower_scatter = lowering.Total, lowering._lower_scatter
+    make_total, lower_update = lowering.Total, lowering._lower_update
     with contextlib.ExitStack() as stack:
         for cls in _emitting_classes():
             if "emit" in vars(cls):
                 stack.enter_context(mock.patch.object(cls, "emit", emitting(cls.emit)))
-        stack.enter_context(mock.patch.multiple(lowering, Total=total, _lower_scatter=scatter))
+        stack.enter_context(mock.patch.multiple(lowering, Total=total, _lower_update=update))
         yield
 
 

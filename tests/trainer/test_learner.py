@@ -89,7 +89,7 @@ def test_mixed_precision_follows_full_precision(device, precision, dtype):
 
     def step(model, batch):
         output = training.step(model, batch)
-        seen.add(str(output.prediction.dtype))
+        seen.add(output.prediction.dtype.name)
         return output
 
     mixed = learner(step=step, precision=precision, device=device)

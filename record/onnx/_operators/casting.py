@@ -30,5 +30,5 @@ def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "
 @operator("BitCast", takes_any_dtype=True)
 def bit_cast(x: Tensor, *, to: Dtype) -> Tensor:
     if x.itemsize != to.itemsize:
-        raise ValueError(f"{x.dtype} and {to} differ in width")
+        raise ValueError(f"{x.dtype.name} and {to} differ in width")
     return singe.tensor(x.numpy().view(to), device=x.device)

@@ -22,8 +22,8 @@ def floats(name: str, x: Tensor, dtype: Dtype | None = None) -> Tensor:
 
 
 def as_floats(x: Tensor) -> Tensor:
-    """`x`, for an op that computes integers as float32."""
-    return x if dtypes.is_differentiable(x.dtype) else x.float()
+    """`x`, for an op that computes integers in the default dtype."""
+    return x if dtypes.is_differentiable(x.dtype) else x.to(dtypes.default_float)
 
 
 def widened_on_gpu(x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The gamma function, the error function and their relatives. Integers are computed as float32."""
+"""The gamma function, the error function and their relatives. Integers give the default dtype."""
 
 from __future__ import annotations
 

@@ -52,7 +52,7 @@ class SpecialFunction(Opaque):
         return self._name
 
     def of(self, *operands: Any) -> Tensor:
-        """The result for tensors and numbers, which broadcast. Integers give float32."""
+        """The result for tensors and numbers, which broadcast. Integers give floats."""
         specs = tuple(each._spec for each in operands if isinstance(each, Handle))
         try:
             dtype = common_dtype(specs) if specs else dtypes.default_float

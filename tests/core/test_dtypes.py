@@ -58,7 +58,7 @@ MAKERS = [
     lambda lib: lib.arange(3).sin(), lambda lib: lib.arange(1, 3).digamma(),
     lambda lib: lib.nn.Linear(2, 2).weight, lambda lib: lib.nn.BatchNorm1d(2).running_var,
     lambda lib: lib.nn.Embedding(2, 2).weight, lambda lib: lib.nn.LSTM(2, 2).bias_hh_l0,
-    lambda lib: lib.tensor(np.ones(2, np.float32)), lambda lib: lib.ones(2, dtype=lib.float16) * 2.0,
+    lambda lib: lib.tensor(np.ones(2, np.float32)), lambda lib: lib.ones(2).half() * 2.0,
 ]  # fmt: skip
 
 

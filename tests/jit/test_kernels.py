@@ -131,19 +131,42 @@ def random_step(rng, x, others):
     ])()  # fmt: skip
 
 
+def random_program(seed, x, midway=lambda: None):
+    rng, values = random.Random(seed), [x.requires_grad_()]
+    for turn in range(10):
+        values.append(random_step(rng, rng.choice(values[-2:]), values))
+        if turn == 4:
+            midway()
+    loss = sum(each.sin().sum() for each in values[-2:])
+    return values[5], values[-1], *singe.autograd.grad(loss, x)
+
+
+def random_input(seed):
+    return normal(*[(6, 4, 5), (16, 24, 48), (3, 8, 9, 80)][seed % 3], dtype=np.float64)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_random_programs_and_their_gradients(seed, target, monkeypatch):
     monkeypatch.setattr(storage, "_WORTH_OVERWRITING", 1 << 40 if seed % 2 else 0)
+    assert_matches_numpy(lambda x: random_program(seed, x), [random_input(seed)], target)
 
-    def program(x):
-        rng, values = random.Random(seed), [x.requires_grad_()]
-        for _ in range(10):
-            values.append(random_step(rng, rng.choice(values[-2:]), values))
-        loss = sum(each.sin().sum() for each in values[-2:])
-        return values[5], values[-1], *singe.autograd.grad(loss, x)
 
-    shape = [(6, 4, 5), (16, 24, 48), (3, 8, 9, 80)][seed % 3]
-    assert_matches_numpy(program, [normal(*shape, dtype=np.float64)], target)
+@pytest.mark.parametrize("seed", range(6))
+def test_random_programs_deferred_with_a_read_in_the_middle(seed, gpu):
+    x = singe.tensor(random_input(seed), device=gpu)
+    found = random_program(seed, x, midway=lambda: x.sum().item() if seed % 2 else None)
+    for actual, wanted in zip(found, random_program(seed, singe.tensor(random_input(seed)))):
+        assert_close(actual, wanted)
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, singe.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize("seed", range(12))
+def test_random_programs_on_an_array_that_is_written_in_the_middle(seed, wrap):
+    """The twin shares no memory, and takes the same write through its tensor."""
+    array, twin = random_input(seed), singe.tensor(random_input(seed))
+    found = wrap(random_program)(seed, singe.from_numpy(array), lambda: np.negative(array, array))
+    for actual, wanted in zip(found, random_program(seed, twin, lambda: twin.data.neg_())):
+        assert_close(actual, wanted)
 
 
 def test_steps_that_look_alike_keep_their_own_numbers_and_memory(target):

@@ -1,4 +1,4 @@
-"""Over several calls, a jitted or deferred program does what the same program does eagerly on NumPy."""
+"""Over several calls, a jitted or deferred program does what it does eagerly on NumPy."""
 
 import contextlib
 import copy

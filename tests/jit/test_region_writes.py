@@ -34,7 +34,7 @@ def operands(lib, device):
 @pytest.mark.parametrize("name", WRITES)
 def test_a_plan_moves_only_what_is_written(name, target):
     ours, theirs = operands(singe, target), operands(torch, "cpu")
-    step = singe.jit(lambda: WRITES[name](*ours) and None)
+    step = singe.jit(lambda: WRITES[name](*ours) is None)
     with singe.profiler.profile() as profile:
         step()
     WRITES[name](*theirs)

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import statistics
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
@@ -27,6 +27,15 @@ _SPIN = """extern "C" __global__ void spin(long long cycles) {
 }"""
 
 
+class _Graph(NamedTuple):
+    graph: Any
+    stream: Any
+    events: list[Any]  # that it records, which CUDA does not keep alive
+
+    def launch(self) -> None:
+        self.graph.launch(self.stream)
+
+
 class Driver:
     xp: Any = cupy
     stream: Any = cupy.cuda.Stream.null
@@ -38,6 +47,7 @@ class Driver:
         self.multiprocessors: int = properties["multiProcessorCount"]
         self.version: int = runtime.runtimeGetVersion()
         self.index = index
+        self._captured_events: list[Any] = []
         self._pools = Pools(self.trim)
         self.allocate = self._pools.allocate
         with self.current():
@@ -113,17 +123,19 @@ class Driver:
 
     def capture(self, enqueue: Callable[[Any], None]) -> Callable[[], None]:
         """Record what `enqueue(stream)` launches as one graph, and return what replays it."""
+        events = self._captured_events = []
         self._capturing.begin_capture(runtime.streamCaptureModeRelaxed)
         try:
             enqueue(self._capturing)
         finally:
             graph = self._capturing.end_capture()
-        return functools.partial(graph.launch, self.stream)
+        return _Graph(graph, self.stream, events).launch
 
     def record(self, stream: Any, is_timed: bool = False) -> Any:
         """An event after the work so far. In a graph, each replay records it again."""
         event = cupy.cuda.Event(disable_timing=not is_timed)
         if stream is self._capturing:
+            self._captured_events.append(event)
             external = driver.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL
             (status,) = driver.cuEventRecordWithFlags(event.ptr, stream.ptr, external)
             if status:

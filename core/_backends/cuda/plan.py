@@ -175,7 +175,8 @@ class CudaPlan(Plan):
             timing.events += map(self._timed, self.operations, driver.laps(calls))
         for target, source in self.schedule.late_copies:
             driver.copy(addresses[target], addresses[source], self._size(source), stream)
-        events += [driver.record(stream)] * (len(self._event_turns) + 1 - len(events))
+        if blocks:
+            events += [driver.record(stream)] * (len(self._event_turns) + 1 - len(events))
         return Results(blocks, [events[number] for number in self._event_numbers])
 
     def _addresses(self, outside: Sequence[int], blocks: Sequence[Block]) -> Addresses:

@@ -1,5 +1,6 @@
-"""The Python blocks of each page, run top to bottom as a reader would."""
+"""The Python blocks of each page, run top to bottom as a reader would, and what they print."""
 
+import doctest
 import os
 import re
 import subprocess
@@ -7,10 +8,12 @@ import sys
 
 import pytest
 
+from singe._backends.cpu.compiler import find_compiler
 from support.project import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+OUTPUT = re.compile(r"^```output\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 RUNNER = """
 import sys
 
@@ -33,12 +36,19 @@ def program_of(text):
 
 
 def run(page, folder):
+    """Its `stdout` has the errors too, in the order that a terminal shows."""
     return subprocess.run(
-        [sys.executable, "-X", "utf8", "-c", RUNNER, page],
+        [sys.executable, "-u", "-X", "utf8", "-c", RUNNER, page],
         input=program_of(page.read_text(encoding="utf-8")), cwd=folder,
         env=os.environ | {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1"},
-        capture_output=True, encoding="utf-8",
+        stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8",
     )  # fmt: skip
+
+
+def shows(text, printed):
+    """Whether the output blocks, in which ... stands for anything, are all that was printed."""
+    shown = "".join(OUTPUT.findall(text))
+    return doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS)
 
 
 @pytest.mark.parametrize(
@@ -48,13 +58,29 @@ def test_the_page_runs(page, tmp_path):
     text = page.read_text(encoding="utf-8")
     assert len(BLOCK.findall(text)) == text.count("```python")
     process = run(page, tmp_path)
-    assert process.returncode == 0, process.stderr
+    assert process.returncode == 0, process.stdout
+
+
+@pytest.mark.skipif(find_compiler() is None, reason="there are no kernels without a C++ compiler")
+def test_the_worked_step_prints_the_tape_plan_and_kernel_that_its_page_shows(tmp_path):
+    page = ROOT / "docs/architecture.md"
+    text, printed = page.read_text(encoding="utf-8"), run(page, tmp_path).stdout
+    assert shows(text, printed), printed
+    for right, wrong in [("exp [0]", "exp [1]"), ("map: mul", "map: div"), ("t1 * t3", "t1 + t3")]:
+        assert not shows(text.replace(right, wrong), printed)
+
+
+def test_the_files_that_the_architecture_names_exist():
+    text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    names = re.findall(r"`([\w/]+\.py)`", text)
+    files = [*ROOT.glob("core/**/*.py"), *ROOT.glob("tests/**/*.py")]
+    assert names and not [name for name in names if not any(file.match(name) for file in files)]
 
 
 def test_a_broken_block_is_reported_at_its_line(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("```python\nx = 0\n```\n```py\nno\n```\n- so\n  ```python\n  1 / x\n  ```\n")
-    error = run(page, tmp_path).stderr
+    error = run(page, tmp_path).stdout
     assert 'page.md", line 9' in error and "ZeroDivisionError" in error
 
 

@@ -49,6 +49,9 @@ class Module(Hooked, Stateful, Convertible):
             super(Convertible, self).__init__(*args, **kwargs)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_transient" in state:  # a pickle of 0.1.0
+            Stateful.__init__(self)
+            state["_non_persistent_buffers_set"] = state.pop("_transient")
         vars(self).update(state)
 
     # Attributes

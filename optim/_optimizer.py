@@ -14,6 +14,7 @@ import numpy as np
 
 import singe
 from singe import Tensor
+from singe._engine.aliasing import alias_of, return_to
 from singe._engine.updates import updating
 from singe._ops.gradients import clear_grads
 
@@ -28,6 +29,7 @@ class Optimizer:
 
     _never_negative: tuple[str, ...] = ()  # the options, apart from lr, that go from 0 up
     _is_updating = False
+    _writes_in_place = False  # it is known never to set a parameter's `.data`
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -86,11 +88,15 @@ class Optimizer:
             del self._is_updating
 
     def _prepare_undo(self) -> Callable[[], None]:
-        """The tape restores the tensors' values. This restores the counts, and which are there."""
+        """The tape restores the tensors' values. This restores all else."""
         state = self.state
         before = [(param, entries, entries.copy()) for param, entries in state.items()]
+        groups = [] if self._writes_in_place else self.param_groups
+        storages = [(param, alias_of(param)) for group in groups for param in group["params"]]
 
         def undo() -> None:
+            for param, alias in storages:
+                return_to(param, alias)
             state.clear()
             for param, entries, old_entries in before:
                 entries.clear()

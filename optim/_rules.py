@@ -29,6 +29,7 @@ class Update(NamedTuple):
 class RuleOptimizer(Optimizer):
     """A subclass names its state and gives its rule. This class does the rest."""
 
+    _writes_in_place = True
     _counts_steps = True  # if not, `_update` only learns whether a step is the first
 
     def _initial_state(self, group: Group) -> dict[str, float]:

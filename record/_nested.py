@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import singe
-from singe._types.dtypes import is_differentiable
+from singe._types.dtypes import Dtype, is_differentiable
 from singe.record._errors import reading
 from singe.record._pytorch.dtypes import SHARED
 from singe.record._pytorch.values import Global
@@ -65,7 +65,7 @@ def replace_tensors(root: Any, convert: Callable[[KeyPath, StoredTensor], Any]) 
             return convert(path, node)
         if isinstance(node, Global):
             is_dtype = node.name.removeprefix("torch.") in SHARED
-            return SHARED[node.last] if is_dtype else StandIn(node.name)
+            return Dtype(SHARED[node.last]) if is_dtype else StandIn(node.name)
         if not isinstance(node, dict | list | deque | tuple | set | frozenset | StandIn):
             return node
         if id(node) not in copies:

@@ -141,6 +141,13 @@ class Body:
         text = f"checked_index({raw}, {{0}}, {str(wraps).lower()}, {is_read}, fault)"
         return Index.of(Variable(self.add("offset", text, constants=[size]), size))
 
+    def is_index(self, node: Node, at: Indices, size: int, wraps: bool) -> str:
+        """Whether an element of `node` is a good position in an axis."""
+        raw = self.read_as(dtypes.int64, node, at)
+        return self.add(
+            "bool", f"{raw} >= -{int(wraps)} * int64({{0}}) && {raw} < {{0}}", constants=[size]
+        )
+
     def read_offset(self, number: Node, limit: int) -> Index:
         """A Python number that is known to lie in range(limit)."""
         return Index.of(Variable(self.add("offset", self.read(number, ())), limit))

@@ -141,6 +141,8 @@ def _lower_update(
             text = f"{{memory}}[{{0}}] = {combiner.c.format(a='{memory}[{0}]', b=value)}"
         else:
             text = f"atomic_{combiner.name}(&{{memory}}[{{0}}], {value})"
+        if condition := op.has_target(body, node, at):
+            text = f"if ({condition}) {text}"
         body.lines.append(Statement("", "", text, [address], place=target))
         return [Phase(body, body.sibling())]
 

@@ -103,6 +103,13 @@ def become(tensor: Handle, view: Handle) -> None:
         view._alias.storage.family.add(tensor)
 
 
+def return_to(tensor: Handle, alias: Alias) -> None:
+    """Give a tensor back the storage that it had, if it has been given another since."""
+    if tensor._alias is not alias:
+        tensor._alias = alias
+        tensor._go_stale()
+
+
 def share_among_copies(twin: Handle, original: Handle, memo: dict[int, Any]) -> None:
     """For `deepcopy`: the copies of tensors that share their writes do so too."""
     if alias := original._alias:

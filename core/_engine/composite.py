@@ -108,8 +108,12 @@ class Pure(Op):
     def call(self, operands: Sequence[Any]) -> Sequence[Tensor]:
         if self.has_own_gradient or _is_fused(operands):
             return apply_all(self, operands)
-        with switched(autocast=None):  # plain autodiff spares NumPy a second forward pass
-            return self.decompose(*operands)
+        # On large arrays, plain autodiff spares NumPy a second forward pass.
+        with traced_by(Tracer()):
+            evaluate(self, operands)  # which checks the body, as for any other operands
+        with switched(autocast=None):
+            results = self.decompose(*operands)
+        return [each.clone() if _shares_writes(each, operands) else each for each in results]
 
     def decompose(self, *operands: Any) -> Sequence[Tensor]:
         raise NotImplementedError
@@ -160,6 +164,13 @@ def _is_fused(operands: Sequence[Any]) -> bool:
     return is_small(specs) or any(spec.device is not CPU for spec in specs)
 
 
+def _shares_writes(result: Tensor, operands: Sequence[Any]) -> bool:
+    tensors = [each for each in operands if isinstance(each, Handle)]
+    storages = [each._alias.storage for each in tensors if each._alias]
+    is_view = result._alias is not None and result._alias.storage in storages
+    return is_view or any(result is each for each in tensors)
+
+
 def is_small(specs: Sequence[Spec]) -> bool:
     """Whether NumPy's work on such operands costs less than the Python of a composite's body."""
     return sum([spec.numel for spec in specs]) <= _FEW_ELEMENTS
@@ -189,7 +200,10 @@ class Composite(Pure):
 
     def decompose(self, *operands: Any) -> Sequence[Tensor]:
         results = self.function.body(*self._arguments(operands), **self.statics)
-        return results if isinstance(results, tuple) else (results,)
+        results = results if isinstance(results, tuple | list) else (results,)
+        if not (results and all(isinstance(each, Handle) for each in results)):
+            raise TypeError(f"the composite {self.name} must return a tensor, or a tuple of them")
+        return results
 
     @property
     def has_own_gradient(self) -> bool:  # type: ignore[override]

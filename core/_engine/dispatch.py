@@ -13,6 +13,7 @@ from singe._engine.history import Edge, Step
 from singe._engine.memory import frozen
 from singe._engine.modes import modes, switched
 from singe._engine.op import Call, Op, check_one_device, checked, interned_call
+from singe._engine.recorders import Recorder
 from singe._engine.value import Value
 from singe._types import dtypes
 from singe._types.device import CPU
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from singe._tensor import Tensor
 
 Edges = Sequence[Edge | None]
+
+_CHEAP_COPY_BYTES = 1 << 20
 
 
 def apply(op: Op, *operands: object) -> Tensor:
@@ -73,21 +76,32 @@ def evaluate(
     except DeviceError:
         return evaluate(op, _with_scalars_moved(operands), may_track)
     is_tracked = is_tracked and bool(call.differentiable)
+    outputs: Sequence[Value]
     if has_exports:
-        values = _safe_from_numpy(call, values, is_tracked)
-    outputs = modes.recorder.record(call, values, is_tracked)
-    if has_exports:
-        outputs = list(map(frozen, outputs))  # as a reshape's may lie in its operand's memory
+        values, outputs = _safe_from_numpy(call, values, is_tracked)
+    else:
+        outputs = modes.recorder.record(call, values, is_tracked)
     return outputs, Step(call, edges, values, outputs) if is_tracked else None
 
 
-def _safe_from_numpy(call: Call, values: list[Value], is_tracked: bool) -> list[Value]:
-    """With copies of those that a tape or autodiff will keep, if an array could change them."""
-    is_taped = call.is_recordable and modes.recorder.keeps(call.device)
-    return [
+def _safe_from_numpy(
+    call: Call, values: list[Value], is_tracked: bool
+) -> tuple[list[Value], list[Value]]:
+    """The operands and the results of a call on memory that an array could change.
+
+    What a tape or autodiff will keep is copied. But a lookup in a large table runs at once instead.
+    """
+    recorder = modes.recorder
+    is_taped = call.is_recordable and recorder.keeps(call.device)
+    shared_bytes = sum(value.spec.nbytes for value in values if value.is_exported)
+    if is_taped and shared_bytes > max(_CHEAP_COPY_BYTES, 8 * call.output.nbytes):
+        recorder, is_taped = Recorder(), False
+    values = [
         frozen(value) if is_taped or (is_tracked and is_saved) else value
         for value, is_saved in zip(values, call.saves_inputs)
     ]
+    # A result may lie in its operand's memory, as a reshape's does.
+    return values, list(map(frozen, recorder.record(call, values, is_tracked)))
 
 
 def _evaluate_opaque(

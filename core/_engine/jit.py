@@ -69,10 +69,10 @@ def _jitted_class(base: type, recompute: bool) -> Any:
 
 
 class defer:
-    """`defer(False)` runs each op as it is called, for debugging; in a `with`, only for its block.
+    """`defer(False)` runs each op as it is called, for debugging.
 
     An op on a GPU is then finished before the next starts, so a bad index raises at its own line,
-    and `jit` does nothing. The setting holds for all threads.
+    and `jit` does nothing. It is a setting for all threads, or a block, or a decorator.
     """
 
     def __init__(self, mode: bool = True) -> None:
@@ -81,8 +81,20 @@ class defer:
         deferral.is_enabled = self._mode
 
     def __enter__(self) -> None:
-        deferral.is_enabled = self._mode
+        deferral.is_enabled, self._recorder = self._mode, modes.recorder
+        if modes.recorder.is_jitted and not self._mode:
+            modes.recorder = deferral.Deferring()
 
     def __exit__(self, *exception: object) -> None:
-        deferral.is_enabled = self._before
+        deferral.is_enabled, modes.recorder = self._before, self._recorder
         modes.recorder.flush()
+
+    def __call__(self, function: Function) -> Function:
+        deferral.is_enabled = self._before
+
+        @functools.wraps(function)
+        def decorated(*args: Any, **kwargs: Any) -> Any:
+            with defer(self._mode):
+                return function(*args, **kwargs)
+
+        return cast(Function, decorated)

@@ -13,11 +13,14 @@ from singe._types import dtypes
 from singe._types.device import Device
 from singe._types.errors import DeviceError, OperandError
 from singe._types.spec import Spec
+from singe._types.symbols import roughly
 
 if TYPE_CHECKING:
     from singe._tensor import Tensor
 
 OUTPUT = -1  # in `saves`, the op's own results
+
+_MUCH_MEMORY = 256 << 20
 
 Executor = Callable[[Sequence[Value]], Sequence[Value]]
 
@@ -89,7 +92,7 @@ class Call:
     """An op with the specs of its operands and results. `checked` makes equal calls one object."""
 
     __slots__ = (
-        "device", "differentiable", "execute", "inputs", "is_recordable", "line", "may_index",
+        "device", "differentiable", "execute", "inputs", "is_recordable", "line", "may_fail",
         "needs_line", "op", "output", "outputs", "saves_inputs", "saves_outputs",
     )  # fmt: skip
 
@@ -120,8 +123,10 @@ class Call:
         self.is_recordable = self.execute is None and has_kernels and has_values
 
         # Finding the user's line costs as much as recording does. So a tape asks for it only while
-        # a call could fail: until it has run once, or always if it may meet a bad index.
-        self.may_index = not op.is_view and any(s.dtype.kind == "i" for s in tensors.values())
+        # a call could fail: until it has run once, or always if it may meet a bad index or needs
+        # much memory.
+        may_index = not op.is_view and any(spec.dtype.kind == "i" for spec in tensors.values())
+        self.may_fail = may_index or roughly(self.output.nbytes) >= _MUCH_MEMORY
         self.needs_line = True
         self.line: str | None = None  # where it was last seen
 

@@ -72,8 +72,8 @@ class Run:
         lines, flight = self.notes.lines, in_flight(self.backend)
         for entry in [*lines]:
             call = self.program.entries[entry][0]
-            call.needs_line = call.may_index
-            if not call.may_index:
+            call.needs_line = call.may_fail
+            if not call.may_fail:
                 del lines[entry]
         if plan.index_checks:
             flight.note_run(plan, lines)
@@ -94,13 +94,13 @@ class Run:
 
     def _name_the_line(self, error: BaseException, blamed: int | None) -> None:
         lines, entries = self.notes.lines, self.program.entries
-        if blamed is not None:
-            call = entries[blamed][0]
-            if line := lines.get(blamed) or call.line:
-                _extend_message(error, f"It failed at {call.op.name}, recorded at {line}")
-        elif self.saves_prefix and entries:
-            first, last = (lines.get(n) or entries[n][0].line for n in (0, len(entries) - 1))
-            _extend_message(error, f"It failed in the ops recorded from {first} to {last}")
+        if blamed is not None and blamed in lines:
+            name = entries[blamed][0].op.name
+            _extend_message(error, f"It failed at {name}, recorded at {lines[blamed]}")
+        elif blamed is not None and (call := entries[blamed][0]).line:
+            _extend_message(error, f"It failed at {call.op.name}, first recorded at {call.line}")
+        elif self.saves_prefix and 0 in lines:
+            _extend_message(error, f"It failed in the ops recorded since {lines[0]}")
 
     def _keep_prefix(self, stop: int, arrays: list[Data]) -> None:
         """Run the entries before `stop`. A tensor that a later one wrote gets its value back."""

@@ -83,7 +83,7 @@ class Tape:
                     value.spec, value.tape, value.slot = spec, self, slot
                     value.data = value.buffer = None
                     slot += 1
-                if call.needs_line and (line := user_line()):
+                if (call.needs_line or not first) and (line := user_line()):
                     call.line = self._notes.lines[len(self.entries)] = line
                 self.entries.append(tuple(entry))
                 return results[first:]

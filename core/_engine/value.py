@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from singe._engine.weak import WeakList, alive
+from singe._types.shape import Size as Size  # where the pickles of 0.1.0 look for it
 from singe._types.spec import Spec
 
 Data = Any  # a backend's array, a Python number, or a graph's node while a plan is traced

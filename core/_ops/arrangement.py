@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from singe._engine.composite import composite
 from singe._engine.dispatch import apply
 from singe._engine.handle import Handle
 from singe._ops.arguments import Dims, as_axes, as_axis, as_shape, numpy_keywords
@@ -113,11 +114,19 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: Dims = None) -> Tenso
     steps, axes = as_shape([shifts]), as_shape([dims])
     if len(steps) != len(axes):
         raise ShapeError(f"shifts {shifts} and dims {dims} must pair up").naming("roll", input)
-    for step, axis in zip(steps, axes):
-        size = input.size(axis)
-        moved = step % (size or 1)
-        input = cat(input.split([size - moved, moved], axis)[::-1], axis)
-    return input
+    return _rolled(input, moves=tuple([(n % (input.size(a) or 1), a) for n, a in zip(steps, axes)]))
+
+
+@composite
+def _rolled(x: Tensor, *, moves: tuple[tuple[int, int], ...]) -> Tensor:
+    for step, axis in moves:
+        x = cat(x.split([x.size(axis) - step, step], axis)[::-1], axis)
+    return x
+
+
+@_rolled.gradient
+def _(grad: Tensor, x: Tensor, *, moves: tuple[tuple[int, int], ...]) -> tuple[Tensor]:
+    return (roll(grad, [-step for step, _ in moves], [axis for _, axis in moves]),)
 
 
 def _diagonal_numbers(rows: int, columns: int, device: str | None) -> Tensor:

@@ -90,7 +90,7 @@ def numpy(input: Tensor, *, force: bool = False) -> Array:
 
     It is a copy where PyTorch would refuse: on a GPU, or while autodiff follows the tensor.
     """
-    may_share = input.device.is_host and not (modes.grad and input.requires_grad)
+    may_share = input.device.is_host and (force or not (modes.grad and input.requires_grad))
     return shared_array(input) if may_share else copy_of(input)
 
 

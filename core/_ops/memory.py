@@ -16,7 +16,7 @@ from singe._ops.arguments import existing_axis
 from singe._ops.reinterpret import Reinterpreted
 from singe._primitives.views import View, restrided
 from singe._types.index import ZERO, flatten, unflatten
-from singe._types.layout import Layout, row_major
+from singe._types.layout import Layout, layout_of, row_major
 
 if TYPE_CHECKING:
     from singe._tensor import Tensor
@@ -27,10 +27,24 @@ def cuts_of(x: Tensor) -> tuple[Call, ...]:
     return x._alias.cuts if x._alias else ()
 
 
+def pytorch_layout(x: Tensor, *more_cuts: Call) -> Layout | None:
+    """The strides that PyTorch would give `x`, or a view of it. None where it would copy."""
+    whole = x._alias.storage.value if x._alias else x._value
+    if whole.is_exported:  # an array may have any strides
+        start = layout_of(whole.spec.shape, whole.data.strides, whole.data.itemsize)
+    else:
+        start = row_major(whole.spec.shape)
+    return _layout_after((*cuts_of(x), *more_cuts), start)
+
+
+def is_plain(x: Tensor) -> bool:
+    """Whether it is surely row-major, being neither a view nor an array's."""
+    alias = x._alias
+    return alias is None or not (alias.cuts or alias.storage.value.is_exported)
+
+
 @functools.lru_cache(maxsize=4096)
-def pytorch_layout(cuts: tuple[Call, ...]) -> Layout | None:
-    """The strides that PyTorch would give a view, or None where it would have to copy."""
-    layout: Layout | None = row_major(cuts[0].inputs[0].shape)
+def _layout_after(cuts: tuple[Call, ...], layout: Layout | None) -> Layout | None:
     for cut in cuts:
         if not cut.op.is_view:
             layout = row_major(cut.output.shape)
@@ -41,9 +55,9 @@ def pytorch_layout(cuts: tuple[Call, ...]) -> Layout | None:
 
 def is_contiguous(input: Tensor, memory_format: Any = None) -> bool:
     """Whether this is no view, or one whose elements follow each other in row-major order."""
-    if not (cuts := cuts_of(input)):
+    if is_plain(input):
         return True
-    layout = pytorch_layout(cuts)
+    layout = pytorch_layout(input)
     return layout is not None and layout.strides == row_major(input.shape).strides
 
 
@@ -54,8 +68,7 @@ def contiguous(input: Tensor, memory_format: Any = None) -> Tensor:
 
 def stride(input: Tensor, dim: int | None = None) -> Any:
     """The steps between elements that PyTorch would have. singe's own memory may differ."""
-    cuts = cuts_of(input)
-    layout = (cuts and pytorch_layout(cuts)) or row_major(input.shape)
+    layout = pytorch_layout(input) or row_major(input.shape)
     steps, following = list(layout.strides), 1
     for axis, size in reversed(list(enumerate(input.shape))):
         steps[axis] = following if size == 1 else steps[axis]

@@ -154,7 +154,8 @@ def root(x: Tensor) -> Tensor:
 def _extreme(x: Tensor, *, combiner: Combiner, axis: int) -> tuple[Tensor, Tensor]:
     """The extreme values along an axis, and the first place of each. NaN beats all."""
     values = apply(Reduce(combiner, (axis,)), x)
-    places = where((x == values) | x.isnan(), positions(x, axis).int(), x.shape[axis])
+    numbers = positions(x, axis).to(dtypes.index_dtype(x.shape[axis]))
+    places = where((x == values) | x.isnan(), numbers, x.shape[axis])
     return values, places.amin(axis, keepdim=True).long()
 
 

@@ -22,7 +22,7 @@ from singe._ops.arguments import (
     names_no_axis,
     numpy_keywords,
 )
-from singe._ops.memory import contiguous, cuts_of, pytorch_layout
+from singe._ops.memory import contiguous, is_plain, pytorch_layout
 from singe._ops.reinterpret import reinterpret
 from singe._primitives import base
 from singe._primitives.base import replaced
@@ -73,8 +73,8 @@ def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> T
 
 
 def _reshaped(input: Tensor, shape: Shape) -> Tensor:
-    op, cuts = Reshape(shape), cuts_of(input)
-    if cuts and pytorch_layout((*cuts, checked(op, input._spec))) is None:
+    op = Reshape(shape)
+    if not is_plain(input) and pytorch_layout(input, checked(op, input._spec)) is None:
         return apply(op, input)
     return aliasing.view(op, input)
 

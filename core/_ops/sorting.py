@@ -88,7 +88,8 @@ def topk(
 
 @composite
 def _first_few(x: Tensor, *, k: int, axis: int, largest: bool) -> Tensor:
-    places, size, is_nan = positions(x, axis).int(), x.shape[axis], x.isnan()
+    size, is_nan = x.shape[axis], x.isnan()
+    places = positions(x, axis).to(dtypes.index_dtype(2 * size))
     worst = dtypes.limits(x.dtype)[0 if largest else 1]
     taken, found = x.new_zeros((), dtype=dtypes.bool_), []
     for _ in range(k):

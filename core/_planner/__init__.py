@@ -1,1 +1,1 @@
-"""jit: the tape, and the passes that turn one into a plan."""
+"""From a program to a schedule: its graph, layouts, what is stored, what fuses, and the cache."""

@@ -39,6 +39,9 @@ class Body(Protocol):
     def read_index(self, node: Any, at: Indices, size: int, wraps: bool) -> Index:
         """An element of `node` as a position in an axis. A bad one is reported, and becomes 0."""
 
+    def is_index(self, node: Any, at: Indices, size: int, wraps: bool) -> str:
+        """Whether an element of `node` is a good position in an axis."""
+
     def read_offset(self, number: Any, limit: int) -> Index:
         """A Python number that is known to lie in range(limit)."""
 

@@ -127,6 +127,9 @@ class Scatter(Update):
             at = cast(View, cut.op).source(cut, at)
         return at
 
+    def has_target(self, body: Body, node: Node, at: Indices) -> str | None:
+        return body.is_index(node.inputs[1], at, self.axis_size(node.call), self.wraps)
+
     def saves(self, position: int) -> Sequence[int]:
         return (1,) if self.combiner in (None, SUM) else (0, 1, 2, OUTPUT)
 

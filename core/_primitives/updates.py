@@ -69,6 +69,10 @@ class Update(Op):
         """Where the source's element `at` goes."""
         raise NotImplementedError
 
+    def has_target(self, body: Body, node: Node, at: Indices) -> str | None:
+        """The condition on which the source's element `at` goes anywhere, if there is one."""
+        return None
+
     def compute(self, call: Call, whole: Array, *operands: Array) -> Array:
         result = whole.copy()
         self.write(self.region(result, *operands), operands)

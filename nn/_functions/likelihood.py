@@ -1,14 +1,17 @@
 """Losses that are negative log-likelihoods, or divergences."""
 
+import functools
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
-from singe import Tensor, where
+from singe import Tensor, as_tensor, where
 from singe._engine.composite import composite
 from singe._engine.modes import modes
 from singe._types.errors import ShapeError
 from singe.nn._functions.activation import logsigmoid
 from singe.nn._functions.checks import check_same_shape
+from singe.nn._functions.formula import Formula
 from singe.nn._functions.reduction import Legacy, chosen, loss, reduced
 
 __all__ = [
@@ -17,9 +20,21 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _can_read_freely(x: Tensor) -> bool:
-    """Whether values can be checked without waiting for a GPU or splitting a plan."""
-    return x.is_cpu and not (modes.recorder.is_jitted or modes.recorder.is_tracing)
+def _refusing(is_bad: Callable[..., Any], complaint: str) -> Callable[[Formula], Formula]:
+    """Raise for bad values, where they can be seen with no wait for a GPU and no cut of a plan."""
+
+    def decorate(function: Formula) -> Formula:
+        @functools.wraps(function)
+        def checking(*args: Any, **kwargs: Any) -> Tensor:
+            result, recorder = function(*args, **kwargs), modes.recorder
+            can_read = result.is_cpu and not (recorder.is_jitted or recorder.is_tracing)
+            if can_read and as_tensor(is_bad(*args, **kwargs)).any():
+                raise ValueError(complaint)
+            return result
+
+        return cast(Formula, checking)
+
+    return decorate
 
 
 def _weighted(name: str, losses: Tensor, weight: Tensor | None) -> Tensor:
@@ -29,6 +44,11 @@ def _weighted(name: str, losses: Tensor, weight: Tensor | None) -> Tensor:
     return weighted
 
 
+@_refusing(
+    lambda input, target, *_, **__: (input < 0) | (input > 1) | (target < 0) | (target > 1),
+    "binary_cross_entropy takes values from 0 to 1; "
+    "for logits, use binary_cross_entropy_with_logits",
+)
 @loss
 def binary_cross_entropy(
     input: Tensor,
@@ -43,11 +63,6 @@ def binary_cross_entropy(
     A value outside [0, 1] raises when eager on the CPU. On a GPU or under jit, its loss is NaN.
     """
     check_same_shape("binary_cross_entropy", input, target)
-    if _can_read_freely(input) and ((input < 0) | (input > 1) | (target < 0) | (target > 1)).any():
-        raise ValueError(
-            "binary_cross_entropy takes values from 0 to 1; "
-            "for logits, use binary_cross_entropy_with_logits"
-        )
     losses = _weighted("binary_cross_entropy", _bernoulli(input, target), weight)
     return reduced(losses, chosen(size_average, reduce, reduction))
 
@@ -127,6 +142,9 @@ def poisson_nll_loss(
     return reduced(losses, chosen(size_average, reduce, reduction))
 
 
+@_refusing(
+    lambda input, target, var, *_, **__: var < 0, "gaussian_nll_loss got a negative variance"
+)
 @loss
 def gaussian_nll_loss(
     input: Tensor,
@@ -147,8 +165,6 @@ def gaussian_nll_loss(
     elif var.ndim != input.ndim or any(v not in (1, n) for v, n in zip(var.shape, input.shape)):
         reason = "the variance must broadcast to the input, or lack its last axis"
         raise ShapeError(reason).naming("gaussian_nll_loss", input, var)
-    if _can_read_freely(var) and (var < 0).any():
-        raise ValueError("gaussian_nll_loss got a negative variance")
     var = where(var < 0, math.nan, var + (var.clamp(min=eps) - var).detach())
     losses = 0.5 * (var.log() + (input - target).square() / var + full * math.log(2 * math.pi))
     return reduced(losses, reduction)

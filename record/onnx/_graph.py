@@ -21,7 +21,7 @@ class Declared:
 
     def __str__(self) -> str:
         sizes = "any shape" if self.shape is None else f"[{', '.join(map(str, self.shape))}]"
-        tensor = f"{'any dtype' if self.dtype is None else self.dtype} {sizes}"
+        tensor = f"{'any dtype' if self.dtype is None else self.dtype.name} {sizes}"
         return "optional " * self.is_optional + "sequence of " * self.is_sequence + tensor
 
 

@@ -45,9 +45,19 @@ OUTSIDE = singe.ones(2)
         (lambda x: x.add_(1), "wrote to an argument"),
         (lambda x: x * x.sum().item(), "can't read"),
         (lambda x: x + singe.rand(2), "can't draw"),
+        (lambda x: None, "must return a tensor"),
         (lambda x: x.sort().values, "needs its operands' values"),
     ],
 )
-def test_what_a_plan_would_get_wrong_raises(body, complaint, wrap):
-    with pytest.raises(RuntimeError, match=complaint):
-        wrap(singe.composite(body))(singe.ones(2))
+@pytest.mark.parametrize("rows", [1, 100_000])
+def test_what_a_plan_would_get_wrong_raises(rows, body, complaint, wrap):
+    with pytest.raises((RuntimeError, TypeError), match=complaint):
+        wrap(singe.composite(body))(singe.ones(rows, 2))
+
+
+@pytest.mark.parametrize("size", [1, 100_000])
+def test_a_result_shares_no_writes_with_an_operand(size):
+    x = singe.zeros(size)
+    for result in singe.composite(lambda x: (x, x[:1]))(x):
+        result += 1
+    assert not x.any()

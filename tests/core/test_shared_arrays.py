@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -28,6 +29,8 @@ PAIRS = {
     "tensor": lambda lib: (a := grid(), lib.tensor(a)),
     "frombuffer": lambda lib: (a := grid(), lib.frombuffer(a, dtype=lib.float32).view(3, 4)),
     "a view of one": lambda lib: (a := grid(), lib.from_numpy(a).T[1:]),
+    "made contiguous": lambda lib: (a := grid(), lib.from_numpy(a.T).contiguous()),
+    "reshaped by a copy": lambda lib: (a := grid(), lib.from_numpy(a[:, :3]).reshape(9).view(3, 3)),
     "a clone of one": lambda lib: (a := grid(), lib.from_numpy(a).clone()),
     "a deep copy of one": lambda lib: (a := grid(), copy.deepcopy(lib.from_numpy(a))),
     "a pickle of one": lambda lib: (a := grid(), pickle.loads(pickle.dumps(lib.from_numpy(a)))),
@@ -38,6 +41,9 @@ PAIRS = {
     "numpy after a clone": lambda lib: (x := lib.tensor(grid()), y := x.clone()) and (x.numpy(), y),
     "numpy of a detached weight": lambda lib: (
         (x := lib.tensor(grid(), requires_grad=True)).detach().numpy(), x.data,
+    ),
+    "numpy by force": lambda lib: (
+        (x := lib.tensor(grid(), requires_grad=True)).numpy(force=True), x.data,
     ),
     "asarray": lambda lib: (np.asarray(x := lib.tensor(grid())), x),
 }  # fmt: skip
@@ -91,6 +97,23 @@ def test_an_array_follows_a_weight_through_training(wrap):
     array[0] = 8
     step()
     assert array.tolist() == weight.tolist() == [4, 0.25, 0.25]
+
+
+def test_a_jitted_lookup_does_not_copy_a_large_table():
+    array, rows = np.ones((8192, 256), np.float32), singe.tensor([5, 6])
+    table = singe.from_numpy(array)
+
+    @singe.jit
+    def looked_up():
+        found = table[rows] + nn.functional.embedding(rows, table)
+        array[5] = 0
+        return found.sum(1)
+
+    tracemalloc.start()
+    totals = looked_up().tolist()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert totals == [512, 512] and peak < array.nbytes / 4
 
 
 def test_numpy_copies_where_pytorch_refuses(device):

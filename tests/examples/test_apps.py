@@ -74,7 +74,7 @@ def test_char_gpt_learns_a_text_and_writes_past_its_context(figure_of):
 def test_resnet_finetune_learns_and_leaves_the_early_layers(figure_of, monkeypatch):
     write_pictures("photos")
     model = ResNet(BasicBlock, [1, 1, 1, 1])
-    before = {name: value.numpy() for name, value in model.state_dict().items()}
+    before = {name: value.numpy().copy() for name, value in model.state_dict().items()}
     monkeypatch.setattr(resnet_finetune, "resnet18", lambda weights: model)
     assert figure_of(resnet_finetune, "photos --epochs 1 --size 16 --batch-size 3") == 100
     after = weights("out/model.safetensors")

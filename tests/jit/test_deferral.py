@@ -63,6 +63,19 @@ class Handwritten(optim.Optimizer):
             param.sub_(velocity.mul_(0.5).add_(param.grad) * 0.1 / state["count"])
 
 
+class Rebinding(Handwritten):
+    def step(self):
+        for param in self.param_groups[0]["params"]:
+            param.data = param.data - 0.1 * param.grad
+
+
+class RowByRow(Handwritten):
+    @singe.no_grad()
+    def step(self):
+        for param in self.param_groups[0]["params"]:
+            param[:2] -= 0.1 * param.grad[:2]
+
+
 def test_nothing_runs_until_a_value_is_read(gpu, runs):
     y = (singe.ones(3, device=gpu) * 2).exp().log().sum()
     assert not runs
@@ -135,7 +148,7 @@ def test_a_loss_is_ready_before_the_backward_pass_is(gpu, runs):
     assert 0 < plan._event_turns[0] < len(plan.operations) - 2
 
 
-@pytest.mark.parametrize("optimizer", [optim.AdamW, Handwritten])
+@pytest.mark.parametrize("optimizer", [optim.AdamW, Handwritten, Rebinding, RowByRow])
 @pytest.mark.parametrize("good_steps", [0, 4])
 @pytest.mark.parametrize("reads", [False, True])
 def test_a_bad_index_names_its_line_and_changes_no_weight(reads, good_steps, optimizer, gpu):
@@ -174,6 +187,42 @@ def test_a_plan_that_fails_names_its_line_and_keeps_what_came_before(gpu, monkey
     assert training.line in str(error.value)
     for actual, wanted in zip(training.state(), before, strict=True):
         assert_close(actual, wanted)
+
+
+def test_a_write_at_a_bad_index_goes_nowhere(gpu):
+    x = singe.zeros(3, device=gpu)
+    with pytest.raises(IndexError, match="index -4"):
+        x[singe.tensor([-4, -1], device=gpu)] = 5
+        x.tolist()
+    assert x.tolist() == [0, 0, 5]
+
+
+def test_a_lack_of_memory_names_the_line_of_the_largest_tensor(gpu, monkeypatch):
+    allocate = backend_of(gpu).driver.allocate
+
+    def limited(nbytes):
+        if nbytes > 1 << 28:
+            raise singe.OutOfMemoryError("no room")
+        return allocate(nbytes)
+
+    monkeypatch.setattr(backend_of(gpu).driver, "allocate", limited)
+    small = singe.ones(2, device=gpu) * 2
+    large, line = small.sum().expand(1 << 28) + 1, this_line()
+    with pytest.raises(singe.OutOfMemoryError) as error:
+        (large[0] + 1).item()
+    assert line in str(error.value) and small.tolist() == [2, 2]
+
+
+def test_defer_false_as_a_decorator_and_inside_jit(gpu, runs):
+    @singe.defer(False)
+    def look_up(position):
+        return singe.ones(3, device=gpu)[singe.tensor([position], device=gpu)]
+
+    deferred = singe.ones(1, device=gpu) + 1
+    assert not runs
+    with pytest.raises(IndexError):
+        singe.jit(lambda: (look_up(3), pytest.fail("it went on")))()
+    assert (deferred + look_up(2)).item() == 3
 
 
 def test_defer_false_runs_each_op_at_its_line(gpu, runs):

@@ -245,3 +245,48 @@ def test_narrow_convolutions_on_the_cpu(seed, monkeypatch):
     monkeypatch.setattr(convolution, "_CHUNK_ELEMENTS", 5000)
     arrays = normal(rng.choice([1, 5]), channels, *sizes), normal(filters, channels, *kernel)
     assert_matches_numpy(program, arrays, "cpu", 1e-4)
+
+
+@pytest.mark.skipif(not singe.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize("length", [128, 197])
+def test_the_libraries_take_ordinary_products_convolutions_and_attention(length):
+    """A refusal changes no result, so only this would notice that cuDNN had stopped serving."""
+    x = singe.randn(2, 8, length, 64, device="cuda").half().requires_grad_()
+    weight = singe.ones(8, 8, 3, 3, device="cuda").half().requires_grad_()
+
+    @singe.jit
+    def step():
+        mixed = F.scaled_dot_product_attention(x, x, x)
+        (F.conv2d(mixed, weight).float().sum() + (x @ x.mT).float().sum()).backward()
+
+    with singe.profiler.profile() as profile:
+        step()
+    names = {event.name for event in profile.events}
+    assert {"attention", "attention_gradient", "matmul"} <= names
+    assert len({name for name in names if name.startswith("conv")}) == 3
+
+
+@pytest.mark.skipif(not singe.cuda.is_available(), reason="there is no GPU")
+def test_sizes_past_32_bits():
+    x = singe.zeros((1 << 31) + 9, dtype=singe.int8, device="cuda")
+    x[-2] = 1
+    assert x.argmax().item() == (1 << 31) + 7
+    rows = singe.arange(70_000, device="cuda").remainder(7).half().unsqueeze(1).expand(-1, 8)
+    product = rows @ singe.ones(8, 32_001, dtype=singe.float16, device="cuda")
+    assert product[:, -1].tolist() == product[:, 0].tolist() == (8 * rows[:, 0]).tolist()
+    batched = rows.reshape(-1, 2, 4) @ singe.ones(70_000, 4, 2, dtype=singe.float16, device="cuda")
+    assert batched[:, 1, 1].tolist() == (4 * rows[:, 0]).tolist()
+
+
+@pytest.mark.skipif(not singe.cuda.is_available(), reason="there is no GPU")
+def test_events_time_the_work_and_a_read_does_not_wait_for_later_work():
+    x = singe.ones(8192, 8192, device="cuda")
+    start, end = singe.cuda.Event(enable_timing=True), singe.cuda.Event(enable_timing=True)
+    for _ in range(2):  # the first turn compiles
+        start.record()
+        early, late = x[:2].sum(), x @ x @ x @ x @ x
+        end.record()
+        assert early.item() == 2 * 8192
+        was_busy = not end.query()
+        assert start.elapsed_time(end) > 0 and end.query()
+    assert was_busy and late[0, 0].item() == 8192.0**4

@@ -22,7 +22,6 @@ IMPORTS = {
     r"^(from|import) torch\b": r"\1 singe",
 }
 # The one exception, as docs/porting.md says: singe's dtypes are NumPy's.
-OTHER_EDITS = {r"\.dtype\.is_floating_point": ".is_floating_point()"}
 
 
 @pytest.fixture
@@ -33,7 +32,7 @@ def run(tmp_path, monkeypatch, capsys):
 
     def run(name, *arguments, ported=True):
         source = (PROGRAMS / name).read_text()
-        for pattern, replacement in (IMPORTS | OTHER_EDITS).items() if ported else ():
+        for pattern, replacement in IMPORTS.items() if ported else ():
             source = re.sub(pattern, replacement, source, flags=re.MULTILINE)
         program = ModuleType("__main__")
         with monkeypatch.context() as patch:

@@ -8,6 +8,7 @@ import pytest
 import singe
 from singe import nn, optim
 from singe._backends.cpu.compiler import find_compiler
+from singe._engine.backend import backends
 from singe.nn import functional as F
 from singe.trainer import Accuracy, Learner, Output, WeightAveraging, _passes
 from support import emulator
@@ -25,7 +26,7 @@ def anywhere(request, device, monkeypatch):
         pytest.skip("the emulator runs once, and needs a C++ compiler")
     else:
         yield emulator.install(emulator.Emulator(), "cuda:99")
-        vars(singe.device("cuda:99")).pop("_backend")
+        del backends[singe.device("cuda:99")]
 
 
 class Net(nn.Module):

@@ -87,7 +87,7 @@ class SummedMetric(Metric):
             # Copied from the host, off the tape, so that the first step needs no plan of its own.
             device = operands[0].device
             self._sums = [singe.tensor(np.zeros(each), singe.float64, device) for each in shapes]
-            self._zeros = [each.clone() for each in self._sums]
+            self._zeros = [singe.tensor(each) for each in self._sums]
         sums, hashable = self._sums, tuple(options.items())
         _added.into(sums, [*sums, *operands], count=len(sums), terms=terms, options=hashable)
 

@@ -20,6 +20,7 @@ from singe._engine.program import Program
 from singe._engine.recorders import execute
 from singe._engine.tape import Tape
 from singe._engine.value import Value
+from singe._planner import debug
 from singe._planner.symbolic import Resizer, Unfit
 from singe._primitives.base import Array
 from singe._primitives.views import restrided
@@ -101,6 +102,8 @@ class CudaBackend(PlanningBackend):
         except Unfit as error:
             if not self.gpu.libraries.give_up_on(error.call):
                 raise
+            if debug.level() >= 1:
+                debug.show(f"{error}, so it is decomposed")
         return self.build(program, specialize)
 
     def resizer(self, first: Program) -> Resizer:

@@ -25,7 +25,9 @@ def frontend() -> Any:
     if hides_torch:
         sys.modules["torch"] = None  # type: ignore[assignment]
     try:
-        return importlib.import_module("cudnn")
+        cudnn = importlib.import_module("cudnn")
+        cudnn.datatypes.is_torch_available()  # it remembers the answer
+        return cudnn
     finally:
         if hides_torch:
             del sys.modules["torch"]

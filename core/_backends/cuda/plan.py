@@ -24,6 +24,7 @@ from singe._planner import debug, timing
 from singe._planner.arena import Packer, lifetimes
 from singe._planner.schedule import Buffer, Place
 from singe._planner.symbolic import Fill
+from singe._types.errors import OutOfMemoryError
 from singe._types.spec import Number
 
 _NUMBER_CODES = {"b": "?7x", "i": "q", "f": "d"}
@@ -139,6 +140,14 @@ class CudaPlan(Plan):
     # Running
 
     def run(self, inputs: list[Any], numbers: Sequence[Number]) -> Sequence[Any]:
+        try:
+            return self._run(inputs, numbers)
+        except OutOfMemoryError as error:
+            stored = [node for node in self.schedule.places if node.op is not None]
+            blame(error, max(stored, key=lambda node: node.rough_nbytes).entry if stored else 0)
+            raise
+
+    def _run(self, inputs: list[Any], numbers: Sequence[Number]) -> Sequence[Any]:
         gpu, replay = self.gpu, self._replay
         with gpu.in_use():
             if replay is not None:

@@ -111,7 +111,7 @@ class Replay:
 
     def _captured(self, plan: Replayable, outside: list[int]) -> _Capture:
         blocks = self._static_outputs = self._static_outputs or plan.new_blocks()
-        results = Results(blocks, ())
+        results = Results(blocks, [None] * len(blocks))
 
         def enqueue(stream: Any) -> None:
             nonlocal results

@@ -195,11 +195,11 @@ MOVING = {
     "slice and expand": moving(lambda lib, y, x: y[1:, 1::3, 2:3].expand(2, 5, 3, 4)),
     "flip": moving(lambda lib, y, x: y.flip(0, 2)),
     "scattered in a corner": moving(
-        lambda lib, y, x: y.scatter(0, lib.zeros(1, 3, dtype=lib.int64, device=y.device), y[2:])
+        lambda lib, y, x: y.scatter(0, lib.zeros(1, 3, 2, dtype=lib.int64, device=y.device), y[2:])
     ),
     "diagonal": moving(lambda lib, y, x: y.diagonal(1)),
     "long chain": moving(
-        lambda lib, y, x: functools.reduce(lambda z, _: z.T.unsqueeze(0)[0], range(5), y[1:])
+        lambda lib, y, x: functools.reduce(lambda z, _: z.mT.unsqueeze(0)[0], range(5), y[1:])
     ),
     "unfold": moving(lambda lib, y, x: y.unfold(1, 3, 2)),
     "cat": moving(lambda lib, y, x: lib.cat([y, x.small[:, :3], y[:, 5:]], 1)),

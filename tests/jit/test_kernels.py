@@ -257,7 +257,7 @@ def test_the_libraries_take_ordinary_products_convolutions_and_attention(length)
     @singe.jit
     def step():
         mixed = F.scaled_dot_product_attention(x, x, x)
-        (F.conv2d(mixed, weight).float().sum() + (x @ x.mT).float().sum()).backward()
+        (F.conv2d(mixed, weight).float().square().sum() + (x @ x.mT).float().sum()).backward()
 
     with singe.profiler.profile() as profile:
         step()

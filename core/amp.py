@@ -7,12 +7,15 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import singe
-from singe import Tensor
+from singe import cuda
 from singe._engine.aliasing import overwrite
 from singe._engine.autocast import autocast
 from singe._engine.composite import composite
 from singe._engine.modes import modes, switched
+from singe._ops.creation import full
+from singe._ops.logic import bitwise_and
+from singe._tensor import Tensor
+from singe._types import dtypes
 from singe._types.device import Device
 from singe._types.dtypes import HALVES, Dtype
 
@@ -38,7 +41,7 @@ class GradScaler:
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        if enabled and Device(device).type == "cuda" and not singe.cuda.is_available():
+        if enabled and Device(device).type == "cuda" and not cuda.is_available():
             warnings.warn("there is no GPU, so GradScaler('cuda') is disabled", stacklevel=2)
             enabled = False
         if not 0 < backoff_factor < 1 < growth_factor or not init_scale > 0:
@@ -60,7 +63,7 @@ class GradScaler:
             return outputs
         if isinstance(outputs, list | tuple):
             return type(outputs)(map(self.scale, outputs))
-        return outputs * singe.full((), self._scale, device=outputs.device)
+        return outputs * full((), self._scale, device=outputs.device)
 
     def unscale_(self, optimizer: Any) -> None:
         """Give the gradients their true size now, to clip or read them before `step`."""
@@ -71,7 +74,7 @@ class GradScaler:
         by_device: dict[str, list[Tensor]] = {}
         for group in optimizer.param_groups:
             for grad in (param.grad for param in group["params"] if param.grad is not None):
-                if grad.dtype == singe.float16:
+                if grad.dtype == dtypes.float16:
                     raise ValueError(
                         "float16 gradients can't be unscaled; keep the parameters in float32 "
                         "and use autocast"
@@ -147,7 +150,7 @@ _SAVED = {
 @composite
 def _unscaled(factor: Any, *grads: Tensor) -> tuple[Tensor, ...]:
     """Whether all elements are finite, then each gradient times `factor`."""
-    finite = functools.reduce(singe.bitwise_and, (grad.isfinite().all() for grad in grads))
+    finite = functools.reduce(bitwise_and, (grad.isfinite().all() for grad in grads))
     return finite, *(grad * factor for grad in grads)
 
 
@@ -162,7 +165,7 @@ def custom_fwd(
         return functools.partial(custom_fwd, device_type=device_type, cast_inputs=cast_inputs)
 
     def cast(x: Any) -> Any:
-        is_float = isinstance(x, Tensor) and x.dtype in (singe.float32, *HALVES)
+        is_float = isinstance(x, Tensor) and x.dtype in (dtypes.float32, *HALVES)
         return x.to(cast_inputs) if is_float and x.device.type == device_type else x
 
     @functools.wraps(fwd)

@@ -6,17 +6,15 @@ the length: "backward" (the default), "forward", or "ortho" for the square root 
 
 from __future__ import annotations
 
-import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
-import singe
-from singe import Tensor
-from singe._ops.arguments import Dims, as_axes, as_axis
-from singe._primitives.assembly import resized
-from singe._primitives.fourier import Fourier, InverseRealFourier, RealFourier
-from singe._types.errors import DtypeError, ShapeError
+from singe._ops.arguments import Dims, as_axes
+from singe._ops.creation import arange, tensor
+from singe._ops.fourier import fft, ifft, irfft, rfft
+from singe._ops.information import get_default_dtype
+from singe._ops.pointwise import where
+from singe._tensor import Tensor
 
 __all__ = [
     "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift",
@@ -25,59 +23,6 @@ __all__ = [
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
 Sizes = Sequence[int] | None
-_POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}  # of 1 / n, going forward
-
-
-def _prepared(name: str, x: Tensor, n: int | None, dim: int) -> tuple[int, int]:
-    """The axis and the length of the signal."""
-    if x.dtype in (singe.float64, "complex128"):
-        reason = "singe has no complex128; cast to float32 or complex64"
-        raise DtypeError(reason).naming(name, x)
-    if x.ndim == 0:
-        raise ShapeError("it needs an axis to transform").naming(name, x)
-    axis = as_axis(dim, x.ndim)
-    if n is None:
-        n = 2 * (x.shape[axis] - 1) if name == "irfft" else x.shape[axis]
-    if n < 1:
-        raise ShapeError(f"the signal needs at least 1 point, not {n}").naming(name, x)
-    return axis, operator.index(n)
-
-
-def _normalized(x: Tensor, n: int, norm: str | None, inverse: bool) -> Tensor:
-    if norm not in _POWERS:
-        raise ValueError(f"norm is 'backward', 'ortho' or 'forward', not {norm!r}")
-    power = 1 - _POWERS[norm] if inverse else _POWERS[norm]
-    return x * math.pow(n, -power) if power else x
-
-
-def fft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
-    """The transform along one axis."""
-    axis, n = _prepared("fft", input, n, dim)
-    (spectrum,) = Fourier(axis, inverse=False)(resized(input.to(singe.complex64), axis, n))
-    return _normalized(spectrum, n, norm, inverse=False)
-
-
-def ifft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
-    """The inverse of `fft`."""
-    axis, n = _prepared("ifft", input, n, dim)
-    (signal,) = Fourier(axis, inverse=True)(resized(input.to(singe.complex64), axis, n))
-    return _normalized(signal, n, norm, inverse=True)
-
-
-def rfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
-    """The n // 2 + 1 frequencies of a real signal that are not negative."""
-    if input.is_complex():
-        raise DtypeError("it takes a real signal; use fft").naming("rfft", input)
-    axis, n = _prepared("rfft", input, n, dim)
-    (spectrum,) = RealFourier(axis)(resized(input.float(), axis, n))
-    return _normalized(spectrum, n, norm, inverse=False)
-
-
-def irfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
-    """The inverse of `rfft`. Pass `n` for a signal of odd length."""
-    axis, n = _prepared("irfft", input, n, dim)
-    (signal,) = InverseRealFourier(axis, n)(resized(input.to(singe.complex64), axis, n // 2 + 1))
-    return _normalized(signal, n, norm, inverse=True)
 
 
 def _opposite(norm: str | None) -> str | None:
@@ -170,14 +115,14 @@ def ifftshift(input: Tensor, dim: Dims = None) -> Tensor:
 
 def fftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
     """The frequencies that `fft` gives for `n` samples, `d` apart. The options are `full`'s."""
-    cycles = singe.arange(n, device=options.get("device"))
-    return _frequencies(singe.where(2 * cycles < n, cycles, cycles - n), n * d, **options)
+    cycles = arange(n, device=options.get("device"))
+    return _frequencies(where(2 * cycles < n, cycles, cycles - n), n * d, **options)
 
 
 def rfftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
     """The frequencies that `rfft` gives."""
-    return _frequencies(singe.arange(n // 2 + 1, device=options.get("device")), n * d, **options)
+    return _frequencies(arange(n // 2 + 1, device=options.get("device")), n * d, **options)
 
 
 def _frequencies(cycles: Tensor, duration: float, dtype: Any = None, **options: Any) -> Tensor:
-    return singe.tensor(cycles.double() / duration, dtype or singe.get_default_dtype(), **options)
+    return tensor(cycles.double() / duration, dtype or get_default_dtype(), **options)

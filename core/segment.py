@@ -13,11 +13,11 @@ from typing import Any
 
 import ml_dtypes
 
-import singe
-from singe import Tensor
 from singe._engine.composite import composite
+from singe._ops.creation import as_tensor, ones_like
 from singe._primitives.indexed import scatter
 from singe._primitives.reduce import MAX, MIN, PROD, SUM, Combiner
+from singe._tensor import Tensor
 from singe._types import dtypes
 from singe._types.errors import DtypeError, ShapeError, out_of_range
 from singe._types.spec import Number
@@ -65,7 +65,7 @@ def _reduced(combiner: Combiner, data: Tensor, ids: Any, num_segments: int | Non
 
 def _flattened(name: str, data: Tensor, ids: Any, count: int | None) -> tuple[Tensor, Tensor, int]:
     """The rows, their ids shaped to broadcast with them, and the number of segments."""
-    ids = singe.as_tensor(ids, device=data.device)
+    ids = as_tensor(ids, device=data.device)
     if ids.numel() and dtypes.kind(ids.dtype) is not dtypes.Kind.INT:
         raise DtypeError("the ids must be integers").naming(f"segment.{name}", data, ids)
     if ids.shape != data.shape[: ids.ndim]:
@@ -103,5 +103,5 @@ def _merged(rows: Tensor, ids: Tensor, *, combiner: Combiner, count: int) -> Ten
 def _averaged(rows: Tensor, ids: Tensor, *, count: int, by_root: bool) -> Tensor:
     dtype = rows.dtype if dtypes.is_differentiable(rows.dtype) else dtypes.default_float
     totals = _merged(rows.to(dtypes.wide(dtype)), ids, combiner=SUM, count=count)
-    sizes = _merged(singe.ones_like(ids), ids, combiner=SUM, count=count).clamp(min=1)
+    sizes = _merged(ones_like(ids), ids, combiner=SUM, count=count).clamp(min=1)
     return (totals / (sizes.to(totals.real.dtype).sqrt() if by_root else sizes)).to(dtype)

@@ -5,35 +5,31 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from singe import (
-    Tensor,
+from singe._ops.pointwise import round, where
+from singe._ops.precision import as_floats
+from singe._ops.softmaxes import log_softmax, logsumexp, softmax
+from singe._ops.special import (
+    I1,
+    ZETA,
+    SpecialFunction,
     digamma,
-    erf,
     erfc,
     erfinv,
-    exp2,
-    expm1,
     i0,
     lgamma,
-    log1p,
-    log_softmax,
     logit,
-    logsumexp,
     polygamma,
-    round,
     sinc,
-    softmax,
-    where,
+    times_logarithm,
     xlogy,
 )
-from singe import igamma as gammainc
-from singe import igammac as gammaincc
-from singe import mvlgamma as multigammaln
-from singe import sigmoid as expit
-from singe._ops.precision import as_floats
-from singe._ops.special import I1, ZETA, times_logarithm
+from singe._ops.special import igamma as gammainc
+from singe._ops.special import igammac as gammaincc
+from singe._ops.special import mvlgamma as multigammaln
+from singe._ops.transcendental import erf, exp2, expm1, log1p
+from singe._ops.transcendental import sigmoid as expit
 from singe._primitives.base import zeros_as_ones
-from singe._primitives.special import SpecialFunction
+from singe._tensor import Tensor
 
 __all__ = [
     "betainc", "digamma", "entr", "erf", "erfc", "erfcx", "erfinv", "exp2", "expit", "expm1",

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-import singe
-from singe import Tensor
 from singe._engine.composite import composite
 from singe._engine.opaque import Opaque
 from singe._ops.arguments import per_axis
+from singe._ops.creation import arange, as_tensor
+from singe._ops.pointwise import where
 from singe._primitives.static import static
+from singe._tensor import Tensor
 from singe._types import dtypes
 from singe._types.errors import DtypeError, ShapeError
 
@@ -34,7 +35,7 @@ def non_max_suppression(
     equal scores the first box wins.
     """
     boxes = _as_boxes("non_max_suppression", boxes)
-    scores = singe.as_tensor(scores, device=boxes.device).detach()
+    scores = as_tensor(scores, device=boxes.device).detach()
     if scores.shape != boxes.shape[:1]:
         raise ShapeError("each box needs one score").naming("non_max_suppression", boxes, scores)
     if not 0 <= iou_threshold <= 1:
@@ -71,7 +72,7 @@ class Suppress(Opaque):
 
 
 def _as_boxes(name: str, boxes: Any, device: str | None = None) -> Tensor:
-    boxes = singe.as_tensor(boxes, device=device)
+    boxes = as_tensor(boxes, device=device)
     boxes = boxes.view(0, 4) if boxes.shape == (0,) else boxes
     if boxes.ndim != 2 or boxes.shape[1] != 4:
         raise ShapeError("the boxes must have the shape (count, 4)").naming(name, boxes)
@@ -99,7 +100,7 @@ def crop_and_resize(
         reason = "the images must be (batch, channels, height, width), with some pixels"
         raise ShapeError(reason).naming("crop_and_resize", images)
     boxes = _as_boxes("crop_and_resize", boxes, images.device)
-    owners = singe.as_tensor(box_indices, device=images.device)
+    owners = as_tensor(box_indices, device=images.device)
     if owners.shape != boxes.shape[:1]:
         raise ShapeError("each box needs one index").naming("crop_and_resize", boxes, owners)
     if owners.numel() and dtypes.kind(owners.dtype) is not dtypes.Kind.INT:
@@ -113,7 +114,7 @@ def _crops(
 ) -> Tensor:
     count, channels, height, width = images.shape
     dtype = images.dtype if images.is_floating_point() else dtypes.float32
-    planes = singe.arange(count * channels, device=images.device).view(count, channels)
+    planes = arange(count * channels, device=images.device).view(count, channels)
     planes = planes.index_select(0, owners)[:, :, None, None]
     y, y_inside = _samples(boxes[:, 0], boxes[:, 2], size[0], height)
     x, x_inside = (each.mT for each in _samples(boxes[:, 1], boxes[:, 3], size[1], width))
@@ -131,14 +132,14 @@ def _crops(
     else:
         top = along_row(y.floor())
         crops = top + (along_row(y.ceil()) - top) * (y - y.floor())
-    return singe.where(y_inside & x_inside, crops, outside).to(dtype)
+    return where(y_inside & x_inside, crops, outside).to(dtype)
 
 
 def _samples(start: Tensor, end: Tensor, count: int, pixels: int) -> tuple[Tensor, Tensor]:
     """Evenly spaced pixel positions, as (boxes, 1, count, 1), and which are inside the image."""
-    steps, last = (singe.arange(count, device=start.device), count - 1) if count > 1 else (1, 2)
+    steps, last = (arange(count, device=start.device), count - 1) if count > 1 else (1, 2)
     first, second = start.double().unsqueeze(1), end.double().unsqueeze(1)
     # In float32, a box that ends on the image's edge could overshoot it by a rounding error.
     at = ((first * (last - steps) + second * steps) * (pixels - 1) / last).to(start.dtype)
     is_inside = (at >= 0) & (at <= pixels - 1)
-    return singe.where(is_inside, at, 0)[:, None, :, None], is_inside[:, None, :, None]
+    return where(is_inside, at, 0)[:, None, :, None], is_inside[:, None, :, None]

@@ -11,12 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import singe
 from singe._engine import aliasing
 from singe._engine.composite import composite
+from singe._engine.dispatch import apply
+from singe._engine.handle import Handle
+from singe._ops.creation import arange, as_tensor, ones_like
 from singe._ops.precision import as_floats
 from singe._primitives.base import zeros_as_ones
 from singe._primitives.complex import Conj, ViewAsComplex, ViewAsReal
+from singe._primitives.elementwise import WHERE
 from singe._types import dtypes
 from singe._types.errors import DtypeError
 
@@ -84,7 +87,7 @@ def adjoint(input: Tensor) -> Tensor:
 
 def isreal(input: Tensor) -> Tensor:
     """Which elements have no imaginary part."""
-    return imag(input) == 0 if input.is_complex() else singe.ones_like(input, dtype=dtypes.bool_)
+    return imag(input) == 0 if input.is_complex() else ones_like(input, dtype=dtypes.bool_)
 
 
 def complex(real: Tensor, imag: Tensor) -> Tensor:
@@ -97,8 +100,8 @@ def complex(real: Tensor, imag: Tensor) -> Tensor:
 
 @composite
 def _complex(real: Tensor, imag: Tensor) -> Tensor:
-    is_imaginary = singe.arange(2, device=real.device) == 1
-    return view_as_complex(singe.where(is_imaginary, imag.unsqueeze(-1), real.unsqueeze(-1)))
+    is_imaginary = arange(2, device=real.device) == 1
+    return view_as_complex(imag.unsqueeze(-1).where(is_imaginary, real.unsqueeze(-1)))
 
 
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
@@ -111,12 +114,12 @@ def angle(input: Tensor) -> Tensor:
     if input.is_complex():
         return _angle(input)
     x = as_floats(input)
-    return singe.where(x.isnan(), x, (x < 0).to(x.dtype) * math.pi)
+    return x.where(x.isnan(), (x < 0).to(x.dtype) * math.pi)
 
 
 @composite
 def _angle(z: Tensor) -> Tensor:
-    return singe.atan2(imag(z), real(z))
+    return imag(z).atan2(real(z))
 
 
 @_angle.gradient
@@ -168,10 +171,10 @@ def _sqrt(z: Tensor) -> Tensor:
     x, y = real(z), imag(z)
     larger = ((_abs(z) + x.abs()) / 2).sqrt()
     smaller = y.abs() / (2 * zeros_as_ones(larger))
-    real_part = singe.where(x < 0, smaller, larger)
-    imaginary = singe.where(x < 0, larger, smaller)
+    real_part = smaller.where(x < 0, larger)
+    imaginary = larger.where(x < 0, smaller)
     is_below = 1 / y < 0  # -0 counts, as it picks the side of the branch cut
-    return complex(real_part, singe.where(is_below, -imaginary, imaginary))
+    return complex(real_part, (-imaginary).where(is_below, imaginary))
 
 
 @_holomorphic(lambda z: z.cos())
@@ -193,12 +196,12 @@ def any_complex(*operands: Any) -> bool:
 
 def power(base: Any, exponent: Any) -> Tensor:
     """`pow`, where the base, the exponent or both are complex."""
-    device = (base if isinstance(base, singe.Tensor) else exponent).device
-    base, exponent = (singe.as_tensor(each, dtypes.complex64, device) for each in (base, exponent))
+    device = (base if isinstance(base, Handle) else exponent).device
+    base, exponent = (as_tensor(each, dtypes.complex64, device) for each in (base, exponent))
     powers = _exp(exponent * _log(zeros_as_ones(base)))
     # A base of 0 stands for itself at an exponent of 1, to keep its gradient.
-    of_zero = singe.where(exponent == 1, base, singe.where(real(exponent) > 0, 0, math.nan))
-    return singe.where((base == 0) & (exponent != 0), of_zero, powers)
+    of_zero = base.where(exponent == 1, apply(WHERE, real(exponent) > 0, 0, math.nan))
+    return of_zero.where((base == 0) & (exponent != 0), powers)
 
 
 # The elementwise primitives that take complex numbers by way of a function, by name.

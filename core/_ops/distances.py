@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-import singe
 from singe._engine.autocast import widened
 from singe._engine.composite import composite
 from singe._ops.norms import norm
@@ -23,7 +22,7 @@ __all__ = ["cdist", "dist", "distance"]
 
 
 def _length(x: Tensor, dim: int) -> Tensor:
-    return singe.linalg.vector_norm(x, dim=dim, keepdim=True)
+    return norm(x, 2, dim, keepdim=True)
 
 
 def _cosine(a: Tensor, b: Tensor, dim: int) -> Tensor:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-import singe
 from singe._engine.composite import composite
 from singe._ops.arguments import Dims, as_axes, as_axis, numpy_keywords
 from singe._ops.pointwise import where
@@ -34,7 +33,9 @@ def norm(
     x = floats("norm", input, dtype)
     axes = as_axes(dim, x.ndim)
     if p == "nuc":
-        return singe.linalg.matrix_norm(x, "nuc", axes, keepdim)
+        from singe._ops.linalg.norms import matrix_norm  # loaded on first use
+
+        return matrix_norm(x, "nuc", axes, keepdim)
     if isinstance(p, str) and p != "fro":
         raise ValueError(f"p is a number, 'fro' or 'nuc', not {p!r}")
     if x.is_complex():

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import singe
 from singe._engine.dispatch import apply
+from singe._ops.complex_numbers import view_as_real
+from singe._ops.creation import arange, ones, tensor
+from singe._ops.parts import cat
 from singe._primitives.assembly import resized
 from singe._primitives.base import Array
 from singe._primitives.windows import OverlapAdd, Windows
@@ -39,7 +41,7 @@ def _window(
     if not dtype.is_floating_point:
         raise DtypeError(f"a window holds floats, not {dtype.name}")
     values = symmetric(length + periodic)[:length] if length > 1 else np.ones(length)
-    return singe.tensor(values, dtype, **options)
+    return tensor(values, dtype, **options)
 
 
 def hamming_window(
@@ -81,7 +83,7 @@ def kaiser_window(
 
 def _zero_padded(x: Tensor, before: int, after: int) -> Tensor:
     left, right = (x.new_zeros(*x.shape[:-1], count) for count in (before, after))
-    return singe.cat([left, x, right], -1)
+    return cat([left, x, right], -1)
 
 
 def _centered(signal: Tensor, margin: int, mode: str) -> Tensor:
@@ -89,7 +91,7 @@ def _centered(signal: Tensor, margin: int, mode: str) -> Tensor:
     if mode == "constant":
         return _zero_padded(signal, margin, margin)
     length = signal.shape[-1]
-    at = singe.arange(-margin, length + margin, device=signal.device)
+    at = arange(-margin, length + margin, device=signal.device)
     if mode == "reflect":
         if margin >= length:
             reason = f"reflecting {margin} samples needs a longer signal; use pad_mode='constant'"
@@ -111,7 +113,7 @@ def _framing(
             f"hop_length ({hop}) must be positive, and win_length ({length}) 1 to n_fft ({n_fft})"
         )
     if window is None:
-        window = singe.ones(length, device=like.device)
+        window = ones(length, device=like.device)
     if window.shape != (length,):
         raise ShapeError(f"the window has the shape {window.shape}, but win_length is {length}")
     before = (n_fft - length) // 2
@@ -131,6 +133,8 @@ def stft(
     return_complex: bool | None = None,
 ) -> Tensor:
     """The spectra of overlapping frames: from ([batch,] time) to ([batch,] frequency, frame)."""
+    from singe._ops import fourier  # loaded on first use
+
     if input.ndim not in (1, 2):
         raise ShapeError("it takes (time,) or (batch, time)").naming("stft", input)
     windows, window = _framing(input, n_fft, hop_length, win_length, window)
@@ -139,10 +143,10 @@ def stft(
         signals = _centered(signals, n_fft // 2, pad_mode)
     frames = apply(windows, signals) * window
     onesided = not frames.is_complex() if onesided is None else onesided
-    transform = singe.fft.rfft if onesided else singe.fft.fft
+    transform = fourier.rfft if onesided else fourier.fft
     spectra = transform(frames, norm="ortho" if normalized else None).mT
     spectra = spectra if input.ndim == 2 else spectra[0]
-    return singe.view_as_real(spectra) if return_complex is False else spectra
+    return view_as_real(spectra) if return_complex is False else spectra
 
 
 def istft(
@@ -158,6 +162,8 @@ def istft(
     return_complex: bool = False,
 ) -> Tensor:
     """The signal whose `stft` is nearest to `input`. Pass `length` to get back every sample."""
+    from singe._ops import fourier  # loaded on first use
+
     if not input.is_complex():
         raise DtypeError("it takes complex spectra; use view_as_complex").naming("istft", input)
     if input.ndim not in (2, 3) or not input.numel():
@@ -169,7 +175,7 @@ def istft(
         raise ValueError("a one-sided spectrum gives a real signal; pass return_complex=False")
     windows, window = _framing(input, n_fft, hop_length, win_length, window)
     spectra = (input if input.ndim == 3 else input.unsqueeze(0)).mT
-    inverse = singe.fft.ifft if return_complex else singe.fft.irfft
+    inverse = fourier.ifft if return_complex else fourier.irfft
     frames = inverse(spectra, n_fft, norm="ortho" if normalized else None)
 
     total = n_fft + windows.step * (frames.shape[1] - 1)

@@ -6,13 +6,17 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import singe
 from singe._engine.composite import composite
+from singe._engine.handle import Handle
+from singe._ops.creation import arange, as_tensor
 from singe._ops.pointwise import unary, where
 from singe._ops.precision import as_floats
-from singe._primitives.base import zeros_as_ones
-from singe._primitives.special import ERFC, LGAMMA, SpecialFunction
+from singe._ops.transcendental import log
+from singe._primitives.base import broadcast_shapes, zeros_as_ones
+from singe._primitives.special import ERFC, LGAMMA, ScipyFunction
 from singe._types import dtypes
+from singe._types.errors import DtypeError, OperandError
+from singe._types.spec import common_dtype
 
 if TYPE_CHECKING:
     from singe._tensor import Tensor
@@ -65,8 +69,26 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
     if p < 1:
         raise ValueError(f"p must be at least 1, not {p}")
     x = as_floats(input)
-    halves = singe.arange(p, dtype=x.dtype, device=x.device) / 2
+    halves = arange(p, dtype=x.dtype, device=x.device) / 2
     return lgamma(x.unsqueeze(-1) - halves).sum(-1) + p * (p - 1) / 4 * math.log(math.pi)
+
+
+class SpecialFunction(ScipyFunction):
+    """One of SciPy's functions, for operands of any real dtype."""
+
+    def of(self, *operands: Any) -> Tensor:
+        """The result for tensors and numbers, which broadcast. Integers give floats."""
+        specs = tuple(each._spec for each in operands if isinstance(each, Handle))
+        try:
+            dtype = common_dtype(specs) if specs else dtypes.default_float
+            if dtype == dtypes.complex64:
+                raise DtypeError("it takes real numbers")
+            device = max(specs, key=lambda spec: len(spec.shape)).device if specs else None
+            wide = [as_tensor(each, dtypes.float64, device) for each in operands]
+            broadcast_shapes(*(each.shape for each in wide))
+        except OperandError as error:
+            raise error.naming(self.name, *specs) from None
+        return self(*wide)[0].to(dtype if dtype.is_floating_point else dtypes.default_float)
 
 
 def _gamma_density(a: Tensor, x: Tensor) -> Tensor:
@@ -121,11 +143,11 @@ def sinc(input: Tensor) -> Tensor:
 
 def times_logarithm(x: Any, y: Any, logarithm: Callable[[Tensor], Tensor]) -> Tensor:
     """x * logarithm(y), and 0 wherever x is 0 and y is not NaN."""
-    y = as_floats(y) if isinstance(y, singe.Tensor) else as_floats(x).new_full((), y)
+    y = as_floats(y) if isinstance(y, Handle) else as_floats(x).new_full((), y)
     would_spoil = ~logarithm(y.detach()).isfinite() & ~y.isnan() & (x == 0)
     return where(would_spoil, 0, x * logarithm(where(would_spoil, 1, y)))
 
 
 def xlogy(input: Any, other: Any) -> Tensor:
     """input * log(other), and 0 wherever `input` is 0 and `other` is not NaN."""
-    return times_logarithm(input, other, singe.log)
+    return times_logarithm(input, other, log)

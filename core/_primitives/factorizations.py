@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-import singe
 from singe._engine.op import OUTPUT
 from singe._engine.opaque import Opaque
 from singe._primitives.assembly import resized
@@ -52,7 +51,7 @@ def _lower_half(x: Tensor) -> Tensor:
 
 def _ratio(x: Tensor, gaps: Tensor) -> Tensor:
     """x / gaps, where 0 / 0 is 0: repeated values do no harm while their vectors go unused."""
-    return x / singe.where((x == 0) & (gaps == 0), 1, gaps)
+    return x / gaps.where((x != 0) | (gaps != 0), 1)
 
 
 def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
@@ -106,7 +105,7 @@ class Eigh(Factorization):
 
     def pull_back(self, values: Tensor, v: Tensor, by_values: Tensor, by_v: Tensor) -> Tensor:
         turn = v.mH @ by_v
-        inner = _over_gaps((turn - turn.mH) / 2, values) + singe.diag_embed(by_values)
+        inner = _over_gaps((turn - turn.mH) / 2, values) + by_values.diag_embed()
         return v @ inner @ v.mH
 
 
@@ -127,7 +126,7 @@ class Svd(Factorization):
         u, by_u, v, by_v = (each[..., :count] for each in (u, by_u, vh.mH, by_vh.mH))
         left, right = u.mH @ by_u, v.mH @ by_v
         turns = (left - left.mH) * row + row.mT * (right - right.mH)
-        inner = _over_gaps(turns, s * s) + singe.diag_embed(by_s)
+        inner = _over_gaps(turns, s * s) + by_s.diag_embed()
         if u.is_complex():
             inner = inner + _ratio((left - left.mH) * identity_like(s), 2 * row)
         if u.shape[-2] > count:

@@ -1,4 +1,4 @@
-"""Linear systems, inverses and determinants of stacks of matrices, by LAPACK or cuSOLVER."""
+"""Linear systems and inverses of stacks of matrices, by LAPACK or cuSOLVER."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import singe
 from singe._engine.op import OUTPUT
 from singe._engine.opaque import Opaque
+from singe._primitives.sources import counting
 from singe._primitives.static import static
 from singe._types.errors import OperandError
 
@@ -46,7 +46,8 @@ def converging(xp: ModuleType, a: Any) -> contextlib.AbstractContextManager[None
 
 
 def identity_like(a: Tensor) -> Tensor:
-    return singe.eye(a.shape[-1], dtype=a.dtype, device=a.device)
+    places = counting(a.shape[-1], a.device)
+    return (places.unsqueeze(1) == places).to(a.dtype)
 
 
 def per_matrix(x: Tensor) -> Tensor:
@@ -81,56 +82,7 @@ class Solve(Opaque):
 def inverse_of_regular(a: Tensor, is_singular: Tensor) -> Tensor:
     """The inverses, with the identity standing in for singular matrices."""
     identity = identity_like(a).expand(a.shape)
-    return Solve()(singe.where(per_matrix(is_singular), identity, a), identity)[0]
-
-
-@static
-class Slogdet(Opaque):
-    saves_all = True
-
-    def run(self, xp: ModuleType, a: Any) -> Any:
-        return tuple(xp.linalg.slogdet(a))
-
-    def saves(self, position: int) -> Sequence[int]:
-        return (OUTPUT,)
-
-    def gradients(
-        self,
-        needed: Sequence[bool],
-        grads: Sequence[Tensor],
-        outputs: Sequence[Tensor],
-        inputs: Sequence[Tensor],
-    ) -> Sequence[Tensor | None]:
-        (a,), (sign, _), (by_sign, by_log) = inputs, outputs, grads
-        if a.is_complex():
-            by_log = singe.complex(by_log, (sign.conj() * by_sign).imag)
-        # A singular matrix has no such gradient, unless its result went unused.
-        by_log = by_log.masked_fill((sign == 0) & (by_log != 0), float("nan"))
-        return [per_matrix(by_log) * inverse_of_regular(a, sign == 0).mH]
-
-
-@static
-class Det(Opaque):
-    saves_all = True
-
-    def run(self, xp: ModuleType, a: Any) -> Any:
-        return xp.linalg.det(a)
-
-    def saves(self, position: int) -> Sequence[int]:
-        return (OUTPUT,)
-
-    def gradient(self, position: int, grad: Tensor, out: Tensor, a: Tensor) -> Tensor:
-        is_singular = out == 0
-        adjugate = per_matrix(out) * inverse_of_regular(a, is_singular)
-        if is_singular.any():
-            adjugate = singe.where(per_matrix(is_singular), self._adjugate(a.detach()), adjugate)
-        return per_matrix(grad) * adjugate.mH
-
-    def _adjugate(self, a: Tensor) -> Tensor:
-        """det(a) * inv(a), in a form that holds for singular matrices too."""
-        u, s, vh = singe.linalg.svd(a)
-        others = singe.where(identity_like(s) == 1, 1, s.unsqueeze(-2)).prod(-1)
-        return per_matrix(self(u @ vh)[0]) * (vh.mH * others.unsqueeze(-2)) @ u.mH
+    return Solve()(identity.where(per_matrix(is_singular), a), identity)[0]
 
 
 @static

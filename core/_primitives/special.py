@@ -10,14 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from singe._engine.handle import Handle
 from singe._engine.opaque import Opaque
-from singe._ops.creation import as_tensor
-from singe._primitives.base import Array, broadcast_shapes
+from singe._primitives.base import Array
 from singe._primitives.elementwise import from_scipy, libm
-from singe._types import dtypes
-from singe._types.errors import DtypeError, OperandError
-from singe._types.spec import common_dtype
 
 if TYPE_CHECKING:
     from singe._tensor import Tensor
@@ -35,8 +30,8 @@ ERFC = libm("erfc", from_scipy("erfc"), lambda g, a: g * (-2 / math.sqrt(math.pi
 LGAMMA = libm("lgamma", _lgamma, lambda g, a: g * a.digamma(), cost=32)
 
 
-class SpecialFunction(Opaque):
-    """A function of scipy.special or, on a GPU, of cupyx.scipy.special, computed in float64.
+class ScipyFunction(Opaque):
+    """A function of scipy.special or, on a GPU, of cupyx.scipy.special, on float64 tensors.
 
     Each derivative takes the operands. None stands for one that has no closed form, which is taken
     by central differences.
@@ -51,20 +46,6 @@ class SpecialFunction(Opaque):
     def name(self) -> str:
         return self._name
 
-    def of(self, *operands: Any) -> Tensor:
-        """The result for tensors and numbers, which broadcast. Integers give floats."""
-        specs = tuple(each._spec for each in operands if isinstance(each, Handle))
-        try:
-            dtype = common_dtype(specs) if specs else dtypes.default_float
-            if dtype == dtypes.complex64:
-                raise DtypeError("it takes real numbers")
-            device = max(specs, key=lambda spec: len(spec.shape)).device if specs else None
-            wide = [as_tensor(each, dtypes.float64, device) for each in operands]
-            broadcast_shapes(*(each.shape for each in wide))
-        except OperandError as error:
-            raise error.naming(self.name, *specs) from None
-        return self(*wide)[0].to(dtype if dtype.is_floating_point else dtypes.default_float)
-
     def run(self, xp: ModuleType, *arrays: Any) -> Any:
         library = importlib.import_module("scipy.special" if xp is np else "cupyx.scipy.special")
         return getattr(library, self.name)(*arrays)
@@ -74,5 +55,5 @@ class SpecialFunction(Opaque):
             return grad * derivative(*inputs)
         before, (varied, *after) = inputs[:position], inputs[position:]
         step = varied.detach() * 1e-5
-        above, below = (self.of(*before, varied + each, *after) for each in (step, -step))
+        above, below = (self(*before, varied + each, *after)[0] for each in (step, -step))
         return grad * (above - below) / (2 * step)

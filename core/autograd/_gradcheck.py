@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-import singe
-from singe import Tensor
 from singe._ops.backward import grad
+from singe._ops.parts import cat
 from singe._primitives.base import Array
+from singe._tensor import Tensor
+from singe._types import dtypes
 
 
 def gradcheck(
@@ -29,7 +30,7 @@ def gradcheck(
     """
     args = [inputs] if isinstance(inputs, Tensor) else list(inputs)
     places = [n for n, each in enumerate(args) if isinstance(each, Tensor) and each.requires_grad]
-    if not places or any(args[place].dtype != singe.float64 for place in places):
+    if not places or any(args[place].dtype != dtypes.float64 for place in places):
         raise ValueError("gradcheck needs float64 inputs that require grad; cast with .double()")
     flat = functools.partial(_flat_result, func)
     for place in places:
@@ -50,8 +51,8 @@ def _flat_result(func: Callable[..., Any], *args: Any) -> Tensor:
     results = output if isinstance(output, tuple | list) else [output]
     tensors = [each for each in results if isinstance(each, Tensor)]
     if any(each.is_complex() for each in tensors):
-        raise ValueError("gradcheck takes real results; split them with singe.view_as_real")
-    return singe.cat([each.flatten().double() for each in tensors if each.is_floating_point()])
+        raise ValueError("gradcheck takes real results; split them with view_as_real")
+    return cat([each.flatten().double() for each in tensors if each.is_floating_point()])
 
 
 def _derived(function: Callable[..., Tensor], args: list[Any], place: int) -> Array:

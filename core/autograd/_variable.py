@@ -1,6 +1,6 @@
 """PyTorch's oldest spelling of a tensor with gradients."""
 
-from singe import Tensor
+from singe._tensor import Tensor
 
 
 def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:

@@ -8,7 +8,6 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from singe import Tensor
 from singe._engine import aliasing
 from singe._engine.aliasing import edge_of
 from singe._engine.dispatch import fresh_handle, snapshot
@@ -17,6 +16,7 @@ from singe._engine.history import Edge, Step
 from singe._engine.modes import modes, switched
 from singe._engine.op import OUTPUT, Call, Op, checked
 from singe._primitives.views import Expand
+from singe._tensor import Tensor
 from singe._types.errors import OperandError, ShapeError
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]

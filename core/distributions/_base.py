@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import singe
-from singe import Size, Tensor
+from singe._ops.creation import zeros
+from singe._ops.grad_mode import no_grad
+from singe._ops.shape import broadcast_tensors
+from singe._tensor import Tensor
+from singe._types.shape import Size
 
 
 class Distribution:
@@ -44,7 +47,7 @@ class Distribution:
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Draws of the shape `sample_shape + batch_shape + event_shape`, with no gradient."""
-        with singe.no_grad():
+        with no_grad():
             return self.rsample(sample_shape)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
@@ -130,6 +133,6 @@ def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
 
 def broadcast_all(*parameters: Any) -> Sequence[Tensor]:
     """Tensors of one shape. Numbers take the dtype and device of the first tensor."""
-    first = next((each for each in parameters if isinstance(each, Tensor)), singe.zeros(()))
+    first = next((each for each in parameters if isinstance(each, Tensor)), zeros(()))
     tensors = (x if isinstance(x, Tensor) else first.new_full((), x) for x in parameters)
-    return singe.broadcast_tensors(*tensors)
+    return broadcast_tensors(*tensors)

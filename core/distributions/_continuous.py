@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import singe
-from singe import Tensor
+from singe._ops.pointwise import where
+from singe._ops.random import rand_like, randn_like
+from singe._tensor import Tensor
 from singe.distributions._base import Distribution, broadcast_all
 
 _LOG_SQRT_TAU = math.log(math.tau) / 2
@@ -33,7 +34,7 @@ class Normal(Distribution):
         return self.scale.square()
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        noise = singe.randn_like(self.loc.expand((*sample_shape, *self.batch_shape)))
+        noise = randn_like(self.loc.expand((*sample_shape, *self.batch_shape)))
         return self.loc + noise * self.scale
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -76,16 +77,16 @@ class Uniform(Distribution):
         return (self.high - self.low).square() / 12
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        noise = singe.rand_like(self.low.expand((*sample_shape, *self.batch_shape)))
+        noise = rand_like(self.low.expand((*sample_shape, *self.batch_shape)))
         return self.low + noise * (self.high - self.low)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._require(lambda: (self.low <= value) & (value <= self.high), "values from low to high")
-        return singe.where((self.low <= value) & (value < self.high), -self.entropy(), -math.inf)
+        return where((self.low <= value) & (value < self.high), -self.entropy(), -math.inf)
 
     def entropy(self) -> Tensor:
         return (self.high - self.low).log()
 
     def _divergence(self, other: Uniform) -> Tensor:
         is_covered = (other.low <= self.low) & (self.high <= other.high)
-        return singe.where(is_covered, other.entropy() - self.entropy(), math.inf)
+        return where(is_covered, other.entropy() - self.entropy(), math.inf)

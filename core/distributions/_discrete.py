@@ -6,8 +6,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import singe
-from singe import Tensor
+from singe._ops.creation import zeros_like
+from singe._ops.information import finfo
+from singe._ops.random import rand_like
+from singe._ops.shape import broadcast_tensors
+from singe._ops.transcendental import logaddexp
+from singe._tensor import Tensor
+from singe._types import dtypes
 from singe.distributions._base import Distribution, broadcast_all
 
 
@@ -19,12 +24,12 @@ def _given(probs: Any, logits: Any) -> Tensor:
 
 def _inside(probs: Tensor) -> Tensor:
     """Kept off 0 and 1, so that logarithms are finite."""
-    margin = singe.finfo(probs.dtype).eps
+    margin = finfo(probs.dtype).eps
     return probs.clamp(margin, 1 - margin)
 
 
 def _log_sigmoid(x: Tensor) -> Tensor:
-    return -singe.logaddexp(-x, singe.zeros_like(x))
+    return -logaddexp(-x, zeros_like(x))
 
 
 def _relative_entropy(p: Tensor, q: Tensor, log_ratio: Tensor) -> Tensor:
@@ -57,7 +62,7 @@ class Bernoulli(Distribution):
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         probs = self.probs.expand((*sample_shape, *self.batch_shape))
-        return (singe.rand_like(probs, dtype=singe.float32) < probs).to(probs.dtype)
+        return (rand_like(probs, dtype=dtypes.float32) < probs).to(probs.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._require(lambda: (value == 0) | (value == 1), "values of 0 or 1")
@@ -96,16 +101,16 @@ class Categorical(Distribution):
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         # Of clocks that ring at these rates, each is the first with its own probability.
         rates = self.probs.detach().float().expand((*sample_shape, *self.probs.shape))
-        return (rates / -singe.rand_like(rates).log()).argmax(-1)
+        return (rates / -rand_like(rates).log()).argmax(-1)
 
     def log_prob(self, value: Tensor) -> Tensor:
         count = self.probs.shape[-1]
         self._require(lambda: value == value.long().clamp(0, count - 1), f"indices below {count}")
-        indices, logits = singe.broadcast_tensors(value.long().unsqueeze(-1), self.logits)
+        indices, logits = broadcast_tensors(value.long().unsqueeze(-1), self.logits)
         return logits.gather(-1, indices[..., :1]).squeeze(-1)
 
     def entropy(self) -> Tensor:
-        return -(self.probs * self.logits.clamp(min=singe.finfo(self.logits.dtype).min)).sum(-1)
+        return -(self.probs * self.logits.clamp(min=finfo(self.logits.dtype).min)).sum(-1)
 
     def _divergence(self, other: Categorical) -> Tensor:
         return _relative_entropy(self.probs, other.probs, self.logits - other.logits).sum(-1)

@@ -6,9 +6,12 @@ import math
 
 import ml_dtypes
 
-import singe
-from singe import Tensor
 from singe._engine.composite import composite
+from singe._ops.creation import arange
+from singe._ops.parts import cat
+from singe._ops.pointwise import where
+from singe._ops.shape import atleast_1d
+from singe._tensor import Tensor
 from singe._types import dtypes
 from singe._types.dtypes import Dtype
 from singe._types.shape import Shape
@@ -18,7 +21,7 @@ from singe.quantization._format import Format
 def _runs(x: Tensor, length: int, filler: float) -> Tensor:
     """`x`, with its last axis cut into runs of `length`. The last run is filled up."""
     if missing := -x.shape[-1] % length:
-        x = singe.cat([x, x.new_full((*x.shape[:-1], missing), filler)], -1)
+        x = cat([x, x.new_full((*x.shape[:-1], missing), filler)], -1)
     return x.reshape(*x.shape[:-1], x.shape[-1] // length, length)
 
 
@@ -58,7 +61,7 @@ def _stored_scale(step: Tensor, dtype: Dtype) -> Tensor:
         raised = step * (1 + float(info.eps)) + float(info.smallest_subnormal)
     else:
         raised = step.clamp(min=float(info.smallest_normal))
-    return singe.where(step == 0, 1, raised).to(dtype)
+    return where(step == 0, 1, raised).to(dtype)
 
 
 def _spread(parameter: Tensor, format: Format, shape: Shape) -> Tensor:
@@ -88,7 +91,7 @@ def packed(integers: Tensor, format: Format) -> Tensor:
     """As they are stored. Two int4 share a byte of a row, the first in its low half."""
     if not format.is_packed:
         return integers
-    pairs = _runs(singe.atleast_1d(integers) & 15, 2, 0).byte()
+    pairs = _runs(atleast_1d(integers) & 15, 2, 0).byte()
     return pairs[..., 0] | pairs[..., 1] << 4
 
 
@@ -101,7 +104,7 @@ def unpacked(values: Tensor, format: Format, shape: Shape) -> Tensor:
     """The int8 integers that stored values hold."""
     if not format.is_packed:
         return values
-    shifts = singe.arange(2, dtype=dtypes.uint8, device=values.device) * 4
+    shifts = arange(2, dtype=dtypes.uint8, device=values.device) * 4
     integers = half_byte(values.unsqueeze(-1), shifts).flatten(-2)
     return integers[..., : shape[-1] if shape else 1].reshape(shape)
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import singe
-from singe import Tensor
 from singe._engine.composite import composite
 from singe._engine.modes import modes
+from singe._ops.creation import as_tensor
+from singe._ops.pointwise import where
+from singe._tensor import Tensor
 from singe._types import dtypes
 from singe._types.errors import ShapeError
 from singe.quantization._arithmetic import calibrated, restored, rounded
@@ -51,10 +52,10 @@ def fake_quant_with_min_max(
     gradient goes to `x` inside the range, to `min` below it and to `max` above it. The range from
     0 to 0 gives zeros. Any other needs min < max, or raises; under jit, it gives NaN.
     """
-    x = singe.as_tensor(x)
+    x = as_tensor(x)
     check_floats("fake_quant_with_min_max", x)
     steps = steps_for(bits, narrow_range)
-    low, high = (singe.as_tensor(each, dtypes.wide(x.dtype), x.device) for each in (min, max))
+    low, high = (as_tensor(each, dtypes.wide(x.dtype), x.device) for each in (min, max))
     if any(bound.shape not in ((), (1,), x.shape[-1:]) for bound in (low, high)):
         reason = "a bound is one number, or one for each position along the last axis"
         raise ShapeError(reason).naming("fake_quant_with_min_max", x, low, high)
@@ -80,7 +81,7 @@ def _is_valid(low: Tensor, high: Tensor) -> Tensor:
 
 def _nudged(low: Tensor, high: Tensor, steps: int) -> tuple[Tensor, Tensor]:
     """The range's width, and how many steps of it lie below 0."""
-    width = singe.where(_is_unset(low, high), 1, high - low)
+    width = where(_is_unset(low, high), 1, high - low)
     below = (-low.double() * steps / width + 0.5).floor().clamp(0, steps).to(low.dtype)
     return width.masked_fill(~_is_valid(low, high), math.nan), below
 
@@ -89,7 +90,7 @@ def _nudged(low: Tensor, high: Tensor, steps: int) -> tuple[Tensor, Tensor]:
 def between_bounds(x: Tensor, low: Tensor, high: Tensor, *, steps: int) -> Tensor:
     width, below = _nudged(low, high, steps)
     levels = (x.to(width.dtype) * (steps / width) + 0.5).floor().clamp(-below, steps - below)
-    return singe.where(_is_unset(low, high), 0, levels * (width / steps)).to(x.dtype)
+    return where(_is_unset(low, high), 0, levels * (width / steps)).to(x.dtype)
 
 
 @between_bounds.gradient
@@ -98,6 +99,6 @@ def _(grad: Tensor, x: Tensor, low: Tensor, high: Tensor, *, steps: int) -> list
     is_set, wide = ~_is_unset(low, high), x.to(width.dtype)
     is_under = is_set & (wide < -below * (width / steps))
     is_over = is_set & (wide > (steps - below) * (width / steps))
-    outside = (singe.where(each, grad.to(low.dtype), 0) for each in (is_under, is_over))
+    outside = (where(each, grad.to(low.dtype), 0) for each in (is_under, is_over))
     by_low, by_high = (each.sum_to_size(bound.shape) for each, bound in zip(outside, (low, high)))
     return [grad.masked_fill(is_under | is_over, 0), by_low, by_high]

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-import singe
-from singe import Tensor
+from singe._ops.creation import as_tensor, zeros, zeros_like
+from singe._tensor import Tensor
 from singe._types import dtypes
 from singe._types.device import Device
 from singe._types.errors import DtypeError
@@ -36,7 +36,7 @@ class QuantizedTensor:
     def zero_point(self) -> Tensor:
         """The int8 integers that stand for 0, shaped like `scale`."""
         if self._zero_point is None:
-            return singe.zeros_like(self.scale, dtype=dtypes.int8)
+            return zeros_like(self.scale, dtype=dtypes.int8)
         return self._zero_point
 
     @property
@@ -95,7 +95,7 @@ class QuantizedTensor:
 
     def state_dict(self) -> dict[str, Tensor]:
         """The tensors that a recorder saves. An empty one has the format as its name."""
-        marker = singe.zeros(0, *self.shape, dtype=dtypes.uint8, device=self.device)
+        marker = zeros(0, *self.shape, dtype=dtypes.uint8, device=self.device)
         state = {"values": self.values, "scale": self.scale}
         if self._zero_point is not None:
             state["zero_point"] = self._zero_point
@@ -158,7 +158,7 @@ def quantize(
         percentile: Where that range ends, above 50 and up to 100; by default 99.99.
     """
     format = Format.checked(scheme, dtype, axis, block_size)
-    return quantized_as(format, singe.as_tensor(x), percentile_for(calibration, percentile))
+    return quantized_as(format, as_tensor(x), percentile_for(calibration, percentile))
 
 
 def percentile_for(calibration: str, percentile: float | None) -> float | None:

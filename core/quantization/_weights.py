@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from singe import Size, Tensor
 from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
 from singe._engine.dispatch import value_of
@@ -13,9 +12,10 @@ from singe._engine.handle import Alias, Root, Storage, wrap
 from singe._engine.modes import modes, switched
 from singe._engine.recorders import Jitted
 from singe._engine.weak import WeakList
+from singe._tensor import Tensor
 from singe._types import dtypes
 from singe._types.errors import DtypeError, ShapeError
-from singe._types.shape import Shape
+from singe._types.shape import Shape, Size
 from singe.quantization._arithmetic import dequantized, half_byte, restored, unpacked
 from singe.quantization._format import Format
 from singe.quantization._tensor import QuantizedTensor

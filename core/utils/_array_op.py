@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from singe import Tensor
 from singe._engine.opaque import Opaque
+from singe._tensor import Tensor
 
 
 def array_op(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -12,19 +12,20 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-import singe
-from singe import Tensor
 from singe._engine.aliasing import edge_of
 from singe._engine.dispatch import apply, fresh_handle, value_of
 from singe._engine.handle import wrap
 from singe._engine.history import Leaf, Origin, Step, _clock
+from singe._engine.jit import jit
 from singe._engine.modes import modes, switched
 from singe._engine.op import Call
 from singe._engine.recorders import Recorder
 from singe._ops.hooks import RemovableHandle
+from singe._ops.random import get_rng_state, set_rng_state
 from singe._primitives.base import Array, Fusible
 from singe._primitives.emitting import Body, Node
 from singe._primitives.static import static
+from singe._tensor import Tensor
 from singe._types.index import Indices
 from singe._types.spec import Spec
 
@@ -75,7 +76,7 @@ class _Region:
     def __init__(self, function: Callable[..., Any], arguments: Any, keeps_rng: bool) -> None:
         self.function = function
         self.arguments = _mapped(fresh_handle, arguments)
-        self.rng_state = singe.get_rng_state() if keeps_rng else None
+        self.rng_state = get_rng_state() if keeps_rng else None
         self.autocast, self.is_jitted = modes.autocast, modes.recorder.is_jitted
         self.gaps: list[tuple[Call, list[Any], list[Any]]] = []
 
@@ -102,7 +103,7 @@ class _Region:
         recorder = modes.recorder if is_same_kind else Recorder()
         modes_of_forward = switched(grad=True, autocast=self.autocast, recorder=recorder)
         with modes_of_forward, _drawing(self.rng_state):
-            (singe.jit(self._refill) if self.is_jitted else self._refill)()
+            (jit(self._refill) if self.is_jitted else self._refill)()
         vars(self).update(gaps=[], leaves=[], arguments=None, function=None)
 
     def _refill(self) -> None:
@@ -138,12 +139,12 @@ def _savers(origins: list[Origin]) -> list[Step]:
 @contextlib.contextmanager
 def _drawing(rng_state: Tensor | None) -> Iterator[None]:
     """Draw random numbers from `rng_state`, if there is one, and leave the stream as it was."""
-    current = singe.get_rng_state()
-    singe.set_rng_state(current if rng_state is None else rng_state)
+    current = get_rng_state()
+    set_rng_state(current if rng_state is None else rng_state)
     try:
         yield
     finally:
-        singe.set_rng_state(current)
+        set_rng_state(current)
 
 
 def _unrelated(tensor: Tensor) -> Tensor:

@@ -5,16 +5,19 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import singe
-from singe import Tensor
 from singe._engine.modes import switched
+from singe._ops.creation import arange
+from singe._ops.linalg.checks import check_matrices, check_stack
+from singe._ops.linalg.solve import inv
+from singe._ops.pointwise import where
 from singe._primitives.solvers import identity_like, per_matrix
 from singe._types.errors import ShapeError
-from singe.linalg._checks import check_matrices, check_stack
-from singe.linalg._solve import inv
 
-__all__ = ["cross", "matrix_exp", "matrix_power", "multi_dot", "vander", "vecdot"]
+if TYPE_CHECKING:
+    from singe._tensor import Tensor
+
 
 _TAYLOR_DEGREE = 18  # for a norm of 1, the next term is below float64's precision
 
@@ -26,13 +29,13 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
 
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """The cross product along an axis of size 3."""
-    return singe.cross(input, other, dim)
+    return input.cross(other, dim)
 
 
 def vander(x: Tensor, N: int | None = None) -> Tensor:
     """The powers 0 to N - 1 of each element, along a new last axis."""
     x = x if x.is_floating_point() or x.is_complex() else x.long()
-    return x.unsqueeze(-1) ** singe.arange(x.size(-1) if N is None else N, device=x.device)
+    return x.unsqueeze(-1) ** arange(x.size(-1) if N is None else N, device=x.device)
 
 
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
@@ -78,11 +81,11 @@ def matrix_exp(A: Tensor) -> Tensor:
         return A.clone()
     wide = A if A.is_complex() else A.double()
     size = per_matrix(wide.detach().abs().sum(-2).amax(-1))
-    halvings = singe.where(size.isfinite() & (size > 1), size.log2().ceil(), 0)
+    halvings = where(size.isfinite() & (size > 1), size.log2().ceil(), 0)
     small, identity = wide * 0.5**halvings, identity_like(wide)
     result = identity
     for degree in range(_TAYLOR_DEGREE, 0, -1):
         result = identity + small @ result / degree
     for done in range(int(halvings.max())):
-        result = singe.where(halvings > done, result @ result, result)
+        result = where(halvings > done, result @ result, result)
     return result.to(A.dtype)

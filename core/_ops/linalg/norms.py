@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import singe
-from singe import Tensor
 from singe._ops.arguments import Dims, as_axes, as_axis, as_shape
+from singe._ops.linalg.checks import check_matrices, check_stack
+from singe._ops.linalg.factor import svdvals
+from singe._ops.linalg.solve import slogdet
 from singe._ops.precision import floats
 from singe._ops.reductions import without_axes
 from singe._primitives.solvers import inverse_of_regular
 from singe._types.dtypes import Dtype
 from singe._types.errors import ShapeError
-from singe.linalg._checks import check_matrices, check_stack
-from singe.linalg._factor import svdvals
-from singe.linalg._solve import slogdet
 
-__all__ = ["cond", "matrix_norm", "norm", "vector_norm"]
+if TYPE_CHECKING:
+    from singe._tensor import Tensor
+
 
 Order = float | str
 
@@ -33,7 +34,7 @@ def vector_norm(
     """sum(|x| ** ord) ** (1 / ord) over some axes, by default all. Order 0 counts what is not 0."""
     if isinstance(ord, str):
         raise ValueError(f"a vector's ord is a number, not {ord!r}")
-    return singe.norm(x, ord, dim, keepdim, dtype=dtype)
+    return x.norm(ord, dim, keepdim, dtype=dtype)
 
 
 def matrix_norm(

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import singe
-from singe import Tensor
+from typing import TYPE_CHECKING
+
 from singe._ops.arrangement import diagonals_of
+from singe._ops.creation import as_tensor
+from singe._ops.linalg.checks import check_stack
+from singe._ops.pointwise import where
 from singe._primitives.assembly import resized
 from singe._types.errors import ShapeError
-from singe.linalg._checks import check_stack
 
-__all__ = ["band_part", "diag_part", "diagonal", "set_diag"]
+if TYPE_CHECKING:
+    from singe._tensor import Tensor
 
 
 def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """`singe.diagonal`, on the last two axes by default."""
-    return singe.diagonal(A, offset, dim1, dim2)
+    return A.diagonal(offset, dim1, dim2)
 
 
 def diag_part(x: Tensor) -> Tensor:
@@ -26,12 +29,12 @@ def diag_part(x: Tensor) -> Tensor:
 def set_diag(x: Tensor, diagonal: Tensor) -> Tensor:
     """A copy of `x` in which each matrix has another main diagonal."""
     check_stack("set_diag", x)
-    diagonal = singe.as_tensor(diagonal, x.dtype, x.device)
+    diagonal = as_tensor(diagonal, x.dtype, x.device)
     if diagonal.shape != (expected := (*x.shape[:-2], min(x.shape[-2:]))):
         reason = f"the diagonal must have the shape {expected}"
         raise ShapeError(reason).naming("set_diag", x, diagonal)
     rows = resized(diagonal, x.ndim - 2, x.shape[-2]).unsqueeze(-1)
-    return singe.where(diagonals_of("set_diag", x) == 0, rows, x)
+    return where(diagonals_of("set_diag", x) == 0, rows, x)
 
 
 def band_part(x: Tensor, lower: int, upper: int) -> Tensor:

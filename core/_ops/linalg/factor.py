@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from singe import Tensor
+from singe._ops.linalg.checks import check_matrices
 from singe._primitives.factorizations import Cholesky, Eigh, Qr, SingularValues, Svd
 from singe._primitives.solvers import PseudoInverse
-from singe.linalg._checks import check_matrices
 
-__all__ = ["cholesky", "eigh", "eigvalsh", "matrix_rank", "pinv", "qr", "svd", "svdvals"]
+if TYPE_CHECKING:
+    from singe._tensor import Tensor
 
 
 class QR(NamedTuple):

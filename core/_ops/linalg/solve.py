@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from singe import Tensor
 from singe._engine.modes import switched
+from singe._ops.linalg.checks import check_matrices
+from singe._ops.linalg.factor import matrix_rank, pinv, svdvals
 from singe._primitives.base import broadcast_shapes
-from singe._primitives.solvers import Det, Slogdet, Solve, identity_like
+from singe._primitives.determinants import Det, Slogdet
+from singe._primitives.solvers import Solve, identity_like
 from singe._types.errors import DtypeError, OperandError, ShapeError
-from singe.linalg._checks import check_matrices
-from singe.linalg._factor import matrix_rank, pinv, svdvals
 
-__all__ = ["det", "inv", "logdet", "lstsq", "slogdet", "solve", "solve_triangular"]
+if TYPE_CHECKING:
+    from singe._tensor import Tensor
 
 
 class SignAndLog(NamedTuple):

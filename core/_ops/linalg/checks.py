@@ -1,8 +1,14 @@
 """What the functions of linear algebra ask of their operands."""
 
-from singe import Tensor
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from singe._types import dtypes
 from singe._types.errors import DtypeError, ShapeError
+
+if TYPE_CHECKING:
+    from singe._tensor import Tensor
 
 
 def check_stack(name: str, a: Tensor, *, square: bool = False) -> None:

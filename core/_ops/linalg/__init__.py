@@ -1,0 +1,1 @@
+"""Linear algebra, which `singe.linalg` exports. It is imported on first use."""

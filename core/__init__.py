@@ -15,45 +15,26 @@ from singe._engine.autocast import autocast as autocast
 from singe._engine.composite import composite as composite
 from singe._engine.jit import defer as defer
 from singe._engine.jit import jit as jit
-from singe._ops.arrangement import *
-from singe._ops.complex_numbers import *
 from singe._ops.conversion import *
 from singe._ops.creation import *
-from singe._ops.cumulative import *
 from singe._ops.distances import *
 from singe._ops.einsum import *
 from singe._ops.exchange import *
 from singe._ops.grad_mode import *
 from singe._ops.gradients import *
 from singe._ops.grids import *
-from singe._ops.indexing import *
 from singe._ops.information import *
 from singe._ops.legacy import *
-from singe._ops.logic import *
-from singe._ops.matrices import *
-from singe._ops.norms import *
-from singe._ops.parts import *
-from singe._ops.pointwise import *
 from singe._ops.printing import *
-from singe._ops.products import *
 from singe._ops.random import *
-from singe._ops.ranking import *
-from singe._ops.reductions import *
-from singe._ops.sampling import *
-from singe._ops.searching import *
 from singe._ops.shape import *
 from singe._ops.signal import *
-from singe._ops.softmaxes import *
-from singe._ops.sorting import *
-from singe._ops.special import *
-from singe._ops.statistics import *
 from singe._ops.subscript import *
-from singe._ops.transcendental import *
-from singe._out import accept_out as _accept_out
+from singe._out_functions import *
 from singe._settings import *
 from singe._tensor import Tensor as Tensor
 from singe._types.device import Device as _Device
-from singe._types.dtypes import Dtype as dtype  # noqa: F401
+from singe._types.dtypes import Dtype as _Dtype
 from singe._types.dtypes import bfloat16 as bfloat16
 from singe._types.dtypes import bool_ as _bool
 from singe._types.dtypes import complex64 as complex64
@@ -69,16 +50,12 @@ from singe._types.dtypes import uint8 as uint8
 from singe._types.errors import OutOfMemoryError as OutOfMemoryError
 from singe._types.shape import Size as Size
 
-if _typing.TYPE_CHECKING:  # imported lazily below, but some ops call them
-    from singe import fft as fft
-    from singe import linalg as linalg
-
 __version__ = "0.1.0"
 
 device = _Device
+dtype = _Dtype
 bool, short, int, long = _bool, int16, int32, int64
 half, float, double, cfloat = float16, float32, float64, complex64
-_accept_out(globals())
 
 _SUBMODULES = {
     "accelerator", "amp", "autograd", "backends", "cuda", "data", "distributions", "fft", "linalg",
@@ -86,14 +63,38 @@ _SUBMODULES = {
     "utils", "vision",
 }  # fmt: skip
 
+if _typing.TYPE_CHECKING:  # a checker that saw `__getattr__` would take any misspelt name
+    from singe import accelerator as accelerator
+    from singe import amp as amp
+    from singe import autograd as autograd
+    from singe import backends as backends
+    from singe import cuda as cuda
+    from singe import data as data
+    from singe import distributions as distributions
+    from singe import fft as fft
+    from singe import linalg as linalg
+    from singe import models as models
+    from singe import nn as nn
+    from singe import optim as optim
+    from singe import profiler as profiler
+    from singe import quantization as quantization
+    from singe import record as record
+    from singe import segment as segment
+    from singe import special as special
+    from singe import trainer as trainer
+    from singe import utils as utils
+    from singe import vision as vision
+    from singe.record import load as load
+    from singe.record import save as save
+else:
 
-def __getattr__(name: str) -> _typing.Any:
-    """Submodules, `save` and `load` are imported on first use, to keep `import singe` quick."""
-    if name in _SUBMODULES:
-        return _importlib.import_module(f"singe.{name}")
-    if name in ("save", "load"):
-        return getattr(_importlib.import_module("singe.record"), name)
-    raise AttributeError(f"module 'singe' has no attribute {name!r}")
+    def __getattr__(name: str) -> _typing.Any:
+        """Submodules, `save` and `load` are imported on first use, to keep `import singe` quick."""
+        if name in _SUBMODULES:
+            return _importlib.import_module(f"singe.{name}")
+        if name in ("save", "load"):
+            return getattr(_importlib.import_module("singe.record"), name)
+        raise AttributeError(f"module 'singe' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

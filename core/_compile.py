@@ -1,19 +1,35 @@
 """`singe.compile`: `jit`, under PyTorch's name and with its options."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypedDict, Unpack, overload
 
-from singe._engine.jit import jit
+from singe._engine.jit import Function, jit
 
 __all__ = ["compile"]
 
 
+class CompileOptions(TypedDict, total=False):
+    """The keywords of `compile`."""
+
+    fullgraph: bool
+    dynamic: bool | None
+    backend: str
+    mode: str | None
+    options: dict[str, Any] | None
+    disable: bool
+
+
+@overload
+def compile(model: Function, **hints: Unpack[CompileOptions]) -> Function: ...
+@overload
+def compile(**hints: Unpack[CompileOptions]) -> Callable[[Function], Function]: ...
 def compile(
     model: Any = None,
     *,
     fullgraph: bool = False,
     dynamic: bool | None = None,
-    backend: Any = "inductor",
+    backend: str = "inductor",
     mode: str | None = None,
     options: dict[str, Any] | None = None,
     disable: bool = False,

@@ -1,7 +1,6 @@
 """PyTorch's `out=`, added to the public functions in one place."""
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -10,22 +9,10 @@ from singe._tensor import Tensor
 from singe._types import dtypes
 from singe._types.errors import DeviceError, DtypeError, ShapeError
 
-# The modules of _ops whose functions compute from tensors.
-_COMPUTING = {
-    "arrangement", "complex_numbers", "cumulative", "indexing", "logic", "matrices", "norms",
-    "parts", "pointwise", "products", "ranking", "reductions", "sampling", "searching", "softmaxes",
-    "sorting", "special", "statistics", "transcendental",
-}  # fmt: skip
 
+def with_out(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` as `singe.<name>`, which also takes `out`."""
 
-def accept_out(namespace: dict[str, Any]) -> None:
-    """Replace the functions of `singe` that compute tensors with ones that also take `out`."""
-    for name, function in list(namespace.items()):
-        if inspect.isfunction(function) and function.__module__.rpartition(".")[2] in _COMPUTING:
-            namespace[name] = _with_out(name, function)
-
-
-def _with_out(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def public(*args: Any, out: Any = None, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)

@@ -6,7 +6,7 @@ import builtins
 import copy
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -34,7 +34,7 @@ from singe._ops import (
 from singe._ops.arguments import existing_axis
 from singe._primitives.base import Array
 from singe._types import dtypes
-from singe._types.device import CPU, Device
+from singe._types.device import CPU, Device, DeviceLike
 from singe._types.dtypes import Dtype
 from singe._types.errors import ShapeError
 from singe._types.shape import Size
@@ -69,7 +69,7 @@ class Tensor(
     __array_priority__ = 1000  # so that `array + tensor` is a tensor
     __hash__ = object.__hash__
 
-    def __init__(self, *data: Any, device: str | None = None) -> None:
+    def __init__(self, *data: Any, device: DeviceLike | None = None) -> None:
         aliasing.become(self, legacy.from_sizes_or_data(data, dtypes.default_float, device))
         self._grad = None
 
@@ -96,6 +96,11 @@ class Tensor(
         return len(self._value.spec.shape)
 
     @property
+    def itemsize(self) -> builtins.int:
+        """The bytes in one element."""
+        return self.dtype.itemsize
+
+    @property
     def nbytes(self) -> builtins.int:
         """The bytes that the elements take when packed."""
         return self._value.spec.nbytes
@@ -116,7 +121,11 @@ class Tensor(
         """Whether it is on the meta device, and so has no values."""
         return self.device is not None and not self.device.has_values
 
-    def size(self, dim: builtins.int | None = None) -> Any:
+    @overload
+    def size(self, dim: None = None) -> Size: ...
+    @overload
+    def size(self, dim: builtins.int) -> builtins.int: ...
+    def size(self, dim: builtins.int | None = None) -> Size | builtins.int:
         """The shape, or the size of one axis."""
         return self.shape if dim is None else self.shape[existing_axis("size", self, dim)]
 
@@ -133,7 +142,6 @@ class Tensor(
         return -1 if self.device.index is None else self.device.index
 
     ndimension = dim
-    itemsize = property(element_size)
     is_quantized = is_sparse = False
     is_complex = information.is_complex
     is_floating_point = information.is_floating_point
@@ -175,6 +183,11 @@ class Tensor(
         self._grad = grad
 
     @property
+    def retains_grad(self) -> builtins.bool:
+        """Whether `retain_grad` was called on this tensor, which is no leaf."""
+        return hooks.retains_grad(self)
+
+    @property
     def data(self) -> Tensor:
         """The same elements, unseen by autodiff. Writes to them reach this tensor."""
         return gradients.detach(self)
@@ -199,7 +212,6 @@ class Tensor(
     register_post_accumulate_grad_hook = hooks.register_post_accumulate_grad_hook
     requires_grad_ = gradients.requires_grad_
     retain_grad = hooks.retain_grad
-    retains_grad = property(hooks.retains_grad)
 
     # Python's protocols
 
@@ -214,7 +226,7 @@ class Tensor(
     def __reversed__(self) -> Tensor:
         return self.flip(0)
 
-    def __contains__(self, element: Any) -> builtins.bool:
+    def __contains__(self, element: object) -> builtins.bool:
         return builtins.bool((self == element).any())
 
     def __bool__(self) -> builtins.bool:
@@ -269,7 +281,7 @@ class Tensor(
         """This tensor on the CPU."""
         return self.to(CPU)
 
-    def cuda(self, device: Any = None, non_blocking: builtins.bool = False) -> Tensor:
+    def cuda(self, device: DeviceLike | None = None, non_blocking: builtins.bool = False) -> Tensor:
         """This tensor on a GPU, by default the first."""
         return self.to("cuda" if device is None else device, non_blocking=non_blocking)
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Protocol, TypeVar, overload
 
 from singe import cuda
 from singe._engine.aliasing import overwrite
 from singe._engine.autocast import autocast
 from singe._engine.composite import composite
 from singe._engine.modes import modes, switched
+from singe._ops.arguments import Function
 from singe._ops.creation import full
 from singe._ops.logic import bitwise_and
 from singe._tensor import Tensor
@@ -22,7 +23,15 @@ from singe._types.dtypes import HALVES, Dtype
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
+Losses = TypeVar("Losses", Tensor, list[Tensor], tuple[Tensor, ...])
+
 _SCALE_LIMIT = 2.0**126  # within it, a scale and its inverse both fit in float32
+
+
+class _Optimizer(Protocol):
+    param_groups: list[dict[str, Any]]
+
+    def step(self) -> Any: ...
 
 
 class GradScaler:
@@ -57,7 +66,7 @@ class GradScaler:
         self._finite: dict[Any, list[Tensor]] = {}
         self._stepped: set[Any] = set()
 
-    def scale(self, outputs: Any) -> Any:
+    def scale(self, outputs: Losses) -> Losses:
         """A loss, or a list or tuple of them, times the scale."""
         if not self._enabled:
             return outputs
@@ -65,7 +74,7 @@ class GradScaler:
             return type(outputs)(map(self.scale, outputs))
         return outputs * full((), self._scale, device=outputs.device)
 
-    def unscale_(self, optimizer: Any) -> None:
+    def unscale_(self, optimizer: _Optimizer) -> None:
         """Give the gradients their true size now, to clip or read them before `step`."""
         if not self._enabled:
             return
@@ -88,7 +97,7 @@ class GradScaler:
             for grad, result in zip(grads, results):
                 overwrite(grad, result)
 
-    def step(self, optimizer: Any) -> Any:
+    def step(self, optimizer: _Optimizer) -> Any:
         """Unscale the gradients if need be, and step unless one overflowed."""
         if not self._enabled:
             return optimizer.step()
@@ -154,6 +163,14 @@ def _unscaled(factor: Any, *grads: Tensor) -> tuple[Tensor, ...]:
     return finite, *(grad * factor for grad in grads)
 
 
+@overload
+def custom_fwd(
+    fwd: Function, *, device_type: str, cast_inputs: Dtype | None = None
+) -> Function: ...
+@overload
+def custom_fwd(
+    *, device_type: str, cast_inputs: Dtype | None = None
+) -> Callable[[Function], Function]: ...
 def custom_fwd(
     fwd: Callable[..., Any] | None = None, *, device_type: str, cast_inputs: Dtype | None = None
 ) -> Any:
@@ -178,6 +195,10 @@ def custom_fwd(
     return forward
 
 
+@overload
+def custom_bwd(bwd: Function, *, device_type: str) -> Function: ...
+@overload
+def custom_bwd(*, device_type: str) -> Callable[[Function], Function]: ...
 def custom_bwd(bwd: Callable[..., Any] | None = None, *, device_type: str) -> Any:
     """Decorates a Function's `backward`, so that it runs with the autocast that `forward` had."""
     if bwd is None:

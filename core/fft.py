@@ -7,10 +7,10 @@ the length: "backward" (the default), "forward", or "ortho" for the square root 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 from singe._ops.arguments import Dims, as_axes
-from singe._ops.creation import arange, tensor
+from singe._ops.creation import FactoryOptions, arange, tensor
 from singe._ops.fourier import fft, ifft, irfft, rfft
 from singe._ops.information import get_default_dtype
 from singe._ops.pointwise import where
@@ -113,16 +113,17 @@ def ifftshift(input: Tensor, dim: Dims = None) -> Tensor:
     return input.roll([-(input.shape[axis] // 2) for axis in axes], axes)
 
 
-def fftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
+def fftfreq(n: int, d: float = 1.0, **options: Unpack[FactoryOptions]) -> Tensor:
     """The frequencies that `fft` gives for `n` samples, `d` apart. The options are `full`'s."""
     cycles = arange(n, device=options.get("device"))
-    return _frequencies(where(2 * cycles < n, cycles, cycles - n), n * d, **options)
+    return _frequencies(where(2 * cycles < n, cycles, cycles - n), n * d, options)
 
 
-def rfftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
+def rfftfreq(n: int, d: float = 1.0, **options: Unpack[FactoryOptions]) -> Tensor:
     """The frequencies that `rfft` gives."""
-    return _frequencies(arange(n // 2 + 1, device=options.get("device")), n * d, **options)
+    return _frequencies(arange(n // 2 + 1, device=options.get("device")), n * d, options)
 
 
-def _frequencies(cycles: Tensor, duration: float, dtype: Any = None, **options: Any) -> Tensor:
-    return tensor(cycles.double() / duration, dtype or get_default_dtype(), **options)
+def _frequencies(cycles: Tensor, duration: float, options: FactoryOptions) -> Tensor:
+    options["dtype"] = options.get("dtype") or get_default_dtype()
+    return tensor(cycles.double() / duration, **options)

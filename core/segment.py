@@ -12,6 +12,7 @@ import operator
 from typing import Any
 
 import ml_dtypes
+from numpy.typing import ArrayLike
 
 from singe._engine.composite import composite
 from singe._ops.creation import as_tensor, ones_like
@@ -25,34 +26,36 @@ from singe._types.spec import Number
 __all__ = ["max", "mean", "min", "prod", "sqrt_n", "sum"]
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
+Ids = Tensor | ArrayLike
 
-def sum(data: Tensor, ids: Any, num_segments: int | None = None) -> Tensor:
+
+def sum(data: Tensor, ids: Ids, num_segments: int | None = None) -> Tensor:
     """The sum of each segment; 0 for an empty one."""
     return _reduced(SUM, data, ids, num_segments)
 
 
-def prod(data: Tensor, ids: Any, num_segments: int | None = None) -> Tensor:
+def prod(data: Tensor, ids: Ids, num_segments: int | None = None) -> Tensor:
     """The product of each segment; 1 for an empty one."""
     return _reduced(PROD, data, ids, num_segments)
 
 
-def max(data: Tensor, ids: Any, num_segments: int | None = None) -> Tensor:
+def max(data: Tensor, ids: Ids, num_segments: int | None = None) -> Tensor:
     """The largest values, or for an empty segment the lowest finite one. Ties share gradients."""
     return _reduced(MAX, data, ids, num_segments)
 
 
-def min(data: Tensor, ids: Any, num_segments: int | None = None) -> Tensor:
+def min(data: Tensor, ids: Ids, num_segments: int | None = None) -> Tensor:
     """The smallest values, or for an empty segment the largest finite one."""
     return _reduced(MIN, data, ids, num_segments)
 
 
-def mean(data: Tensor, ids: Any, num_segments: int | None = None) -> Tensor:
+def mean(data: Tensor, ids: Ids, num_segments: int | None = None) -> Tensor:
     """The mean of each segment; 0 for an empty one. Integers give float32."""
     rows, ids, count = _flattened("mean", data, ids, num_segments)
     return _averaged(rows, ids, count=count, by_root=False)
 
 
-def sqrt_n(data: Tensor, ids: Any, num_segments: int | None = None) -> Tensor:
+def sqrt_n(data: Tensor, ids: Ids, num_segments: int | None = None) -> Tensor:
     """The sum of each segment over the square root of its size; 0 for an empty one."""
     rows, ids, count = _flattened("sqrt_n", data, ids, num_segments)
     return _averaged(rows, ids, count=count, by_root=True)

@@ -3,31 +3,33 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
-from singe._ops.pointwise import round, where
 from singe._ops.precision import as_floats
-from singe._ops.softmaxes import log_softmax, logsumexp, softmax
-from singe._ops.special import (
-    I1,
-    ZETA,
-    SpecialFunction,
+from singe._ops.special import I1, ZETA, SpecialFunction, times_logarithm
+from singe._out_functions import (
     digamma,
+    erf,
     erfc,
     erfinv,
+    exp2,
+    expm1,
     i0,
     lgamma,
+    log1p,
+    log_softmax,
     logit,
+    logsumexp,
     polygamma,
+    round,
     sinc,
-    times_logarithm,
+    softmax,
+    where,
     xlogy,
 )
-from singe._ops.special import igamma as gammainc
-from singe._ops.special import igammac as gammaincc
-from singe._ops.special import mvlgamma as multigammaln
-from singe._ops.transcendental import erf, exp2, expm1, log1p
-from singe._ops.transcendental import sigmoid as expit
+from singe._out_functions import igamma as gammainc
+from singe._out_functions import igammac as gammaincc
+from singe._out_functions import mvlgamma as multigammaln
+from singe._out_functions import sigmoid as expit
 from singe._primitives.base import zeros_as_ones
 from singe._tensor import Tensor
 
@@ -63,7 +65,7 @@ _LOG_NDTR = SpecialFunction("log_ndtr", lambda x: (_log_normal_density(x) - log_
 _NDTRI = SpecialFunction("ndtri", lambda x: (-_log_normal_density(ndtri(x))).exp())
 
 
-def betainc(a: Any, b: Any, x: Any) -> Tensor:
+def betainc(a: Tensor | float, b: Tensor | float, x: Tensor | float) -> Tensor:
     """The regularized incomplete beta function: NaN for a negative a or b, or x outside [0, 1].
 
     The gradients for `a` and `b` are central differences in float64.
@@ -111,11 +113,11 @@ def ndtri(input: Tensor) -> Tensor:
     return _NDTRI.of(input)
 
 
-def xlog1py(input: Any, other: Any) -> Tensor:
+def xlog1py(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input * log1p(other), and 0 wherever `input` is 0 and `other` is not NaN."""
     return times_logarithm(input, other, log1p)
 
 
-def zeta(input: Any, other: Any) -> Tensor:
+def zeta(input: Tensor | float, other: Tensor | float) -> Tensor:
     """Hurwitz's zeta function: the sum of (k + other) ** -input for k = 0, 1, 2, ..."""
     return ZETA.of(input, other)

@@ -42,7 +42,7 @@ class DataLoader(Generic[Sample]):
     """
 
     def __init__(
-        self,
+        self: "DataLoader[Any]",  # so that a type checker asks for no annotation
         dataset: Any,
         batch_size: int | None = 1,
         shuffle: bool | None = None,

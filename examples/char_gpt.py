@@ -70,9 +70,9 @@ def train(options: argparse.Namespace) -> None:
     windows = TensorDataset(encode(text[:cut]).unfold(0, context + 1, 1))
     per_epoch = options.steps * options.batch_size
     sampler = RandomSampler(windows, replacement=True, num_samples=per_epoch)
-    train_loader: DataLoader = DataLoader(windows, options.batch_size, sampler=sampler, seed=0)
+    train_loader = DataLoader(windows, options.batch_size, sampler=sampler, seed=0)
     held_out = TensorDataset(encode(text[cut:]).unfold(0, context + 1, context))
-    valid_loader: DataLoader = DataLoader(held_out, batch_size=64)
+    valid_loader = DataLoader(held_out, batch_size=64)
 
     config = GPT2Config(
         vocab_size=len(alphabet), n_positions=context,

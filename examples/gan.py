@@ -47,7 +47,7 @@ def descend(optimizer: optim.Optimizer, loss: Tensor) -> Tensor:
 def train(options: argparse.Namespace) -> None:
     """Train, and after each epoch save the generator and what it draws from the same noise."""
     digits, device = mnist.digits("train", options.dataset), options.device
-    loader: DataLoader = DataLoader(digits, BATCH_SIZE, shuffle=True, seed=0)
+    loader = DataLoader(digits, BATCH_SIZE, shuffle=True, seed=0)
     generator, discriminator = make_generator().to(device), make_discriminator().to(device)
     for_generator, for_discriminator = (
         optim.Adam(each.parameters(), lr=1e-3, betas=(0.5, 0.999))

@@ -93,8 +93,8 @@ def train(options: argparse.Namespace) -> None:
         print("For the full set, pass --dataset ylecun/mnist.")
     else:
         print(f"Using {source}: {sizes}.")
-    train_loader: DataLoader = DataLoader(train_set, BATCH_SIZE, shuffle=True, seed=0)
-    test_loader: DataLoader = DataLoader(test_set, batch_size=250)
+    train_loader = DataLoader(train_set, BATCH_SIZE, shuffle=True, seed=0)
+    test_loader = DataLoader(test_set, batch_size=250)
 
     folder = options.new_folder()
     optimizer = optim.AdamW(model.parameters())

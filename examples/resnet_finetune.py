@@ -65,8 +65,8 @@ def finetune(options: argparse.Namespace) -> None:
     batch_size = min(options.batch_size, len(train_set))
     loading = {"num_workers": options.workers, "seed": 0}
     # A last batch of one picture would give batch normalization nothing to average.
-    train: DataLoader = DataLoader(train_set, batch_size, shuffle=True, drop_last=True, **loading)
-    valid: DataLoader = DataLoader(valid_set, batch_size, **loading)
+    train = DataLoader(train_set, batch_size, shuffle=True, drop_last=True, **loading)
+    valid = DataLoader(valid_set, batch_size, **loading)
 
     model = resnet18(weights=options.weights)
     if not options.all_layers:  # the early layers find edges and textures, which any pictures have

@@ -119,7 +119,7 @@ def train(options: argparse.Namespace) -> None:
     print(f"Training on slices 0-{cut - 1} of axis {axis}, holding out {cut}-{length - 1}")
 
     model = UNet3d(1, int(label.max()) + 1, options.width, LEVELS)
-    patches: DataLoader = DataLoader(Patches(seen, seen_label, options.patch), BATCH_SIZE, seed=0)
+    patches = DataLoader(Patches(seen, seen_label, options.patch), BATCH_SIZE, seed=0)
     optimizer = optim.AdamW(model.parameters())
     schedule = OneCycleLR(optimizer, 2e-2, total_steps=options.epochs * len(patches))
     folder = options.new_folder()

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from typing import Self
 
 import singe
 from singe import Tensor
-from singe._ops.conversion import destination
+from singe._ops.conversion import MemoryFormat, destination
+from singe._types.device import DeviceLike
+from singe._types.dtypes import Dtype
 
 
 class Convertible:
@@ -35,11 +38,11 @@ class Convertible:
 
     def to(
         self,
-        *targets: Any,
-        device: str | None = None,
-        dtype: Any = None,
+        *targets: Tensor | Dtype | DeviceLike | None,
+        device: DeviceLike | None = None,
+        dtype: Dtype | None = None,
         non_blocking: bool = False,
-        memory_format: Any = None,
+        memory_format: MemoryFormat | None = None,
     ) -> Self:
         """Move all state, and cast what is floating point. Tensors keep their identity."""
         place, dtype = destination(targets, device, dtype)
@@ -51,7 +54,7 @@ class Convertible:
                 )
         return self._apply(lambda each: each.to(place, dtype if each.is_floating_point() else None))
 
-    def to_empty(self, *, device: str | None, recurse: bool = True) -> Self:
+    def to_empty(self, *, device: DeviceLike | None, recurse: bool = True) -> Self:
         """Move all state without its values, which are then to be loaded or initialized."""
         return self._apply(lambda each: singe.empty_like(each, device=device), recurse=recurse)
 
@@ -59,7 +62,7 @@ class Convertible:
         """Move all state to the CPU."""
         return self._apply(Tensor.cpu)
 
-    def cuda(self, device: Any = None) -> Self:
+    def cuda(self, device: DeviceLike | None = None) -> Self:
         """Move all state to a GPU, by default the first."""
         return self._apply(lambda each: each.cuda(device))
 
@@ -79,7 +82,7 @@ class Convertible:
         """Cast floating-point state to float64."""
         return self._apply(_on_floats(Tensor.double))
 
-    def type(self, dst_type: Any) -> Self:
+    def type(self, dst_type: Dtype | builtins.type[Tensor] | str) -> Self:
         """Cast all state, integers too, as `Tensor.type` does."""
         return self._apply(lambda each: each.type(dst_type))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar
 
 import singe
 from singe import Tensor
@@ -11,6 +11,15 @@ from singe._ops.hooks import RemovableHandle
 from singe.autograd import Function
 
 Grads = tuple[Tensor | None, ...]
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result", covariant=True)
+
+
+class _HasForward(Protocol[Arguments, Result]):
+    """Tells a type checker that calling a module takes and gives what its `forward` does."""
+
+    def forward(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result: ...
+    def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
 
 
 class Hook(NamedTuple):
@@ -48,7 +57,7 @@ class Hooked:
         super().__init_subclass__(**options)
         # PyTorch's `__call__` goes through `_call_impl`. Only a class that overrides it pays here.
         if cls._call_impl is not Hooked._call_impl and cls.__call__ is Hooked.__call__:
-            cls.__call__ = _through_call_impl  # type: ignore[method-assign]
+            cls.__call__ = _through_call_impl  # type: ignore[assignment, method-assign]
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
@@ -79,7 +88,9 @@ class Hooked:
         """Call `hook(module, grad_input, grad_output)`, which may return another `grad_input`."""
         return _added(self._backward_hooks, Hook(hook), prepend)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(
+        self: _HasForward[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
         own = self.__dict__  # attributes are slow to read where there is a __getattr__
         if (
             own.get("_forward_pre_hooks")

@@ -5,10 +5,11 @@ from __future__ import annotations
 import builtins
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, Unpack
 
 import singe
 from singe import Tensor
+from singe._compile import CompileOptions
 from singe._ops.gradients import clear_grads
 from singe.nn._conversion import Convertible
 from singe.nn._hooks import Hooked
@@ -207,7 +208,7 @@ class Module(Hooked, Stateful, Convertible):
             raise AttributeError(f"{target!r} is not a submodule, so it can't be replaced")
         parent.add_module(name, module)
 
-    def apply(self, fn: Callable[[Module], Any]) -> Self:
+    def apply(self, fn: Callable[[Module], object]) -> Self:
         """Call `fn` on every module, children first."""
         for child in self.children():
             child.apply(fn)
@@ -251,7 +252,7 @@ class Module(Hooked, Stateful, Convertible):
         """Drop every parameter's gradient, or else zero it in place."""
         clear_grads(self.parameters(), set_to_none)
 
-    def compile(self, **options: Any) -> None:
+    def compile(self, **options: Unpack[CompileOptions]) -> None:
         """Run every later call of this module under `jit`. The options are `singe.compile`'s."""
         self.__class__ = type(singe.compile(self, **options))
 

@@ -1,5 +1,7 @@
 """Tensors that a Module registers when they are assigned to it."""
 
+from typing import Any, TypeAlias
+
 from singe import Tensor, zeros
 from singe._engine.aliasing import share
 
@@ -22,6 +24,11 @@ class Parameter(Tensor):
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
+
+
+# A layer's optional weight. Its maker knows whether it is there, so a type checker asks for no test
+# against None, as it would of `Parameter | None`.
+OptionalParameter: TypeAlias = Parameter | Any
 
 
 class Buffer(Tensor):

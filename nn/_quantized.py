@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import singe
 from singe import Tensor
+from singe._types.dtypes import Dtype
 from singe.nn._module import Module
 from singe.nn._parameter import Parameter
 from singe.quantization._fake import between_bounds, round_trip, steps_for
@@ -122,7 +123,7 @@ def _weight_format(scheme: str, dtype: Any, axis: int | None, block_size: int | 
 def quantize_module(
     module: Model,
     scheme: str = "symmetric",
-    dtype: Any = "int8",
+    dtype: Dtype | str = "int8",
     axis: int | None = 0,
     *,
     block_size: int | None = None,
@@ -173,7 +174,7 @@ def _replace(places: list[_Place], stored: QuantizedWeight) -> None:
 def fake_quantize_module(
     module: Model,
     scheme: str = "symmetric",
-    dtype: Any = "int8",
+    dtype: Dtype | str = "int8",
     axis: int | None = 0,
     *,
     block_size: int | None = None,

@@ -98,4 +98,4 @@ def _orthogonalized(
 
 def _product(left: Tensor, right: Tensor) -> Tensor:
     """In float32. Only a GPU gains by multiplying in bfloat16."""
-    return (left @ right).float() if left.is_cuda else left.float() @ right.float()
+    return (left @ right).float() if left.device.is_accelerator else left.float() @ right.float()

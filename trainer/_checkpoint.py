@@ -105,7 +105,7 @@ def _encoded(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
         name += "_"
     arrays[name] = np.asarray(value)
     if isinstance(value, Tensor):
-        return {"gpu_tensor" if value.is_cuda else "tensor": name}
+        return {"gpu_tensor" if value.device.is_accelerator else "tensor": name}
     return {"array" if isinstance(value, np.ndarray) else "scalar": name}
 
 

@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from singe._engine.handle import Handle
 from singe._ops import logic, pointwise, transcendental
 from singe._ops.writes import in_place
-from singe._types.spec import Number
 
 if TYPE_CHECKING:
+    from singe._ops.pointwise import Operand
     from singe._tensor import Tensor
 
 
-def _equality(function: Callable[[Any, Any], Tensor]) -> Any:
+_NUMERIC = (Handle, int, float, complex)
+
+
+def _is_numeric(other: object) -> TypeGuard[Operand]:
     """`x == None` and `x == "name"` are plain False, as in PyTorch."""
-
-    def method(self: Tensor, other: Any) -> Any:
-        is_numeric = isinstance(other, Handle | int | float | complex) or hasattr(other, "dtype")
-        return function(self, other) if is_numeric else NotImplemented
-
-    return method
+    return isinstance(other, _NUMERIC) or hasattr(other, "dtype")
 
 
 class ElementwiseMethods:
     __slots__ = ()
 
-    def where(self: Any, condition: Tensor, other: Tensor | Number) -> Tensor:
+    def where(self: Any, condition: Tensor, other: Operand) -> Tensor:
         """This tensor's elements where `condition` holds, and `other` elsewhere."""
         return pointwise.where(condition, self, other)
 
@@ -203,28 +200,32 @@ class ElementwiseMethods:
     isneginf = logic.isneginf
     isposinf = logic.isposinf
     signbit = logic.signbit
-    __eq__ = _equality(logic.eq)
-    __ne__ = _equality(logic.ne)
+
+    def __eq__(self: Any, other: object) -> Tensor:  # type: ignore[override]
+        return logic.eq(self, other) if _is_numeric(other) else NotImplemented
+
+    def __ne__(self: Any, other: object) -> Tensor:  # type: ignore[override]
+        return logic.ne(self, other) if _is_numeric(other) else NotImplemented
 
     # Operators whose left operand is a number or an array
 
-    def __rfloordiv__(self: Any, other: Any) -> Tensor:
+    def __rfloordiv__(self: Any, other: Operand) -> Tensor:
         return pointwise.floor_divide(other, self)
 
-    def __rmod__(self: Any, other: Any) -> Tensor:
+    def __rmod__(self: Any, other: Operand) -> Tensor:
         return pointwise.remainder(other, self)
 
-    def __rpow__(self: Any, other: Any) -> Tensor:
+    def __rpow__(self: Any, other: Operand) -> Tensor:
         return pointwise.pow(other, self)
 
-    def __rsub__(self: Any, other: Any) -> Tensor:
+    def __rsub__(self: Any, other: Operand) -> Tensor:
         return pointwise.sub(other, self)
 
-    def __rtruediv__(self: Any, other: Any) -> Tensor:
+    def __rtruediv__(self: Any, other: Operand) -> Tensor:
         return pointwise.div(other, self)
 
-    def __rlshift__(self: Any, other: Any) -> Tensor:
+    def __rlshift__(self: Any, other: Operand) -> Tensor:
         return logic.bitwise_left_shift(other, self)
 
-    def __rrshift__(self: Any, other: Any) -> Tensor:
+    def __rrshift__(self: Any, other: Operand) -> Tensor:
         return logic.bitwise_right_shift(other, self)

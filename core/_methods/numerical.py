@@ -1,7 +1,14 @@
 """The methods for complex numbers, signals, special functions, matrices and other libraries."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
 from singe._ops import complex_numbers, exchange, matrices, signal, special
 from singe._ops.writes import in_place
+
+if TYPE_CHECKING:
+    from singe._tensor import Tensor
 
 
 class NumericalMethods:
@@ -9,10 +16,34 @@ class NumericalMethods:
 
     # Complex numbers and signals
 
-    H = property(lambda self: self.t().conj())
-    mH = property(complex_numbers.adjoint)
-    imag = complex_numbers.part_property(complex_numbers.imag)
-    real = complex_numbers.part_property(complex_numbers.real)
+    @property
+    def H(self: Any) -> Tensor:
+        """The conjugate transpose of a matrix."""
+        return self.t().conj()
+
+    @property
+    def mH(self: Any) -> Tensor:
+        """The conjugate transpose of the last two axes."""
+        return complex_numbers.adjoint(self)
+
+    @property
+    def real(self: Any) -> Tensor:
+        """The real part, as a view."""
+        return complex_numbers.real(self)
+
+    @real.setter
+    def real(self: Any, value: Tensor | float) -> None:
+        complex_numbers.real(self).copy_(value)
+
+    @property
+    def imag(self: Any) -> Tensor:
+        """The imaginary part, as a view."""
+        return complex_numbers.imag(self)
+
+    @imag.setter
+    def imag(self: Any, value: Tensor | float) -> None:
+        complex_numbers.imag(self).copy_(value)
+
     adjoint = complex_numbers.adjoint
     angle = complex_numbers.angle
     conj = complex_numbers.conj

@@ -109,5 +109,5 @@ class ReducingMethods:
     outer = ger = products.outer
     vdot = products.vdot
 
-    def __rmatmul__(self: Any, other: Any) -> Tensor:
+    def __rmatmul__(self: Any, other: Tensor) -> Tensor:
         return products.matmul(other, self)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, SupportsIndex, TypeVar, cast
 
 from singe._engine.handle import Handle
 from singe._types.errors import ShapeError
 from singe._types.shape import Shape
 
 Dims = int | Sequence[int] | None
+Integers = SupportsIndex | Sequence[SupportsIndex]  # an argument of f(2, 3) or of f((2, 3))
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

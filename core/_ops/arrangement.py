@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from singe._engine.dispatch import apply
 from singe._engine.handle import Handle
-from singe._ops.arguments import Dims, as_axes, as_axis, as_shape, numpy_keywords
+from singe._ops.arguments import Dims, Integers, as_axes, as_axis, as_shape, numpy_keywords
 from singe._ops.creation import arange, zeros
 from singe._ops.parts import cat, stack
 from singe._ops.pointwise import where
@@ -15,6 +15,8 @@ from singe._ops.shape import atleast_2d
 from singe._primitives.base import replaced
 from singe._primitives.slices import Slice
 from singe._types import dtypes
+from singe._types.device import DeviceLike
+from singe._types.dtypes import Dtype
 from singe._types.errors import DtypeError, ShapeError
 from singe._types.layout import Span
 
@@ -28,7 +30,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def repeat(input: Tensor, *repeats: Any) -> Tensor:
+def repeat(input: Tensor, *repeats: Integers) -> Tensor:
     """The whole tensor, so many times along each axis. Extra counts add leading axes."""
     counts = as_shape(repeats)
     if len(counts) < input.ndim or min(counts, default=0) < 0:
@@ -40,22 +42,26 @@ def repeat(input: Tensor, *repeats: Any) -> Tensor:
     return copies.view([count * size for count, size in pairs]).clone()
 
 
-def tile(input: Tensor, *counts: Any, dims: Sequence[int] | None = None) -> Tensor:
+def tile(input: Tensor, *counts: Integers, dims: Sequence[int] | None = None) -> Tensor:
     """Like `repeat`, but missing leading counts are 1."""
-    counts = as_shape(counts if dims is None else dims)
-    return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
+    given = as_shape(counts if dims is None else dims)
+    return repeat(input, (1,) * (input.ndim - len(given)) + given)
 
 
 @numpy_keywords
 def repeat_interleave(
-    input: Tensor, repeats: Any = None, dim: int | None = None, *, output_size: int | None = None
+    input: Tensor,
+    repeats: Tensor | int | None = None,
+    dim: int | None = None,
+    *,
+    output_size: int | None = None,
 ) -> Tensor:
     """Each slice, repeated in place by one count or by its own. Alone, counts repeat 0, 1, 2..."""
     if repeats is None:
         input, repeats = arange(input.numel(), dtype=input.dtype, device=input.device), input
     x, axis = (input.flatten(), 0) if dim is None else (input, as_axis(dim, input.ndim))
     if isinstance(repeats, Handle) and repeats._spec.numel != 1:
-        result = x.index_select(axis, _repeated_positions(x, axis, repeats))  # type: ignore[arg-type]
+        result = x.index_select(axis, _repeated_positions(x, axis, repeats))
     else:
         spaced = x.unsqueeze(axis + 1)
         copies = repeat(spaced, replaced((1,) * spaced.ndim, axis + 1, repeats))
@@ -76,7 +82,7 @@ def _repeated_positions(x: Tensor, axis: int, counts: Tensor) -> Tensor:
     return counts.to(x.device).cumsum(0).searchsorted(places, right=True)
 
 
-def flip(input: Tensor, *axes: Any, dims: Dims = None) -> Tensor:
+def flip(input: Tensor, *axes: Integers, dims: Dims = None) -> Tensor:
     """Reversed along some axes."""
     listed = as_shape(axes if dims is None else [dims])
     flipped = as_axes(listed, input.ndim) if listed else ()
@@ -120,7 +126,7 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: Dims = None) -> Tenso
     return input
 
 
-def _diagonal_numbers(rows: int, columns: int, device: str | None) -> Tensor:
+def _diagonal_numbers(rows: int, columns: int, device: DeviceLike | None) -> Tensor:
     """Which diagonal each element is on: 0 for the main one, and more above it."""
     return arange(columns, device=device) - arange(rows, device=device).unsqueeze(1)
 
@@ -143,14 +149,24 @@ def triu(input: Tensor, diagonal: int = 0) -> Tensor:
 
 
 def tril_indices(
-    row: int, col: int, offset: int = 0, *, dtype: Any = dtypes.int64, device: str | None = None
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: Dtype = dtypes.int64,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """The rows and the columns of the elements that `tril` keeps."""
     return (_diagonal_numbers(row, col, device) <= offset).nonzero().T.to(dtype, copy=True)
 
 
 def triu_indices(
-    row: int, col: int, offset: int = 0, *, dtype: Any = dtypes.int64, device: str | None = None
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: Dtype = dtypes.int64,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """The rows and the columns of the elements that `triu` keeps."""
     return (_diagonal_numbers(row, col, device) >= offset).nonzero().T.to(dtype, copy=True)
@@ -189,9 +205,11 @@ def block_diag(*tensors: Tensor) -> Tensor:
     return cat(rows) if rows else zeros(1, 0)
 
 
-def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
+def meshgrid(
+    *tensors: Tensor | Sequence[Tensor], indexing: str | None = None
+) -> tuple[Tensor, ...]:
     """Each vector broadcast along the others. With indexing "xy", the first two axes swap."""
-    vectors = tensors[0] if isinstance(tensors[0], Sequence) else tensors
+    vectors: Sequence[Any] = tensors[0] if isinstance(tensors[0], Sequence) else tensors
     if indexing not in (None, "ij", "xy"):
         raise ValueError(f"indexing is 'ij' or 'xy', not {indexing!r}")
     if any(vector.ndim > 1 for vector in vectors):

@@ -90,7 +90,7 @@ def grad(
     *,
     allow_unused: bool | None = None,
     materialize_grads: bool = False,
-) -> tuple[Any, ...]:
+) -> tuple[Tensor | Any, ...]:  # None only with `allow_unused`
     """The gradients of `outputs` by each of `inputs`. No `.grad` changes."""
     sources = _listed(inputs)
     edges = [tracked_edge(each, "differentiate by") for each in sources]

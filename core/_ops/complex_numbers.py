@@ -56,15 +56,6 @@ def imag(input: Tensor) -> Tensor:
     return view_as_real(input)[..., 1]
 
 
-def part_property(part: Callable[[Tensor], Tensor]) -> Any:
-    """`x.real` or `x.imag`, which can be assigned to."""
-
-    def assign(input: Tensor, value: Any) -> None:
-        part(input).copy_(value)
-
-    return property(part, assign)
-
-
 def conj(input: Tensor) -> Tensor:
     """The complex conjugate, as a view. A real tensor is its own."""
     return aliasing.view(Conj(), input) if input.is_complex() else input
@@ -196,7 +187,7 @@ def any_complex(*operands: Any) -> bool:
 
 def power(base: Any, exponent: Any) -> Tensor:
     """`pow`, where the base, the exponent or both are complex."""
-    device = (base if isinstance(base, Handle) else exponent).device
+    device = (base if isinstance(base, Handle) else exponent)._spec.device
     base, exponent = (as_tensor(each, dtypes.complex64, device) for each in (base, exponent))
     powers = _exp(exponent * _log(zeros_as_ones(base)))
     # A base of 0 stands for itself at an exponent of 1, to keep its gradient.

@@ -15,7 +15,7 @@ from singe._primitives.base import Array
 from singe._primitives.elementwise import Cast
 from singe._primitives.moves import CLONE, Transfer
 from singe._types import dtypes
-from singe._types.device import Device
+from singe._types.device import Device, DeviceLike
 from singe._types.dtypes import Dtype
 from singe._types.errors import ShapeError
 
@@ -38,7 +38,7 @@ contiguous_format, channels_last, channels_last_3d, preserve_format = MemoryForm
 
 
 def destination(
-    targets: tuple[Any, ...], device: str | None, dtype: Any
+    targets: tuple[Any, ...], device: DeviceLike | None, dtype: Any
 ) -> tuple[Device | None, Dtype | None]:
     """The device and dtype that the arguments of a `to` name."""
     for target in targets:
@@ -55,9 +55,9 @@ def destination(
 
 def to(
     input: Tensor,
-    *targets: Any,
-    device: str | None = None,
-    dtype: Any = None,
+    *targets: Tensor | Dtype | DeviceLike | None,
+    device: DeviceLike | None = None,
+    dtype: Dtype | None = None,
     non_blocking: bool = False,
     copy: bool = False,
     memory_format: MemoryFormat | None = None,

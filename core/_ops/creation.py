@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 
@@ -13,19 +13,22 @@ from singe._engine.dispatch import apply, snapshot
 from singe._engine.handle import Handle, wrap
 from singe._engine.reading import share_with_numpy
 from singe._engine.value import Value
-from singe._ops.arguments import as_shape
+from singe._ops.arguments import Integers, as_shape
+from singe._ops.conversion import MemoryFormat
 from singe._ops.exchange import from_cuda_array
 from singe._ops.overflow import check_fits
 from singe._primitives.base import Array
 from singe._primitives.sources import Arange, Full
 from singe._types import device as devices
 from singe._types import dtypes
-from singe._types.device import CPU, Device, device_or_default
+from singe._types.device import CPU, Device, DeviceLike, device_or_default
 from singe._types.dtypes import Dtype
-from singe._types.spec import Number, Spec
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
     from singe._tensor import Tensor
+
+    Scalar: TypeAlias = complex | np.generic | Tensor  # the tensor has one element
 
 __all__ = [
     "arange", "as_tensor", "empty", "empty_like", "from_numpy", "frombuffer", "full", "full_like",
@@ -34,7 +37,22 @@ __all__ = [
 ]  # fmt: skip
 
 
-def set_default_device(device: str | None) -> None:
+class FactoryOptions(TypedDict, total=False):
+    """The keywords of a function that makes a tensor."""
+
+    dtype: Dtype | None
+    device: DeviceLike | None
+    requires_grad: bool
+    pin_memory: bool
+
+
+class LikeOptions(FactoryOptions, total=False):
+    """The keywords of a function that makes a tensor like another."""
+
+    memory_format: MemoryFormat | None
+
+
+def set_default_device(device: DeviceLike | None) -> None:
     """Where new tensors and layers go when they are given no device. None is the CPU."""
     devices.process_default = backend_of(Device(device or CPU)).device
 
@@ -51,13 +69,13 @@ def adopt(array: Array, device: Device = CPU) -> Tensor:
     return result if device is CPU else result.to(device)
 
 
-def spec_for(shape: Sequence[int], dtype: Any, device: str | None, default: Dtype) -> Spec:
+def spec_for(shape: Sequence[int], dtype: Any, device: DeviceLike | None, default: Dtype) -> Spec:
     """The spec that a factory's arguments ask for. Raises if the device can't be used."""
     dtype = default if dtype is None else dtypes.as_dtype(dtype)
     return Spec(shape, dtype, backend_of(device_or_default(device)).device)
 
 
-def like(input: Tensor, options: dict[str, Any]) -> dict[str, Any]:
+def like(input: Tensor, options: Mapping[str, object]) -> dict[str, Any]:
     """A factory's options, with the dtype and device of `input` where none is given."""
     given = {k: v for k, v in options.items() if v is not None and k != "memory_format"}
     return {"dtype": input.dtype, "device": input.device, **given}
@@ -66,7 +84,7 @@ def like(input: Tensor, options: dict[str, Any]) -> dict[str, Any]:
 def tensor(
     data: Any,
     dtype: Dtype | None = None,
-    device: str | None = None,
+    device: DeviceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -92,7 +110,7 @@ def _has_dtype(data: Any) -> bool:
     return hasattr(data, "dtype")
 
 
-def as_tensor(data: Any, dtype: Dtype | None = None, device: str | None = None) -> Tensor:
+def as_tensor(data: Any, dtype: Dtype | None = None, device: DeviceLike | None = None) -> Tensor:
     """`data` as a tensor. A tensor or an array of that dtype and device shares its memory."""
     if isinstance(data, Handle):
         return data.to(device=device, dtype=dtype)  # type: ignore[attr-defined]
@@ -129,10 +147,10 @@ def frombuffer(buffer: Any, *, dtype: Dtype, count: int = -1, offset: int = 0) -
 
 def full(
     size: Sequence[int],
-    fill_value: Number | np.generic | Tensor,
+    fill_value: Scalar,
     *,
     dtype: Dtype | None = None,
-    device: str | None = None,
+    device: DeviceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -149,79 +167,100 @@ def full(
     return apply(Full(spec), value).requires_grad_(requires_grad)
 
 
-def zeros(*sizes: Any, size: Sequence[int] | None = None, **options: Any) -> Tensor:
+def zeros(
+    *sizes: Integers, size: Sequence[int] | None = None, **options: Unpack[FactoryOptions]
+) -> Tensor:
     """A tensor of zeros. The options are those of `full`."""
     return full(as_shape(sizes) if size is None else size, 0.0, **options)
 
 
-def ones(*sizes: Any, size: Sequence[int] | None = None, **options: Any) -> Tensor:
+def ones(
+    *sizes: Integers, size: Sequence[int] | None = None, **options: Unpack[FactoryOptions]
+) -> Tensor:
     """A tensor of ones. The options are those of `full`."""
     return full(as_shape(sizes) if size is None else size, 1.0, **options)
 
 
-def empty(*sizes: Any, **options: Any) -> Tensor:
+def empty(
+    *sizes: Integers, size: Sequence[int] | None = None, **options: Unpack[FactoryOptions]
+) -> Tensor:
     """The same as `zeros`: singe never shows uninitialized memory."""
-    return zeros(*sizes, **options)
+    return zeros(*sizes, size=size, **options)
 
 
-def full_like(input: Tensor, fill_value: Number | Tensor, **options: Any) -> Tensor:
+def full_like(input: Tensor, fill_value: Scalar, **options: Unpack[LikeOptions]) -> Tensor:
     """`full`, with the shape, dtype and device of `input`."""
     return full(input.shape, fill_value, **like(input, options))
 
 
-def zeros_like(input: Tensor, **options: Any) -> Tensor:
+def zeros_like(input: Tensor, **options: Unpack[LikeOptions]) -> Tensor:
     """`zeros`, with the shape, dtype and device of `input`."""
     return full_like(input, 0, **options)
 
 
-def ones_like(input: Tensor, **options: Any) -> Tensor:
+def ones_like(input: Tensor, **options: Unpack[LikeOptions]) -> Tensor:
     """`ones`, with the shape, dtype and device of `input`."""
     return full_like(input, 1, **options)
 
 
-def empty_like(input: Tensor, **options: Any) -> Tensor:
+def empty_like(input: Tensor, **options: Unpack[LikeOptions]) -> Tensor:
     """The same as `zeros_like`."""
     return zeros_like(input, **options)
 
 
-def new_full(input: Tensor, size: Sequence[int], fill_value: Number, **options: Any) -> Tensor:
+def new_full(
+    input: Tensor,
+    size: Sequence[int],
+    fill_value: Scalar,
+    **options: Unpack[FactoryOptions],
+) -> Tensor:
     """`full`, with this tensor's dtype and device."""
     return full(size, fill_value, **like(input, options))
 
 
-def new_zeros(input: Tensor, *sizes: Any, **options: Any) -> Tensor:
+def new_zeros(
+    input: Tensor,
+    *sizes: Integers,
+    size: Sequence[int] | None = None,
+    **options: Unpack[FactoryOptions],
+) -> Tensor:
     """`zeros`, with this tensor's dtype and device."""
-    return zeros(*sizes, **like(input, options))
+    return zeros(*sizes, size=size, **like(input, options))
 
 
-def new_ones(input: Tensor, *sizes: Any, **options: Any) -> Tensor:
+def new_ones(
+    input: Tensor,
+    *sizes: Integers,
+    size: Sequence[int] | None = None,
+    **options: Unpack[FactoryOptions],
+) -> Tensor:
     """`ones`, with this tensor's dtype and device."""
-    return ones(*sizes, **like(input, options))
+    return ones(*sizes, size=size, **like(input, options))
 
 
-def new_tensor(input: Tensor, data: Any, **options: Any) -> Tensor:
+def new_tensor(input: Tensor, data: Any, **options: Unpack[FactoryOptions]) -> Tensor:
     """`tensor`, with this tensor's dtype and device."""
     return tensor(data, **like(input, options))
 
 
 def arange(
-    start: Any = 0,
-    end: Any = None,
-    step: Any = 1,
+    start: Scalar = 0,
+    end: Scalar | None = None,
+    step: Scalar = 1,
     *,
     dtype: Dtype | None = None,
-    device: str | None = None,
+    device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """From `start` up to `end` but without it; with one argument, from 0."""
-    bounds = (0, start, step) if end is None else (start, end, step)
-    start, end, step = (each.item() if hasattr(each, "item") else each for each in bounds)
-    if step == 0 or (end - start) * step < 0:
-        raise ValueError(f"arange can't get from {start} to {end} in steps of {step}")
-    is_whole = all(isinstance(each, int) for each in (start, end, step))
-    count = -((start - end) // step) if is_whole else math.ceil((end - start) / step)
+    bounds: tuple[Any, ...] = (0, start, step) if end is None else (start, end, step)
+    first, stop, stride = (each.item() if hasattr(each, "item") else each for each in bounds)
+    if stride == 0 or (stop - first) * stride < 0:
+        raise ValueError(f"arange can't get from {first} to {stop} in steps of {stride}")
+    is_whole = all(isinstance(each, int) for each in (first, stop, stride))
+    count = -((first - stop) // stride) if is_whole else math.ceil((stop - first) / stride)
     spec = spec_for([count], dtype, device, dtypes.int64 if is_whole else dtypes.default_float)
     values = apply(Arange(spec.like(dtype=dtypes.int64 if is_whole else dtypes.float64)))
-    if (start, step) != (0, 1):
-        values = values * step + start
+    if (first, stride) != (0, 1):
+        values = values * stride + first
     return values.to(spec.dtype).requires_grad_(requires_grad)

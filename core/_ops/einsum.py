@@ -24,17 +24,18 @@ Labels = list[str]
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
 
 
-def einsum(equation: str, *operands: Any) -> Tensor:
+def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     """Sums of products over named axes, as in "bij,bjk->bik", from left to right."""
+    tensors: Sequence[Any] = operands
     if len(operands) == 1 and isinstance(operands[0], Sequence):
-        operands = tuple(operands[0])
-    if not isinstance(equation, str) or not operands:
+        tensors = operands[0]
+    if not isinstance(equation, str) or not tensors:
         raise TypeError("einsum takes an equation and tensors, as in einsum('ij,jk->ik', a, b)")
     equation = equation.replace(" ", "")
-    if len(operands) > 1:
-        return _einsum(*narrowed(*operands), equation=equation)
+    if len(tensors) > 1:
+        return _einsum(*narrowed(*tensors), equation=equation)
     with switched(autocast=None):  # no composite, so that "ii->i" is a view that takes writes
-        return _einsum.body(*operands, equation=equation)
+        return _einsum.body(*tensors, equation=equation)
 
 
 @composite

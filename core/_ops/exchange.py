@@ -20,7 +20,7 @@ from singe._engine.opaque import Opaque
 from singe._engine.reading import share_with_numpy
 from singe._primitives.sources import Full
 from singe._types import dtypes
-from singe._types.device import Device
+from singe._types.device import Device, DeviceLike
 from singe._types.spec import Spec
 
 if TYPE_CHECKING:
@@ -109,7 +109,9 @@ def _gpu_numbered(ordinal: int) -> Device:
     return Device("cuda", backend_of(Device("cuda")).index_of(ordinal))
 
 
-def from_dlpack(ext_tensor: Any, *, device: str | None = None, copy: bool | None = None) -> Tensor:
+def from_dlpack(
+    ext_tensor: Any, *, device: DeviceLike | None = None, copy: bool | None = None
+) -> Tensor:
     """An array of PyTorch, NumPy, CuPy, JAX or any other producer of DLPack, as a tensor.
 
     It shares the array's memory on the CPU, unless `copy` is true.

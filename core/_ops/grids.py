@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from singe._ops.creation import arange
 from singe._ops.overflow import check_in_range
 from singe._ops.pointwise import where
 from singe._types import dtypes
+from singe._types.device import DeviceLike
 from singe._types.dtypes import Dtype
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def eye(
     m: int | None = None,
     *,
     dtype: Dtype | None = None,
-    device: str | None = None,
+    device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """An n by m matrix with ones on its diagonal; square by default."""
@@ -34,12 +35,12 @@ def eye(
 
 
 def linspace(
-    start: Any,
-    end: Any,
+    start: float | Tensor,
+    end: float | Tensor,
     steps: int,
     *,
     dtype: Dtype | None = None,
-    device: str | None = None,
+    device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """`steps` evenly spaced values, from exactly `start` to exactly `end`."""
@@ -54,13 +55,13 @@ def linspace(
 
 
 def logspace(
-    start: Any,
-    end: Any,
+    start: float | Tensor,
+    end: float | Tensor,
     steps: int,
     base: float = 10.0,
     *,
     dtype: Dtype | None = None,
-    device: str | None = None,
+    device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """`base` to the powers that `linspace` gives."""

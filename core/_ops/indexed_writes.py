@@ -10,6 +10,7 @@ from singe._ops.pointwise import scaled
 from singe._ops.updates import scatter_into
 from singe._primitives.base import replaced
 from singe._primitives.reduce import PROD, SUM, Combiner
+from singe._types import dtypes
 from singe._types.spec import Number
 
 if TYPE_CHECKING:
@@ -57,7 +58,9 @@ def index_fill_(self: Tensor, dim: int, index: Tensor, value: Tensor | Number) -
         # A scatter would count the gradient of a repeated position twice.
         return self.copy_(self.index_fill(dim, index, value))
     shape = replaced(self.shape, as_axis(dim, self.ndim), index.numel())
-    source = self.new_zeros(()).masked_fill(self.new_ones((), dtype=bool), value).expand(shape)
+    source = (
+        self.new_zeros(()).masked_fill(self.new_ones((), dtype=dtypes.bool_), value).expand(shape)
+    )
     scatter_into(*by_slice("index_fill_", self, dim, index, source), wraps=True)
     return self
 

@@ -92,7 +92,9 @@ class Scattering(NamedTuple):
     axis: int
 
 
-def by_element(name: str, x: Tensor, dim: int, index: Tensor, src: Any) -> Scattering | None:
+def by_element(
+    name: str, x: Tensor, dim: int, index: Tensor, src: Tensor | Number
+) -> Scattering | None:
     """For an index that places each element. None if it is empty."""
     base, index = atleast_1d(x), atleast_1d(index)
     axis = as_axis(dim, base.ndim)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from singe._engine.handle import Handle
 from singe._ops.creation import tensor, zeros
 from singe._types import dtypes
-from singe._types.device import CPU
+from singe._types.device import CPU, DeviceLike
 from singe._types.dtypes import Dtype
 from singe._types.shape import Size
 
@@ -26,7 +26,9 @@ def _is_size(argument: Any) -> bool:
     return is_integer or isinstance(argument, Size)
 
 
-def from_sizes_or_data(arguments: tuple[Any, ...], dtype: Dtype, device: str | None) -> Tensor:
+def from_sizes_or_data(
+    arguments: tuple[Any, ...], dtype: Dtype, device: DeviceLike | None
+) -> Tensor:
     """Integers are the sizes of a tensor of zeros; anything else is data."""
     if all(map(_is_size, arguments)):
         return zeros(*(arguments or (0,)), dtype=dtype, device=device)
@@ -54,19 +56,37 @@ class TensorType:
         return other._spec.dtype == self.dtype and other._spec.device is CPU
 
 
-BoolTensor = TensorType("BoolTensor", dtypes.bool_)
-ByteTensor = TensorType("ByteTensor", dtypes.uint8)
-CharTensor = TensorType("CharTensor", dtypes.int8)
-ShortTensor = TensorType("ShortTensor", dtypes.int16)
-IntTensor = TensorType("IntTensor", dtypes.int32)
-LongTensor = TensorType("LongTensor", dtypes.int64)
-HalfTensor = TensorType("HalfTensor", dtypes.float16)
-BFloat16Tensor = TensorType("BFloat16Tensor", dtypes.bfloat16)
-FloatTensor = TensorType("FloatTensor", dtypes.float32)
-DoubleTensor = TensorType("DoubleTensor", dtypes.float64)
+if TYPE_CHECKING:  # programs also write them in annotations and in `isinstance`
+    BoolTensor = Tensor
+    ByteTensor = Tensor
+    CharTensor = Tensor
+    ShortTensor = Tensor
+    IntTensor = Tensor
+    LongTensor = Tensor
+    HalfTensor = Tensor
+    BFloat16Tensor = Tensor
+    FloatTensor = Tensor
+    DoubleTensor = Tensor
+else:
+    BoolTensor = TensorType("BoolTensor", dtypes.bool_)
+    ByteTensor = TensorType("ByteTensor", dtypes.uint8)
+    CharTensor = TensorType("CharTensor", dtypes.int8)
+    ShortTensor = TensorType("ShortTensor", dtypes.int16)
+    IntTensor = TensorType("IntTensor", dtypes.int32)
+    LongTensor = TensorType("LongTensor", dtypes.int64)
+    HalfTensor = TensorType("HalfTensor", dtypes.float16)
+    BFloat16Tensor = TensorType("BFloat16Tensor", dtypes.bfloat16)
+    FloatTensor = TensorType("FloatTensor", dtypes.float32)
+    DoubleTensor = TensorType("DoubleTensor", dtypes.float64)
 _TYPES: dict[str, TensorType] = {name: globals()[name] for name in __all__}
 
 
+@overload
+def type_(input: Tensor, dtype: None = None, non_blocking: bool = False) -> str: ...
+@overload
+def type_(
+    input: Tensor, dtype: Dtype | type[Tensor] | str, non_blocking: bool = False
+) -> Tensor: ...
 def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """Cast to a dtype, a tensor type or its name. With no argument, that name."""
     if dtype is None:
@@ -81,6 +101,6 @@ def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     return input.to(dtype=dtype)
 
 
-def new(input: Tensor, *arguments: Any, device: str | None = None) -> Tensor:
+def new(input: Tensor, *arguments: Any, device: DeviceLike | None = None) -> Tensor:
     """A tensor of this dtype and device, from sizes or data."""
     return from_sizes_or_data(arguments, input.dtype, device or input.device)

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, overload
 
 from singe._engine.handle import Storage
 from singe._engine.op import Call
 from singe._ops.arguments import existing_axis
+from singe._ops.conversion import MemoryFormat
 from singe._ops.reinterpret import Reinterpreted
 from singe._primitives.views import View, restrided
 from singe._types.index import ZERO, flatten, unflatten
@@ -39,7 +40,7 @@ def pytorch_layout(cuts: tuple[Call, ...]) -> Layout | None:
     return layout
 
 
-def is_contiguous(input: Tensor, memory_format: Any = None) -> bool:
+def is_contiguous(input: Tensor, memory_format: MemoryFormat | None = None) -> bool:
     """Whether this is no view, or one whose elements follow each other in row-major order."""
     if not (cuts := cuts_of(input)):
         return True
@@ -47,12 +48,16 @@ def is_contiguous(input: Tensor, memory_format: Any = None) -> bool:
     return layout is not None and layout.strides == row_major(input.shape).strides
 
 
-def contiguous(input: Tensor, memory_format: Any = None) -> Tensor:
+def contiguous(input: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
     """`self` if it is contiguous, and otherwise a copy. It is never needed for speed."""
     return input if is_contiguous(input) else input.clone()
 
 
-def stride(input: Tensor, dim: int | None = None) -> Any:
+@overload
+def stride(input: Tensor, dim: None = None) -> tuple[int, ...]: ...
+@overload
+def stride(input: Tensor, dim: int) -> int: ...
+def stride(input: Tensor, dim: int | None = None) -> tuple[int, ...] | int:
     """The steps between elements that PyTorch would have. singe's own memory may differ."""
     cuts = cuts_of(input)
     layout = (cuts and pytorch_layout(cuts)) or row_major(input.shape)

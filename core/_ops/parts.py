@@ -133,10 +133,12 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 
 
 @numpy_keywords
-def tensor_split(input: Tensor, indices_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
+def tensor_split(
+    input: Tensor, indices_or_sections: Tensor | int | Sequence[int], dim: int = 0
+) -> tuple[Tensor, ...]:
     """Exactly so many parts, as equal as can be; or the parts between the listed indices."""
     axis = existing_axis("tensor_split", input, dim)
-    cuts = indices_or_sections
+    cuts: Any = indices_or_sections
     cuts = cuts.tolist() if hasattr(cuts, "tolist") else cuts
     if isinstance(cuts, Sequence):
         bounds = itertools.pairwise([0, *cuts, None])
@@ -154,12 +156,12 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple(part.squeeze(axis) for part in split(input, [1] * input.shape[axis], axis))
 
 
-def hsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
+def hsplit(input: Tensor, indices_or_sections: Tensor | int | Sequence[int]) -> tuple[Tensor, ...]:
     """Undoes `hstack`: so many equal parts, or the parts between the listed indices."""
     return _split_evenly("hsplit", input, indices_or_sections, 1 if input.ndim > 1 else 0)
 
 
-def vsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
+def vsplit(input: Tensor, indices_or_sections: Tensor | int | Sequence[int]) -> tuple[Tensor, ...]:
     """Undoes `vstack`: so many equal parts, or the parts between the listed indices."""
     return _split_evenly("vsplit", input, indices_or_sections, 0)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast, overload
 
 import numpy as np
 
@@ -13,18 +13,21 @@ from singe._engine.handle import Handle
 from singe._engine.modes import modes
 from singe._engine.reading import read
 from singe._ops import complex_numbers
-from singe._ops.information import finfo, is_tensor, result_type
+from singe._ops.arguments import Function
+from singe._ops.information import finfo, result_type
 from singe._ops.overflow import check_fits, check_in_range
 from singe._ops.precision import as_floats, floats, widened_on_gpu
 from singe._primitives import elementwise as ops
+from singe._primitives.base import Array
 from singe._types import dtypes
 from singe._types.errors import DtypeError, OperandError, ShapeError
 from singe._types.spec import Number, common_dtype
 
 if TYPE_CHECKING:
+    from singe._ops.creation import Scalar
     from singe._tensor import Tensor
 
-    Operand = Tensor | Number
+    Operand: TypeAlias = Tensor | complex | np.generic | Array
 
 __all__ = [
     "abs", "absolute", "add", "addcdiv", "addcmul", "ceil", "clamp", "clamp_max", "clamp_min",
@@ -33,6 +36,20 @@ __all__ = [
     "nan_to_num", "neg", "negative", "positive", "pow", "reciprocal", "relu", "remainder", "round",
     "rsub", "sign", "square", "sub", "subtract", "true_divide", "trunc", "where",
 ]  # fmt: skip
+
+
+class _BinaryMethod(Protocol):
+    def __call__(self, other: Operand) -> Tensor: ...
+
+
+class Binary(Protocol):
+    """A function of two operands that can be a method. `Callable` would lose their names."""
+
+    def __call__(self, input: Operand, other: Operand) -> Tensor: ...
+    @overload
+    def __get__(self, instance: None, owner: type, /) -> Binary: ...
+    @overload
+    def __get__(self, instance: Tensor, owner: type, /) -> _BinaryMethod: ...
 
 
 def unary(op: ops.Elementwise, doc: str, *, widens: bool = False) -> Callable[[Tensor], Tensor]:
@@ -47,11 +64,11 @@ def unary(op: ops.Elementwise, doc: str, *, widens: bool = False) -> Callable[[T
     return _named(function, op, doc)
 
 
-def binary(op: ops.Elementwise, doc: str) -> Callable[[Operand, Operand], Tensor]:
+def binary(op: ops.Elementwise, doc: str) -> Binary:
     def function(input: Operand, other: Operand) -> Tensor:
         return apply(op, input, other)
 
-    return _named(function, op, doc)
+    return cast(Binary, _named(function, op, doc))
 
 
 def _rounding(op: ops.Elementwise, doc: str) -> Callable[[Tensor], Tensor]:
@@ -61,24 +78,25 @@ def _rounding(op: ops.Elementwise, doc: str) -> Callable[[Tensor], Tensor]:
     return _named(function, op, doc)
 
 
-def _dividing(op: ops.Elementwise, doc: str) -> Callable[[Operand, Operand], Tensor]:
+def _dividing(op: ops.Elementwise, doc: str) -> Binary:
     """Integers have no infinity, so a zero divisor raises wherever seeing it stalls no GPU."""
 
-    def function(input: Any, other: Any) -> Tensor:
+    def function(input: Operand, other: Operand) -> Tensor:
         result = apply(op, input, other)
-        is_on_host = not is_tensor(other) or (not modes.recorder.is_tracing and other.is_cpu)
-        if (
-            is_on_host
-            and not result.is_floating_point()
-            and not np.all(read(other) if is_tensor(other) else other)
-        ):
+        if not result.is_floating_point() and _is_seen_to_hold_zero(other):
             raise OperandError("integer division by zero").naming(op.name, input, other)
         return result
 
-    return _named(function, op, doc)
+    return cast(Binary, _named(function, op, doc))
 
 
-def _named(function: Callable[..., Tensor], op: ops.Elementwise, doc: str) -> Callable[..., Tensor]:
+def _is_seen_to_hold_zero(divisor: Operand) -> bool:
+    if not isinstance(divisor, Handle):
+        return not np.all(divisor)
+    return not modes.recorder.is_tracing and divisor.device.is_host and not np.all(read(divisor))
+
+
+def _named(function: Function, op: ops.Elementwise, doc: str) -> Function:
     function.__name__, function.__qualname__, function.__doc__ = op.name, op.name, doc
     return function
 
@@ -112,7 +130,7 @@ def scaled(term: Operand, factor: Number, partner: Operand) -> Any:
         dtype = result_type(term, partner)
         check_fits(factor, dtypes.wide(dtype))
         term = term.to(dtypes.promote_types(term.dtype, dtype))
-    return term * factor
+    return cast(Any, term) * factor
 
 
 def add(input: Operand, other: Operand, *, alpha: Number | None = None) -> Tensor:
@@ -246,7 +264,7 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
     return result
 
 
-def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+def masked_fill(input: Tensor, mask: Tensor, value: Scalar) -> Tensor:
     """`input`, with `value` where `mask` holds."""
     if mask.dtype != dtypes.bool_:
         reason = "the mask must be bool; compare it, or cast with .bool()"
@@ -311,4 +329,6 @@ def nan_to_num(
     return where(input.isneginf(), -largest if neginf is None else neginf, result)
 
 
-clip, divide, subtract = clamp, div, sub
+clip = clamp
+divide = div
+subtract = sub

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -184,7 +185,7 @@ def addbmm(
     return _added("addbmm", input, products.sum(0, dtype=products.dtype), beta, alpha)
 
 
-def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
+def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] = 2) -> Tensor:
     """Sums of products over the last `dims` axes of `a` and the first of `b`, or two lists."""
     if isinstance(dims, int) and dims < 0:
         raise ValueError(f"tensordot's dims must be 0 or more, not {dims}")

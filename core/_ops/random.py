@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 
@@ -13,12 +13,12 @@ from singe._engine.dispatch import apply
 from singe._engine.modes import modes
 from singe._engine.reading import copy_of, read
 from singe._ops import complex_numbers
-from singe._ops.arguments import as_shape
-from singe._ops.creation import adopt, like, spec_for
+from singe._ops.arguments import Integers, as_shape
+from singe._ops.creation import FactoryOptions, LikeOptions, adopt, like, spec_for
 from singe._ops.overflow import check_in_range
 from singe._primitives.sources import Uniform
 from singe._types import dtypes
-from singe._types.device import Device
+from singe._types.device import Device, DeviceLike
 from singe._types.dtypes import Dtype
 from singe._types.errors import DtypeError
 from singe._types.spec import Spec
@@ -64,6 +64,16 @@ class Generator:
             raise ValueError("a random state is the 16 bytes that singe's get_state() returns")
         self._seed, self._draws = copy_of(new_state).view("<i8").tolist()
         return self
+
+
+class RandomOptions(FactoryOptions, total=False):
+    """The keywords of a function that draws a tensor."""
+
+    generator: Generator | None
+
+
+class RandomLikeOptions(RandomOptions, LikeOptions):
+    """The keywords of a function that draws a tensor like another."""
 
 
 default_generator = Generator()
@@ -115,11 +125,11 @@ def set_rng_state(new_state: Tensor) -> None:
 
 
 def rand(
-    *sizes: Any,
+    *sizes: Integers,
     size: Sequence[int] | None = None,
     generator: Generator | None = None,
     dtype: Dtype | None = None,
-    device: str | None = None,
+    device: DeviceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -136,9 +146,16 @@ def rand(
 
 
 def randn(
-    *sizes: Any, dtype: Dtype | None = None, requires_grad: bool = False, **options: Any
+    *sizes: Integers,
+    size: Sequence[int] | None = None,
+    generator: Generator | None = None,
+    dtype: Dtype | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
-    """Standard normal, by Box and Muller's transform. The options are those of `rand`."""
+    """Standard normal, by Box and Muller's transform."""
+    options: dict[str, Any] = {"size": size, "generator": generator, "device": device}
     dtype = dtypes.default_float if dtype is None else dtypes.as_dtype(dtype)
     if dtype == dtypes.complex64:
         real, imaginary = (
@@ -150,12 +167,12 @@ def randn(
     return values.to(dtype).requires_grad_(requires_grad)
 
 
-def rand_like(input: Tensor, **options: Any) -> Tensor:
+def rand_like(input: Tensor, **options: Unpack[RandomLikeOptions]) -> Tensor:
     """`rand`, with the shape, dtype and device of `input`."""
     return rand(input.shape, **like(input, options))
 
 
-def randn_like(input: Tensor, **options: Any) -> Tensor:
+def randn_like(input: Tensor, **options: Unpack[RandomLikeOptions]) -> Tensor:
     """`randn`, with the shape, dtype and device of `input`."""
     return randn(input.shape, **like(input, options))
 
@@ -165,9 +182,11 @@ def randint(
     high: Any = None,
     size: Sequence[int] | None = None,
     *,
+    generator: Generator | None = None,
     dtype: Dtype | None = None,
+    device: DeviceLike | None = None,
     requires_grad: bool = False,
-    **options: Any,
+    pin_memory: bool = False,
 ) -> Tensor:
     """Uniform integers in [low, high); `randint(high, size)` starts from 0."""
     if size is None:
@@ -181,7 +200,7 @@ def randint(
     check_in_range(low, dtype)
 
     def below(limit: int) -> Tensor:
-        return (rand(size, dtype=dtypes.float64, **options) * limit).long()
+        return (rand(size, generator=generator, dtype=dtypes.float64, device=device) * limit).long()
 
     span = high - low
     if span >= 2**63:
@@ -191,7 +210,9 @@ def randint(
     return (values + low).to(dtype).requires_grad_(requires_grad)
 
 
-def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Any) -> Tensor:
+def randint_like(
+    input: Tensor, low: int = 0, high: int | None = None, **options: Unpack[RandomLikeOptions]
+) -> Tensor:
     """`randint`, with the shape, dtype and device of `input`."""
     return randint(low, high, input.shape, **like(input, options))
 
@@ -201,7 +222,7 @@ def randperm(
     *,
     generator: Generator | None = None,
     dtype: Dtype | None = None,
-    device: str | None = None,
+    device: DeviceLike | None = None,
     pin_memory: bool = False,
 ) -> Tensor:
     """The integers below `n` in random order."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from singe._ops.arguments import as_axis, numpy_keywords
 from singe._ops.creation import as_tensor
@@ -59,12 +59,20 @@ def _median(name: str, input: Tensor, dim: int | None, keepdim: bool, skips_nan:
     return picked(input, axis, argsort(x, axis).gather(axis, rank), keepdim)
 
 
+@overload
+def median(input: Tensor, dim: None = None, keepdim: bool = False) -> Tensor: ...
+@overload
+def median(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
 @numpy_keywords
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle value, or the lower of two; along a `dim`, (values, indices). NaN wins."""
     return _median("median", input, dim, keepdim, skips_nan=False)
 
 
+@overload
+def nanmedian(input: Tensor, dim: None = None, keepdim: bool = False) -> Tensor: ...
+@overload
+def nanmedian(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
 @numpy_keywords
 def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The `median` of the values that are not NaN."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from singe._engine.autocast import widened
 from singe._engine.composite import composite
@@ -138,10 +138,18 @@ def _var(x: Tensor, *, axes: tuple[int, ...], keepdim: bool, correction: float) 
     return (squares.sum(axes, keepdim) / degrees).to(x.real.dtype)
 
 
-def std(input: Tensor, *args: Any, **options: Any) -> Tensor:
-    """The square root of `var`, whose arguments it takes. Where it is 0, so is its gradient."""
+@numpy_keywords
+def std(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The square root of `var`. Where it is 0, so is its gradient."""
     wide = floats("std", input).to(dtypes.wide(input.dtype))  # the variance could overflow
-    result = root(var(wide, *args, **options))
+    result = root(var(wide, dim, unbiased, keepdim, correction=correction))
     return result if input.is_complex() else result.to(input.dtype)
 
 
@@ -199,6 +207,14 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
     return _place_of(MIN, input, dim, keepdim)
 
 
+@overload
+def max(input: Tensor, dim: None = None, keepdim: bool = False) -> Tensor: ...
+@overload
+def max(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+@overload
+def max(input: Tensor, other: Tensor, /) -> Tensor: ...
+@overload
+def max(input: Tensor, *, other: Tensor) -> Tensor: ...
 @numpy_keywords
 def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
     """The largest value; along a `dim`, (values, indices); with another tensor, `maximum`."""
@@ -207,6 +223,14 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = N
     return amax(input, None, keepdim) if dim is None else _extreme_along(MAX, input, dim, keepdim)
 
 
+@overload
+def min(input: Tensor, dim: None = None, keepdim: bool = False) -> Tensor: ...
+@overload
+def min(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+@overload
+def min(input: Tensor, other: Tensor, /) -> Tensor: ...
+@overload
+def min(input: Tensor, *, other: Tensor) -> Tensor: ...
 @numpy_keywords
 def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
     """The smallest value; along a `dim`, (values, indices); with another tensor, `minimum`."""

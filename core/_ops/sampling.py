@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 from singe._engine.handle import Handle
-from singe._ops.information import is_tensor
 from singe._ops.precision import floats
-from singe._ops.random import Generator, rand_like, randn, randn_like
+from singe._ops.random import Generator, RandomOptions, rand_like, randn, randn_like
 from singe._types import dtypes
 from singe._types.errors import ShapeError
 
@@ -35,15 +34,21 @@ def bernoulli(
 
 
 def normal(
-    mean: Any = 0.0, std: Any = 1.0, size: Sequence[int] | None = None, **options: Any
+    mean: Tensor | float = 0.0,
+    std: Tensor | float = 1.0,
+    size: Sequence[int] | None = None,
+    **options: Unpack[RandomOptions],
 ) -> Tensor:
     """Normal numbers, from tensors of means or deviations, or from numbers and a size."""
     _require(std >= 0, "normal takes a std of 0 or more")
-    mean, std = (each.detach() if is_tensor(each) else each for each in (mean, std))
-    if size is None and not isinstance(mean + std, Handle):
-        raise TypeError("normal needs a size when its mean and std are both numbers")
+    mean, std = (each.detach() if isinstance(each, Handle) else each for each in (mean, std))
     requires_grad = options.pop("requires_grad", False)
-    noise = randn_like(mean + std, **options) if size is None else randn(size, **options)
+    if size is not None:
+        noise = randn(size, **options)
+    elif isinstance(broadcast := mean + std, Handle):
+        noise = randn_like(broadcast, **options)
+    else:
+        raise TypeError("normal needs a size when its mean and std are both numbers")
     return (noise * std + mean).requires_grad_(requires_grad)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from singe._engine.composite import composite
 from singe._engine.handle import Handle
@@ -33,6 +33,12 @@ def argwhere(input: Tensor) -> Tensor:
     return places if input.ndim else places[:, :0]
 
 
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[False] = False) -> Tensor: ...
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
+@overload
+def nonzero(input: Tensor, *, as_tuple: bool) -> Any: ...
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """`argwhere`; or with `as_tuple`, an index vector for each axis."""
     return argwhere(atleast_1d(input)).unbind(1) if as_tuple else argwhere(input)
@@ -44,7 +50,7 @@ def unravel_index(indices: Tensor, shape: Sequence[int]) -> tuple[Tensor, ...]:
     return tuple(indices // math.prod(sizes[a + 1 :]) % size for a, size in enumerate(sizes))
 
 
-def _beside(value: Tensor | Number, other: Tensor) -> Tensor:
+def _beside(value: Tensor | Number, other: Any) -> Tensor:
     """`value` as a tensor that `other` can be compared with."""
     if isinstance(value, Handle):
         return value
@@ -95,7 +101,11 @@ def bucketize(
 
 
 def isin(
-    elements: Any, test_elements: Any, *, assume_unique: bool = False, invert: bool = False
+    elements: Tensor | Number,
+    test_elements: Tensor | Number,
+    *,
+    assume_unique: bool = False,
+    invert: bool = False,
 ) -> Tensor:
     """Which elements are among `test_elements`. `assume_unique` is a speed hint."""
     elements = _beside(elements, test_elements)
@@ -124,6 +134,22 @@ def _wanted(values: Tensor, *extras: tuple[bool, Tensor]) -> Any:
     return results if len(results) > 1 else values
 
 
+@overload
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: Literal[False] = False,
+    return_counts: Literal[False] = False,
+    dim: int | None = None,
+) -> Tensor: ...
+@overload
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any: ...
 @numpy_keywords
 def unique(
     input: Tensor,
@@ -143,6 +169,17 @@ def unique(
     return _wanted(values, (return_inverse, inverse), (return_counts, counts))
 
 
+@overload
+def unique_consecutive(
+    input: Tensor,
+    return_inverse: Literal[False] = False,
+    return_counts: Literal[False] = False,
+    dim: int | None = None,
+) -> Tensor: ...
+@overload
+def unique_consecutive(
+    input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Any: ...
 @numpy_keywords
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, overload
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from singe._engine.dispatch import apply
 from singe._engine.op import checked
 from singe._ops.arguments import (
     Dims,
+    Integers,
     as_axes,
     as_axis,
     as_shape,
@@ -56,7 +57,7 @@ def _completed(input: Tensor, shape: Shape, numel: int) -> Shape:
     return replaced(shape, shape.index(-1), numel // known)
 
 
-def view(input: Tensor, *shape: Any) -> Tensor:
+def view(input: Tensor, *shape: Integers | Dtype) -> Tensor:
     """The same elements in another shape, in which one size may be -1. Writes are shared.
 
     With a dtype, the same bytes as that: a read-only view, made by way of the host.
@@ -66,7 +67,7 @@ def view(input: Tensor, *shape: Any) -> Tensor:
     return aliasing.view(Reshape(_completed(input, as_shape(shape), input.numel())), input)
 
 
-def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
+def reshape(input: Tensor, *sizes: Integers, shape: Sequence[int] | None = None) -> Tensor:
     """Like `view`, but a copy where PyTorch would make one, as after a transpose."""
     wanted = as_shape(sizes if shape is None else shape)
     return _reshaped(input, _completed(input, wanted, input.numel()))
@@ -110,7 +111,7 @@ def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
     return aliasing.view(Reshape(tuple(kept)), input)
 
 
-def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Tensor:
+def permute(input: Tensor, *order: Integers, dims: Sequence[int] | None = None) -> Tensor:
     """Reorder the axes."""
     axes = (as_axis(dim, input.ndim) for dim in (as_shape(order) if dims is None else dims))
     return aliasing.view(Permute(tuple(axes)), input)
@@ -130,7 +131,7 @@ def t(input: Tensor) -> Tensor:
     return transpose(input, 0, -1)
 
 
-def expand(input: Tensor, *sizes: Any) -> Tensor:
+def expand(input: Tensor, *sizes: Integers) -> Tensor:
     """Broadcast to a shape, in which -1 keeps a size."""
     shape = as_shape(sizes)
     old = (-1,) * (len(shape) - input.ndim) + input.shape
@@ -138,7 +139,7 @@ def expand(input: Tensor, *sizes: Any) -> Tensor:
     return aliasing.view(Expand(target), input)
 
 
-def sum_to_size(input: Tensor, *sizes: Any) -> Tensor:
+def sum_to_size(input: Tensor, *sizes: Integers) -> Tensor:
     """Undo broadcasting from a shape, by summing."""
     shape = as_shape(sizes)
     if shape == input.shape:
@@ -232,7 +233,16 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     return tuple(expand(each, shape) for each in tensors)
 
 
-def _at_least(padded: Callable[[Shape], Shape], rank: int) -> Callable[..., Any]:
+class _AtLeast(Protocol):
+    @overload
+    def __call__(self, tensor: Tensor, /) -> Tensor: ...
+    @overload
+    def __call__(self, tensors: Sequence[Tensor], /) -> tuple[Tensor, ...]: ...
+    @overload
+    def __call__(self, first: Tensor, second: Tensor, /, *more: Tensor) -> tuple[Tensor, ...]: ...
+
+
+def _at_least(padded: Callable[[Shape], Shape], rank: int) -> _AtLeast:
     def function(*tensors: Any) -> Any:
         if len(tensors) == 1 and not isinstance(tensors[0], Sequence):
             (x,) = tensors
@@ -247,4 +257,6 @@ def _at_least(padded: Callable[[Shape], Shape], rank: int) -> Callable[..., Any]
 atleast_1d = _at_least(lambda shape: (1,), 1)
 atleast_2d = _at_least(lambda shape: (1, 1, *shape)[-2:], 2)
 atleast_3d = _at_least(lambda shape: (1, 1, *shape, 1)[-3:], 3)
-broadcast_to, moveaxis, swapaxes, swapdims = expand, movedim, transpose, transpose
+broadcast_to = expand
+moveaxis = movedim
+swapaxes = swapdims = transpose

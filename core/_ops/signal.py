@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
 from singe._engine.dispatch import apply
 from singe._ops.complex_numbers import view_as_real
-from singe._ops.creation import arange, ones, tensor
+from singe._ops.creation import FactoryOptions, arange, ones, tensor
 from singe._ops.parts import cat
 from singe._primitives.assembly import resized
 from singe._primitives.base import Array
@@ -31,17 +31,16 @@ def _window(
     symmetric: Callable[[int], Array],
     length: int,
     periodic: bool,
-    dtype: Any = None,
-    **options: Any,
+    options: FactoryOptions,
 ) -> Tensor:
     """A periodic window is the symmetric one that is a point longer, less its last point."""
-    dtype = dtypes.default_float if dtype is None else dtypes.as_dtype(dtype)
+    dtype = options["dtype"] = dtypes.as_dtype(options.get("dtype") or dtypes.default_float)
     if length < 0:
         raise ValueError(f"a window's length can't be negative, but it is {length}")
     if not dtype.is_floating_point:
         raise DtypeError(f"a window holds floats, not {dtype.name}")
     values = symmetric(length + periodic)[:length] if length > 1 else np.ones(length)
-    return tensor(values, dtype, **options)
+    return tensor(values, **options)
 
 
 def hamming_window(
@@ -49,36 +48,42 @@ def hamming_window(
     periodic: bool = True,
     alpha: float = 0.54,
     beta: float = 0.46,
-    **options: Any,
+    **options: Unpack[FactoryOptions],
 ) -> Tensor:
     """alpha - beta * cos, over one period. The options are those of `tensor`."""
 
     def symmetric(length: int) -> Array:
         return alpha - beta * np.cos(np.linspace(0, 2 * math.pi, length))
 
-    return _window(symmetric, window_length, periodic, **options)
+    return _window(symmetric, window_length, periodic, options)
 
 
-def hann_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
+def hann_window(
+    window_length: int, periodic: bool = True, **options: Unpack[FactoryOptions]
+) -> Tensor:
     """One period of a raised cosine."""
-    return _window(np.hanning, window_length, periodic, **options)
+    return _window(np.hanning, window_length, periodic, options)
 
 
-def blackman_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
+def blackman_window(
+    window_length: int, periodic: bool = True, **options: Unpack[FactoryOptions]
+) -> Tensor:
     """The Blackman window."""
-    return _window(np.blackman, window_length, periodic, **options)
+    return _window(np.blackman, window_length, periodic, options)
 
 
-def bartlett_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
+def bartlett_window(
+    window_length: int, periodic: bool = True, **options: Unpack[FactoryOptions]
+) -> Tensor:
     """A triangle."""
-    return _window(np.bartlett, window_length, periodic, **options)
+    return _window(np.bartlett, window_length, periodic, options)
 
 
 def kaiser_window(
-    window_length: int, periodic: bool = True, beta: float = 12.0, **options: Any
+    window_length: int, periodic: bool = True, beta: float = 12.0, **options: Unpack[FactoryOptions]
 ) -> Tensor:
     """The Kaiser window, which narrows as `beta` grows."""
-    return _window(lambda length: np.kaiser(length, beta), window_length, periodic, **options)
+    return _window(lambda length: np.kaiser(length, beta), window_length, periodic, options)
 
 
 def _zero_padded(x: Tensor, before: int, after: int) -> Tensor:

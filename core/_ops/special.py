@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from singe._engine.composite import composite
 from singe._engine.handle import Handle
 from singe._ops.creation import arange, as_tensor
+from singe._ops.information import is_tensor
 from singe._ops.pointwise import unary, where
 from singe._ops.precision import as_floats
 from singe._ops.transcendental import log
@@ -143,11 +144,11 @@ def sinc(input: Tensor) -> Tensor:
 
 def times_logarithm(x: Any, y: Any, logarithm: Callable[[Tensor], Tensor]) -> Tensor:
     """x * logarithm(y), and 0 wherever x is 0 and y is not NaN."""
-    y = as_floats(y) if isinstance(y, Handle) else as_floats(x).new_full((), y)
+    y = as_floats(y) if is_tensor(y) else as_floats(x).new_full((), y)
     would_spoil = ~logarithm(y.detach()).isfinite() & ~y.isnan() & (x == 0)
     return where(would_spoil, 0, x * logarithm(where(would_spoil, 1, y)))
 
 
-def xlogy(input: Any, other: Any) -> Tensor:
+def xlogy(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input * log(other), and 0 wherever `input` is 0 and `other` is not NaN."""
     return times_logarithm(input, other, log)

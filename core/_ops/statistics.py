@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from singe._engine.autocast import widened
 from singe._ops.arguments import Dims, numpy_keywords
@@ -71,9 +71,18 @@ def var_mean(
     return variance, input.mean(None if isinstance(dim, bool) else dim, keepdim)
 
 
-def std_mean(input: Tensor, *args: Any, **options: Any) -> tuple[Tensor, Tensor]:
-    """`std` and `mean` over the same axes. It takes the arguments of `var`."""
-    return input.std(*args, **options), var_mean(input, *args, **options)[1]
+@numpy_keywords
+def std_mean(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`std` and `mean` over the same axes."""
+    deviation = input.std(dim, unbiased, keepdim, correction=correction)
+    return deviation, input.mean(None if isinstance(dim, bool) else dim, keepdim)
 
 
 def trace(input: Tensor) -> Tensor:

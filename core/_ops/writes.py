@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from singe._engine.aliasing import become
 from singe._engine.composite import composite
@@ -11,6 +11,7 @@ from singe._engine.dispatch import value_of
 from singe._engine.handle import Handle
 from singe._engine.modes import modes
 from singe._engine.op import checked
+from singe._ops.arguments import Function
 from singe._ops.creation import as_tensor, full_like, like
 from singe._ops.information import finfo
 from singe._ops.memory import cuts_of
@@ -24,14 +25,21 @@ from singe._types import dtypes
 from singe._types.errors import DtypeError, OperandError, ShapeError
 
 if TYPE_CHECKING:
+    from singe._ops.creation import Scalar
+    from singe._ops.pointwise import Operand
     from singe._tensor import Tensor
 
+Arguments = ParamSpec("Arguments")
+Target = TypeVar("Target", bound="Tensor")  # so that `parameter -= step` is still a Parameter
 
-def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+
+def in_place(
+    function: Callable[Concatenate[Tensor, Arguments], Tensor],
+) -> Callable[Concatenate[Target, Arguments], Target]:
     """The method that writes the result of `function` to its first operand."""
     name = f"{function.__name__}_"
 
-    def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    def method(self: Target, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Target:
         result = function(self, *args, **kwargs)
         if result._spec is not self._spec:
             operands = [self, *(each for each in args if isinstance(each, Handle))]
@@ -50,10 +58,12 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return _named_after(function, method)
 
 
-def reshaping(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def reshaping(
+    function: Callable[Concatenate[Tensor, Arguments], Tensor],
+) -> Callable[Concatenate[Target, Arguments], Target]:
     """The method that turns a tensor into the view of itself that `function` gives."""
 
-    def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    def method(self: Target, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Target:
         if self.requires_grad and (self.is_leaf or not modes.grad):
             raise RuntimeError(
                 f"a tensor that requires grad can't change shape here; use {function.__name__}"
@@ -64,15 +74,13 @@ def reshaping(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return _named_after(function, method)
 
 
-def _named_after(
-    function: Callable[..., Any], method: Callable[..., Tensor]
-) -> Callable[..., Tensor]:
+def _named_after(function: Callable[..., Any], method: Function) -> Function:
     method.__name__ = method.__qualname__ = f"{function.__name__}_"
     method.__doc__ = f"`{function.__name__}`, in place."
     return method
 
 
-def copy_(self: Tensor, other: Any, non_blocking: bool = False) -> Tensor:
+def copy_(self: Tensor, other: Operand, non_blocking: bool = False) -> Tensor:
     """Take the values of `other`, which is broadcast, cast and moved to fit."""
     source = as_tensor(other, self.dtype, self.device)
     if source.shape != self.shape:
@@ -97,7 +105,7 @@ def _replacement(old: Tensor, new: Tensor) -> Tensor:
     return new
 
 
-def fill_(self: Tensor, value: Any) -> Tensor:
+def fill_(self: Tensor, value: Scalar) -> Tensor:
     """Set every element to a number or a 0-d tensor."""
     return copy_(self, value if isinstance(value, Handle) else full_like(self, value))
 
@@ -107,7 +115,7 @@ def zero_(self: Tensor) -> Tensor:
     return fill_(self, 0)
 
 
-def fill_diagonal_(self: Tensor, fill_value: Any) -> Tensor:
+def fill_diagonal_(self: Tensor, fill_value: Scalar) -> Tensor:
     """Set the main diagonal of a matrix to a number."""
     if self.ndim != 2:
         raise ShapeError("it takes a matrix").naming("fill_diagonal_", self)

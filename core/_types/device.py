@@ -9,6 +9,8 @@ from typing import NamedTuple, Self
 
 from singe._types.errors import DeviceError
 
+DeviceLike = str | int  # a Device, its name, or the index of a GPU
+
 
 class _Abilities(NamedTuple):
     is_host: bool = False

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from singe._engine.composite import composite
 from singe._engine.modes import modes
@@ -11,6 +10,7 @@ from singe._ops.creation import as_tensor
 from singe._ops.pointwise import where
 from singe._tensor import Tensor
 from singe._types import dtypes
+from singe._types.dtypes import Dtype
 from singe._types.errors import ShapeError
 from singe.quantization._arithmetic import calibrated, restored, rounded
 from singe.quantization._format import Format
@@ -20,7 +20,7 @@ from singe.quantization._tensor import check_floats
 def fake_quantize(
     x: Tensor,
     scheme: str = "affine",
-    dtype: Any = "int8",
+    dtype: Dtype | str = "int8",
     axis: int | None = None,
     *,
     block_size: int | None = None,
@@ -43,7 +43,7 @@ def _(grad: Tensor, x: Tensor, *, format: Format) -> tuple[Tensor]:
 
 
 def fake_quant_with_min_max(
-    x: Tensor, min: Any, max: Any, bits: int = 8, narrow_range: bool = False
+    x: Tensor, min: Tensor | float, max: Tensor | float, bits: int = 8, narrow_range: bool = False
 ) -> Tensor:
     """`x`, rounded to the nearest of 2 ** bits levels from `min` to `max`. Halves round up.
 

@@ -12,6 +12,7 @@ from singe._ops.creation import as_tensor, zeros, zeros_like
 from singe._tensor import Tensor
 from singe._types import dtypes
 from singe._types.device import Device
+from singe._types.dtypes import Dtype
 from singe._types.errors import DtypeError
 from singe._types.shape import Size
 from singe.quantization._arithmetic import calibrated, dequantized, packed, rounded, unpacked
@@ -139,7 +140,7 @@ class QuantizedTensor:
 def quantize(
     x: Tensor,
     scheme: str = "affine",
-    dtype: Any = "int8",
+    dtype: Dtype | str = "int8",
     axis: int | None = None,
     *,
     block_size: int | None = None,

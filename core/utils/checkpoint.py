@@ -10,7 +10,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from singe._engine.aliasing import edge_of
 from singe._engine.dispatch import apply, fresh_handle, value_of
@@ -32,14 +32,16 @@ from singe._types.spec import Spec
 __all__ = ["checkpoint", "checkpoint_sequential"]
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
+Result = TypeVar("Result")
+
 
 def checkpoint(
-    function: Callable[..., Any],
+    function: Callable[..., Result],
     *args: Any,
     use_reentrant: bool | None = None,
     preserve_rng_state: bool = True,
     **kwargs: Any,
-) -> Any:
+) -> Result:
     """`function(*args, **kwargs)`, which keeps only its arguments and runs again in backward.
 
     The second run has the first one's random numbers and autocast, and must do the same ops.
@@ -54,7 +56,12 @@ def checkpoint(
 
 
 def checkpoint_sequential(
-    functions: Iterable[Callable[[Any], Any]], segments: int, input: Any, **options: Any
+    functions: Iterable[Callable[[Any], Any]],
+    segments: int,
+    input: Any,
+    use_reentrant: bool | None = None,
+    *,
+    preserve_rng_state: bool = True,
 ) -> Any:
     """Run `functions` in turn, as `segments` parts. All but the last part are checkpointed."""
     layers = list(functions)
@@ -66,7 +73,8 @@ def checkpoint_sequential(
 
     size = len(layers) // segments
     for start in range(0, size * (segments - 1), size):
-        input = checkpoint(functools.partial(run, layers[start : start + size]), input, **options)
+        segment = functools.partial(run, layers[start : start + size])
+        input = checkpoint(segment, input, preserve_rng_state=preserve_rng_state)
     return run(layers[size * (segments - 1) :], input)
 
 

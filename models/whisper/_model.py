@@ -91,7 +91,7 @@ class Whisper(nn.Module):
         if device == "auto":
             device = "cuda" if singe.cuda.is_available() else "cpu"
         if dtype is None:
-            dtype = singe.float16 if singe.zeros(0, device=device).is_cuda else singe.float32
+            dtype = singe.float16 if singe.device(device).is_accelerator else singe.float32
         checkpoint = open_checkpoint(source, revision)
         state = checkpoint.read_state(dtype, device)
 

@@ -68,7 +68,7 @@ class Search:
     def run(self, audio: Tensor, prompts: Sequence[list[int]], steps: int) -> list[Text]:
         """The best text of at most `steps` tokens after each clip's prompt."""
         self.start(audio, prompts)
-        between_looks = _GPU_STEPS_PER_LOOK if audio.is_cuda else 1
+        between_looks = _GPU_STEPS_PER_LOOK if audio.device.is_accelerator else 1
         # Either way, each iteration takes a step, without end.
         calls = repeating(self.step) if _is_plain(self.decoder) else iter(self.step, ...)
         for done, _ in zip(range(1, steps + 1), calls):

@@ -1,8 +1,7 @@
 """Activations. At a kink, each has the gradient that PyTorch's has."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import singe
 from singe import Tensor, sigmoid, tanh, where
@@ -15,7 +14,7 @@ from singe._types.dtypes import Dtype, wide
 from singe._types.errors import ShapeError
 from singe.nn._functions.checks import check_floats
 from singe.nn._functions.families import named
-from singe.nn._functions.formula import float32_in_autocast, fused
+from singe.nn._functions.formula import Formula, float32_in_autocast, fused
 
 __all__ = [
     "celu", "celu_", "elu", "elu_", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid",
@@ -234,14 +233,19 @@ def gumbel_softmax(
     return is_chosen.to(soft.dtype) + (soft - soft.detach())
 
 
-def _in_place(activation: Any) -> Callable[..., Tensor]:
+def _in_place(activation: Formula) -> Formula:
     def in_place(*args: Any, **options: Any) -> Tensor:
         return activation(*args, **options, inplace=True)
 
     in_place.__doc__ = f"`{activation.__name__}`, written over its input."
-    return named(f"{activation.__name__}_", in_place)
+    return cast(Formula, named(f"{activation.__name__}_", in_place))
 
 
-celu_, elu_, hardtanh_, leaky_relu_, relu_, rrelu_, selu_, threshold_ = map(
-    _in_place, (celu, elu, hardtanh, leaky_relu, relu, rrelu, selu, threshold)
-)
+celu_ = _in_place(celu)
+elu_ = _in_place(elu)
+hardtanh_ = _in_place(hardtanh)
+leaky_relu_ = _in_place(leaky_relu)
+relu_ = _in_place(relu)
+rrelu_ = _in_place(rrelu)
+selu_ = _in_place(selu)
+threshold_ = _in_place(threshold)

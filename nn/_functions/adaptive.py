@@ -1,8 +1,8 @@
 """Pooling to a given size, once for 1, 2 and 3 dimensions."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol, overload
 
 import numpy as np
 
@@ -37,7 +37,13 @@ def _sizes(x: Tensor, output_size: Any, rank: int) -> Shape:
     return sizes
 
 
-def _average_pooling(rank: int) -> Callable[..., Tensor]:
+class AdaptiveAveragePooling(Protocol):
+    """The signature of `adaptive_avg_pool2d` and its kin."""
+
+    def __call__(self, input: Tensor, output_size: OutputSizes) -> Tensor: ...
+
+
+def _average_pooling(rank: int) -> AdaptiveAveragePooling:
     def pool(input: Tensor, output_size: OutputSizes) -> Tensor:
         """The means of nearly equal windows, `output_size` of them. None keeps an axis's size."""
         check_floats(pool.__name__, input)
@@ -46,7 +52,24 @@ def _average_pooling(rank: int) -> Callable[..., Tensor]:
     return named_pooling("adaptive_avg_pool", rank, pool)
 
 
-def _max_pooling(rank: int) -> Callable[..., Any]:
+class AdaptiveMaxPooling(Protocol):
+    """The signature of `adaptive_max_pool2d` and its kin."""
+
+    @overload
+    def __call__(
+        self, input: Tensor, output_size: OutputSizes, return_indices: Literal[False] = False
+    ) -> Tensor: ...
+    @overload
+    def __call__(
+        self, input: Tensor, output_size: OutputSizes, *, return_indices: Literal[True]
+    ) -> tuple[Tensor, Tensor]: ...
+    @overload
+    def __call__(
+        self, input: Tensor, output_size: OutputSizes, return_indices: bool = False
+    ) -> Any: ...
+
+
+def _max_pooling(rank: int) -> AdaptiveMaxPooling:
     def pool(input: Tensor, output_size: OutputSizes, return_indices: bool = False) -> Any:
         """The maxima of nearly equal windows, and on request their flat positions in a channel."""
         results = _adaptive_max(input, sizes=_sizes(input, output_size, rank))

@@ -1,8 +1,7 @@
 """Average and power pooling."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import singe
 from singe import Tensor
@@ -17,7 +16,22 @@ from singe.nn._functions.windows import Pool, pool_for
 __all__ = ["avg_pool1d", "avg_pool2d", "avg_pool3d", "lp_pool1d", "lp_pool2d", "lp_pool3d"]
 
 
-def _average_pooling(rank: int) -> Callable[..., Tensor]:
+class AveragePooling(Protocol):
+    """The signature of `avg_pool2d` and its kin."""
+
+    def __call__(
+        self,
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> Tensor: ...
+
+
+def _average_pooling(rank: int) -> AveragePooling:
     def avg_pool(
         input: Tensor,
         kernel_size: Sizes,
@@ -61,7 +75,20 @@ def _avg_pool(x: Tensor, *, pool: Pool, with_padding: bool, divisor: int | None)
     return (sums / (divisor or _counts(sums, pool, with_padding))).to(x.dtype)
 
 
-def _power_pooling(rank: int) -> Callable[..., Tensor]:
+class PowerPooling(Protocol):
+    """The signature of `lp_pool2d` and its kin."""
+
+    def __call__(
+        self,
+        input: Tensor,
+        norm_type: float,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        ceil_mode: bool = False,
+    ) -> Tensor: ...
+
+
+def _power_pooling(rank: int) -> PowerPooling:
     def lp_pool(
         input: Tensor,
         norm_type: float,

@@ -1,7 +1,6 @@
 """Convolution and its transpose, once for 1, 2 and 3 dimensions."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from singe import Tensor
 from singe._engine.composite import product
@@ -12,7 +11,7 @@ from singe._primitives.slices import Paste, Slice
 from singe._types.errors import DtypeError, ShapeError
 from singe._types.shape import Shape
 from singe.nn._functions.families import Sizes, named
-from singe.nn._functions.space_to_depth import convolved_in_blocks, is_stem
+from singe.nn._functions.space_to_depth import convolved_in_blocks, gains_from_blocks
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
@@ -21,7 +20,22 @@ def _hashable(sizes: Sizes | str) -> Sizes | str:
     return tuple(sizes) if isinstance(sizes, list) else sizes
 
 
-def _convolution(rank: int) -> Callable[..., Tensor]:
+class Convolution(Protocol):
+    """The signature of `conv1d`, `conv2d` and `conv3d`."""
+
+    def __call__(
+        self,
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+    ) -> Tensor: ...
+
+
+def _convolution(rank: int) -> Convolution:
     def conv(
         input: Tensor,
         weight: Tensor,
@@ -41,7 +55,23 @@ def _convolution(rank: int) -> Callable[..., Tensor]:
     return named(f"conv{rank}d", conv)
 
 
-def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
+class TransposedConvolution(Protocol):
+    """The signature of `conv_transpose2d` and its kin."""
+
+    def __call__(
+        self,
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        dilation: Sizes = 1,
+    ) -> Tensor: ...
+
+
+def _transposed_convolution(rank: int) -> TransposedConvolution:
     def conv_transpose(
         input: Tensor,
         weight: Tensor,
@@ -123,7 +153,7 @@ def _conv(
     padding = per_axis(padding, rank, "padding")
     geometry = Geometry(image.shape, weight.shape, stride, padding, dilation, groups)
     result = apply(Conv(geometry), image, weight)  # which checks them; a plan drops it if unused
-    if x.is_cuda and is_stem(geometry):
+    if x.device.is_accelerator and gains_from_blocks(geometry):
         result = convolved_in_blocks(geometry, image, weight)
     return _finished(name, result, bias, x)
 

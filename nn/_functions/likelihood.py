@@ -1,7 +1,6 @@
 """Losses that are negative log-likelihoods, or divergences."""
 
 import math
-from typing import Any
 
 from singe import Tensor, where
 from singe._engine.composite import composite
@@ -131,7 +130,7 @@ def poisson_nll_loss(
 def gaussian_nll_loss(
     input: Tensor,
     target: Tensor,
-    var: Any,
+    var: Tensor | float,
     full: bool = False,
     eps: float = 1e-6,
     reduction: str = "mean",

@@ -7,6 +7,7 @@ from typing import Any
 import singe
 from singe import Tensor
 from singe._primitives.attention import Attention
+from singe._types.device import DeviceLike
 from singe._types.errors import DtypeError, ShapeError
 from singe._types.shape import Shape
 from singe.nn._functions.attention import masked_weights, scaled_dot_product_attention
@@ -78,7 +79,7 @@ def multi_head_attention_forward(
     return linear(merged, out_proj_weight, out_proj_bias), weights if need_weights else None
 
 
-def causal_mask(queries: int, keys: int, device: str | None) -> Tensor:
+def causal_mask(queries: int, keys: int, device: DeviceLike | None) -> Tensor:
     """True where a key comes after the query."""
     return singe.arange(keys, device=device) > singe.arange(queries, device=device).unsqueeze(1)
 

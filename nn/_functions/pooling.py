@@ -1,8 +1,7 @@
 """Max pooling, once for 1, 2 and 3 dimensions."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, Protocol, overload
 
 import singe
 from singe import Tensor
@@ -14,7 +13,46 @@ from singe.nn._functions.windows import Pool, pool_for
 __all__ = ["max_pool1d", "max_pool2d", "max_pool3d"]
 
 
-def _max_pooling(rank: int) -> Callable[..., Any]:
+class MaxPooling(Protocol):
+    """The signature of `max_pool2d` and its kin."""
+
+    @overload
+    def __call__(
+        self,
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        ceil_mode: bool = False,
+        return_indices: Literal[False] = False,
+    ) -> Tensor: ...
+    @overload
+    def __call__(
+        self,
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        ceil_mode: bool = False,
+        *,
+        return_indices: Literal[True],
+    ) -> tuple[Tensor, Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Any: ...
+
+
+def _max_pooling(rank: int) -> MaxPooling:
     def max_pool(
         input: Tensor,
         kernel_size: Sizes,

@@ -44,17 +44,17 @@ def _step(
     *,
     mode: str,
 ) -> Any:
-    fed, held = _gates(x, mode), _gates(linear(hidden, weight, bias), mode)
-    sums = [a + b for a, b in zip(fed, held)]
+    from_input, from_hidden = _gates(x, mode), _gates(linear(hidden, weight, bias), mode)
+    sums = [a + b for a, b in zip(from_input, from_hidden)]
     if mode == "LSTM":
-        admit, keep, candidate, show = sums
-        cell = keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
-        output = (show.sigmoid() * cell.tanh()).to(x.dtype)
+        input_gate, forget_gate, candidate, output_gate = sums
+        cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.tanh()
+        output = (output_gate.sigmoid() * cell.tanh()).to(x.dtype)
         return output if projection is None else linear(output, projection), cell
     if mode == "GRU":
-        reset, keep = sums[0].sigmoid(), sums[1].sigmoid()
-        candidate = (fed[2] + reset * held[2]).tanh()
-        return (candidate + keep * (hidden - candidate)).to(x.dtype)
+        reset_gate, update_gate = sums[0].sigmoid(), sums[1].sigmoid()
+        candidate = (from_input[2] + reset_gate * from_hidden[2]).tanh()
+        return (candidate + update_gate * (hidden - candidate)).to(x.dtype)
     return (sums[0].tanh() if mode == "RNN_TANH" else sums[0].relu()).to(x.dtype)
 
 

@@ -15,7 +15,8 @@ from singe._types.shape import Shape
 _CHANNELS_AT_ONCE = 8
 
 
-def is_stem(geometry: Geometry) -> bool:
+def gains_from_blocks(geometry: Geometry) -> bool:
+    """Whether it is strided and has few input channels, as a network's first layer is."""
     is_plain = geometry.groups == 1 and set(geometry.dilation) == {1}
     leaves_no_gaps = all(
         1 < step <= size for step, size in zip(geometry.stride, geometry.filter[2:])

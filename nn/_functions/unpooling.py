@@ -1,7 +1,8 @@
 """The inverse of max pooling."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
 from singe import Tensor
 from singe._ops.arguments import per_axis
@@ -13,7 +14,21 @@ from singe.nn._functions.families import Sizes, named
 __all__ = ["max_unpool1d", "max_unpool2d", "max_unpool3d"]
 
 
-def _unpooling(rank: int) -> Callable[..., Tensor]:
+class MaxUnpooling(Protocol):
+    """The signature of `max_unpool2d` and its kin."""
+
+    def __call__(
+        self,
+        input: Tensor,
+        indices: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        output_size: Sequence[int] | None = None,
+    ) -> Tensor: ...
+
+
+def _unpooling(rank: int) -> MaxUnpooling:
     def max_unpool(
         input: Tensor,
         indices: Tensor,

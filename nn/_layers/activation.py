@@ -2,6 +2,7 @@
 
 import singe
 from singe import Tensor
+from singe._types.device import DeviceLike
 from singe._types.dtypes import Dtype
 from singe.nn import functional as F
 from singe.nn._functions.checks import check_rank
@@ -129,6 +130,9 @@ class Softsign(Stateless, function=F.softsign): ...
 class Softmax2d(Module):
     """Softmax over the channels of (N, C, height, width)."""
 
+    def __init__(self) -> None:
+        super().__init__()
+
     def forward(self, input: Tensor) -> Tensor:
         check_rank("Softmax2d", input, 3, 4)
         return input.softmax(-3)
@@ -141,7 +145,7 @@ class PReLU(Module):
         self,
         num_parameters: int = 1,
         init: float = 0.25,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         super().__init__()

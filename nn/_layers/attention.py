@@ -1,14 +1,17 @@
 """Multi-head attention, and the encodings of position that go with it."""
 
+from typing import Any
+
 import singe
 from singe import Tensor
+from singe._types.device import DeviceLike
 from singe._types.dtypes import Dtype
 from singe.nn import functional as F
 from singe.nn import init
 from singe.nn._layers.linear import Linear
 from singe.nn._layers.stateless import Stateless
 from singe.nn._module import Module
-from singe.nn._parameter import Parameter
+from singe.nn._parameter import OptionalParameter, Parameter
 
 __all__ = ["MultiheadAttention", "PositionalEncoding", "RotaryEncoding"]
 
@@ -27,7 +30,7 @@ class MultiheadAttention(Module):
         kdim: int | None = None,
         vdim: int | None = None,
         batch_first: bool = False,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         super().__init__()
@@ -37,7 +40,7 @@ class MultiheadAttention(Module):
         self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
         self.dropout, self.add_zero_attn, self.batch_first = dropout, add_zero_attn, batch_first
 
-        def parameter(is_present: bool, *shape: int) -> Parameter | None:
+        def parameter(is_present: bool, *shape: int) -> OptionalParameter:
             return Parameter(singe.empty(shape, device=device, dtype=dtype)) if is_present else None
 
         is_packed = self.kdim == self.vdim == embed_dim
@@ -70,7 +73,7 @@ class MultiheadAttention(Module):
         attn_mask: Tensor | None = None,
         average_attn_weights: bool = True,
         is_causal: bool = False,
-    ) -> tuple[Tensor, Tensor | None]:
+    ) -> tuple[Tensor, Tensor | Any]:
         """The result and the weights. It is faster, and gives None, if `need_weights` is false.
 
         A bool mask is true where a key is hidden. `is_causal` says that `attn_mask`, which may then

@@ -1,11 +1,11 @@
 """Modules that hold others."""
 
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
-from typing import Any, Self
+from typing import Any, Self, overload
 
 from singe import Tensor
 from singe.nn._module import Module
-from singe.nn._parameter import Parameter
+from singe.nn._parameter import OptionalParameter, Parameter
 
 __all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
 
@@ -64,6 +64,10 @@ class ModuleList(_ModuleSequence):
         super().__init__()
         self.extend(modules or ())
 
+    @overload
+    def __getitem__(self, index: int) -> Module: ...
+    @overload
+    def __getitem__(self, index: slice) -> "ModuleList": ...
     def __getitem__(self, index: int | slice) -> Any:
         return ModuleList(list(self)[index]) if isinstance(index, slice) else list(self)[index]
 
@@ -74,6 +78,10 @@ class ModuleList(_ModuleSequence):
 class Sequential(_ModuleSequence):
     """Runs its modules one after another. It takes modules, or one mapping from names to them."""
 
+    @overload
+    def __init__(self, *modules: Module) -> None: ...
+    @overload
+    def __init__(self, modules: Mapping[str, Module | None], /) -> None: ...
     def __init__(self, *modules: Any) -> None:
         super().__init__()
         if len(modules) == 1 and isinstance(modules[0], Mapping):
@@ -82,6 +90,10 @@ class Sequential(_ModuleSequence):
         else:
             self.extend(modules)
 
+    @overload
+    def __getitem__(self, index: int) -> Module: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Sequential": ...
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
             return Sequential(dict(list(self._modules.items())[index]))
@@ -154,7 +166,9 @@ class ModuleDict(_Dict):
 
     _registry = "_modules"
 
-    def __init__(self, modules: Any = None) -> None:
+    def __init__(
+        self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None
+    ) -> None:
         super().__init__()
         self.update(modules or {})
 
@@ -172,7 +186,9 @@ class ParameterDict(_Dict):
 
     _registry = "_parameters"
 
-    def __init__(self, parameters: Any = None) -> None:
+    def __init__(
+        self, parameters: Mapping[str, Tensor] | Iterable[tuple[str, Tensor]] | None = None
+    ) -> None:
         super().__init__()
         self.update(parameters or {})
 
@@ -198,9 +214,13 @@ class ParameterList(Module):
     def __len__(self) -> int:
         return len(self._parameters)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[OptionalParameter]:
         return iter(self._parameters.values())
 
+    @overload
+    def __getitem__(self, index: int) -> Parameter: ...
+    @overload
+    def __getitem__(self, index: slice) -> "ParameterList": ...
     def __getitem__(self, index: int | slice) -> Any:
         return ParameterList(list(self)[index]) if isinstance(index, slice) else list(self)[index]
 

@@ -6,6 +6,7 @@ from typing import Any
 import singe
 from singe import Tensor
 from singe._ops.arguments import per_axis
+from singe._types.device import DeviceLike
 from singe._types.dtypes import Dtype
 from singe._types.errors import ShapeError
 from singe._types.shape import Shape
@@ -15,7 +16,7 @@ from singe.nn._functions.conv import same_padding, transposed_sizes
 from singe.nn._functions.families import Sizes
 from singe.nn._layers.linear import reset_affine
 from singe.nn._module import Module
-from singe.nn._parameter import Parameter
+from singe.nn._parameter import OptionalParameter, Parameter
 
 __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
 
@@ -37,7 +38,7 @@ class _Filters(Module):
         groups: int = 1,
         bias: bool = True,
         padding_mode: str = "zeros",
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         super().__init__()
@@ -57,7 +58,9 @@ class _Filters(Module):
         else:
             shape = (out_channels, in_channels // groups, *self.kernel_size)
         self.weight = Parameter(singe.empty(shape, device=device, dtype=dtype))
-        self.bias = Parameter(self.weight.new_empty(out_channels)) if bias else None
+        self.bias: OptionalParameter = (
+            Parameter(self.weight.new_empty(out_channels)) if bias else None
+        )
         self.reset_parameters()
 
     def _checked_padding(self, padding: Sizes | str) -> Shape | str:
@@ -110,7 +113,7 @@ class _ConvTranspose(_Filters):
         bias: bool = True,
         dilation: Sizes = 1,
         padding_mode: str = "zeros",
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         check_choice("a transposed convolution's padding_mode", padding_mode, "zeros")

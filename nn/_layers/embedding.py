@@ -1,9 +1,10 @@
 """Lookup tables."""
 
-from typing import Any, Self
+from typing import Self
 
 import singe
 from singe import Tensor
+from singe._types.device import DeviceLike
 from singe._types.dtypes import Dtype
 from singe.nn import functional as F
 from singe.nn import init
@@ -27,7 +28,7 @@ class _Table(Module):
         sparse: bool = False,
         _weight: Tensor | None = None,
         _freeze: bool = False,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         super().__init__()
@@ -44,15 +45,6 @@ class _Table(Module):
         if _weight is None:
             self.reset_parameters()
 
-    @classmethod
-    def from_pretrained(
-        cls, embeddings: Tensor, freeze: bool = True, *args: Any, **options: Any
-    ) -> Self:
-        """A table of these vectors. Further arguments are the constructor's, after the sizes."""
-        check_rank("from_pretrained", embeddings, 2)
-        table = cls(*embeddings.shape, *args, _weight=embeddings, **options)  # type: ignore[misc]
-        return table.requires_grad_(not freeze)
-
     def reset_parameters(self) -> None:
         init.normal_(self.weight)
         if self.padding_idx is not None:
@@ -61,6 +53,25 @@ class _Table(Module):
 
 class Embedding(_Table):
     """A table of vectors. The row `padding_idx` starts at zero and is not trained."""
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+    ) -> Self:
+        """A table of these vectors, which with `freeze` is not trained."""
+        check_rank("from_pretrained", embeddings, 2)
+        count, width = embeddings.shape
+        table = cls(
+            count, width, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, embeddings
+        )
+        return table.requires_grad_(not freeze)
 
     def forward(self, input: Tensor) -> Tensor:
         options = (self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq)
@@ -82,7 +93,7 @@ class EmbeddingBag(_Table):
         _weight: Tensor | None = None,
         include_last_offset: bool = False,
         padding_idx: int | None = None,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         super().__init__(
@@ -90,6 +101,28 @@ class EmbeddingBag(_Table):
             sparse, _weight, device=device, dtype=dtype,
         )  # fmt: skip
         self.mode, self.include_last_offset = mode, include_last_offset
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+    ) -> Self:
+        """A table of these vectors, which with `freeze` is not trained."""
+        check_rank("from_pretrained", embeddings, 2)
+        count, width = embeddings.shape
+        table = cls(
+            count, width, max_norm, norm_type, scale_grad_by_freq, mode, sparse, embeddings,
+            include_last_offset, padding_idx,
+        )  # fmt: skip
+        return table.requires_grad_(not freeze)
 
     def forward(
         self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None

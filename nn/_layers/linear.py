@@ -4,11 +4,12 @@ import math
 
 import singe
 from singe import Tensor
+from singe._types.device import DeviceLike
 from singe._types.dtypes import Dtype
 from singe.nn import functional as F
 from singe.nn import init
 from singe.nn._module import Module
-from singe.nn._parameter import Parameter
+from singe.nn._parameter import OptionalParameter, Parameter
 
 __all__ = ["Bilinear", "Linear"]
 
@@ -29,13 +30,15 @@ class Linear(Module):
         in_features: int,
         out_features: int,
         bias: bool = True,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         super().__init__()
         self.in_features, self.out_features = in_features, out_features
         self.weight = Parameter(singe.empty(out_features, in_features, device=device, dtype=dtype))
-        self.bias = Parameter(self.weight.new_empty(out_features)) if bias else None
+        self.bias: OptionalParameter = (
+            Parameter(self.weight.new_empty(out_features)) if bias else None
+        )
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -55,7 +58,7 @@ class Bilinear(Module):
         in2_features: int,
         out_features: int,
         bias: bool = True,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         super().__init__()
@@ -63,7 +66,9 @@ class Bilinear(Module):
         self.out_features = out_features
         shape = (out_features, in1_features, in2_features)
         self.weight = Parameter(singe.empty(shape, device=device, dtype=dtype))
-        self.bias = Parameter(self.weight.new_empty(out_features)) if bias else None
+        self.bias: OptionalParameter = (
+            Parameter(self.weight.new_empty(out_features)) if bias else None
+        )
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import singe
 from singe import Tensor
 from singe._ops.arguments import as_shape
+from singe._types.device import DeviceLike
 from singe._types.dtypes import Dtype
 from singe.nn import functional as F
 from singe.nn import init
@@ -12,7 +13,7 @@ from singe.nn._functions.checks import check_rank
 from singe.nn._functions.norm import tracking_norm
 from singe.nn._layers.stateless import Stateless
 from singe.nn._module import Module
-from singe.nn._parameter import Parameter
+from singe.nn._parameter import OptionalParameter, Parameter
 
 __all__ = [
     "BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "GroupNorm", "InstanceNorm1d", "InstanceNorm2d",
@@ -25,8 +26,10 @@ class _Norm(Module):
 
     def __init__(self, ones: Tensor, affine: bool, bias: bool) -> None:
         super().__init__()
-        self.weight = Parameter(ones) if affine else None
-        self.bias = Parameter(singe.zeros_like(ones)) if affine and bias else None
+        self.weight: OptionalParameter = Parameter(ones) if affine else None
+        self.bias: OptionalParameter = (
+            Parameter(singe.zeros_like(ones)) if affine and bias else None
+        )
 
     def reset_parameters(self) -> None:
         for parameter, value in ((self.weight, 1), (self.bias, 0)):
@@ -47,7 +50,7 @@ class _TrackingNorm(_Norm):
         momentum: float | None = 0.1,
         affine: bool = True,
         track_running_stats: bool = True,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
         *,
         bias: bool = True,
@@ -116,7 +119,7 @@ class _InstanceNorm(_TrackingNorm):
         momentum: float | None = 0.1,
         affine: bool = False,
         track_running_stats: bool = False,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
         *,
         bias: bool = True,
@@ -163,7 +166,7 @@ class GroupNorm(_Norm):
         num_channels: int,
         eps: float = 1e-5,
         affine: bool = True,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
         *,
         bias: bool = True,
@@ -187,7 +190,7 @@ class LayerNorm(_Norm):
         eps: float = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         shape = as_shape([normalized_shape])
@@ -206,7 +209,7 @@ class RMSNorm(_Norm):
         normalized_shape: int | Sequence[int],
         eps: float | None = None,
         elementwise_affine: bool = True,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         shape = as_shape([normalized_shape])

@@ -4,6 +4,7 @@ from typing import Any
 
 import singe
 from singe import Tensor
+from singe._types.device import DeviceLike
 from singe._types.dtypes import Dtype
 from singe._types.errors import ShapeError
 from singe._types.shape import Shape
@@ -95,7 +96,7 @@ class RNNBase(_Recurrent):
         dropout: float = 0.0,
         bidirectional: bool = False,
         proj_size: int = 0,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         super().__init__(mode, input_size, hidden_size, bias, proj_size)
@@ -161,7 +162,7 @@ class RNNBase(_Recurrent):
 
 
 class RNN(RNNBase):
-    """Elman's network, with "tanh" or "relu". Further arguments are those of `RNNBase`."""
+    """Elman's network: h' = f(W_ih x + b_ih + W_hh h + b_hh), where f is "tanh" or "relu"."""
 
     def __init__(
         self,
@@ -169,26 +170,70 @@ class RNN(RNNBase):
         hidden_size: int,
         num_layers: int = 1,
         nonlinearity: str = "tanh",
-        *args: Any,
-        **kwargs: Any,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: DeviceLike | None = None,
+        dtype: Dtype | None = None,
     ) -> None:
-        mode = _plain_mode(nonlinearity)
-        super().__init__(mode, input_size, hidden_size, num_layers, *args, **kwargs)
+        super().__init__(
+            _plain_mode(nonlinearity), input_size, hidden_size, num_layers, bias, batch_first,
+            dropout, bidirectional, proj_size, device, dtype,
+        )  # fmt: skip
         self.nonlinearity = nonlinearity
 
 
-class GRU(RNNBase):
-    """Gated recurrent units. The arguments are those of `RNNBase`, after its mode."""
+class _Gated(RNNBase):
+    _mode: str
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__("GRU", *args, **kwargs)
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: DeviceLike | None = None,
+        dtype: Dtype | None = None,
+    ) -> None:
+        super().__init__(
+            self._mode, input_size, hidden_size, num_layers, bias, batch_first, dropout,
+            bidirectional, proj_size, device, dtype,
+        )  # fmt: skip
 
 
-class LSTM(RNNBase):
-    """Long short-term memory, whose state is (hidden, cell). The arguments are those of `GRU`."""
+class GRU(_Gated):
+    """Gated recurrent units. With a bias in each product:
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__("LSTM", *args, **kwargs)
+        reset, update = sigmoid(W_i x + W_h h)
+        candidate = tanh(W_in x + reset * (W_hn h))
+        h' = (1 - update) * candidate + update * h
+
+    It maps (length, N, input_size) and an optional state to the output (length, N, directions *
+    hidden_size) and the last state (layers * directions, N, hidden_size). `batch_first` puts N
+    first in the input and the output, and `dropout` acts between layers.
+    """
+
+    _mode = "GRU"
+
+
+class LSTM(_Gated):
+    """Long short-term memory. With a bias in each product:
+
+        input, forget, output = sigmoid(W_i x + W_h h)
+        c' = forget * c + input * tanh(W_ig x + W_hg h)
+        h' = output * tanh(c')
+
+    The shapes and arguments are those of `GRU`, but the state is the pair (h, c). With a
+    `proj_size`, a further matrix maps h' to that width.
+    """
+
+    _mode = "LSTM"
 
 
 class _Cell(_Recurrent):
@@ -199,7 +244,7 @@ class _Cell(_Recurrent):
         input_size: int,
         hidden_size: int,
         bias: bool = True,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         super().__init__(self._mode, input_size, hidden_size, bias)
@@ -224,7 +269,7 @@ class RNNCell(_Cell):
         hidden_size: int,
         bias: bool = True,
         nonlinearity: str = "tanh",
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         self._mode, self.nonlinearity = _plain_mode(nonlinearity), nonlinearity

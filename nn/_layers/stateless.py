@@ -32,10 +32,14 @@ class Stateless(Module):
             cls.__init__ = _constructor(cls)  # type: ignore[method-assign]
             cls.__doc__ = f"`functional.{function.__name__}` as a module.\n\n{function.__doc__}"
 
+    def __init__(self) -> None:
+        """What a type checker sees of a layer with no fields."""
+        super().__init__()
+
     def _finish(self) -> None:
         """Check or complete the options, once they are set."""
 
-    def forward(self, *inputs: Any, **named: Any) -> Any:
+    def forward(self, *inputs: Any, **named: Any) -> Tensor | Any:  # max pooling may add indices
         options = {name: getattr(self, name) for name in self._options}
         return type(self)._function(*inputs, **named, **options)
 

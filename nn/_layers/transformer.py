@@ -7,6 +7,7 @@ from typing import Any
 
 import singe
 from singe import Tensor
+from singe._types.device import DeviceLike
 from singe._types.dtypes import Dtype
 from singe.nn import functional as F
 from singe.nn import init
@@ -43,7 +44,7 @@ class _Layer(Module):
         batch_first: bool = False,
         norm_first: bool = False,
         bias: bool = True,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         super().__init__()
@@ -199,7 +200,7 @@ class Transformer(Module):
         batch_first: bool = False,
         norm_first: bool = False,
         bias: bool = True,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         super().__init__()
@@ -243,7 +244,7 @@ class Transformer(Module):
 
     @staticmethod
     def generate_square_subsequent_mask(
-        sz: int, device: str | None = None, dtype: Dtype | None = None
+        sz: int, device: DeviceLike | None = None, dtype: Dtype | None = None
     ) -> Tensor:
         """The causal mask to add to scores: -inf above the diagonal, and 0 elsewhere."""
         zeros = singe.zeros(sz, sz, device=device, dtype=dtype)

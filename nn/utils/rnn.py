@@ -1,12 +1,14 @@
 """Batches of sequences of different lengths: padded, or packed for the recurrent layers."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 import singe
 from singe import Tensor
+from singe._types.device import DeviceLike
+from singe._types.dtypes import Dtype
 from singe.nn._functions.checks import check_choice
 from singe.nn._functions.padding import pad
 
@@ -29,9 +31,18 @@ class PackedSequence(NamedTuple):
     sorted_indices: Tensor | None = None
     unsorted_indices: Tensor | None = None
 
-    def to(self, *targets: Any, **options: Any) -> "PackedSequence":
+    def to(
+        self,
+        *targets: Tensor | Dtype | DeviceLike | None,
+        device: DeviceLike | None = None,
+        dtype: Dtype | None = None,
+        non_blocking: bool = False,
+        copy: bool = False,
+    ) -> "PackedSequence":
         """Move or cast the data."""
-        data = self.data.to(*targets, **options)
+        data = self.data.to(
+            *targets, device=device, dtype=dtype, non_blocking=non_blocking, copy=copy
+        )
         orders = (None if order is None else order.to(data.device) for order in self[2:])
         return PackedSequence(data, self.batch_sizes, *orders)
 

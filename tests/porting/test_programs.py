@@ -13,16 +13,9 @@ import pytest
 from PIL import Image
 
 import singe
+from support.porting import PROGRAMS, with_our_imports
 
-PROGRAMS = Path(__file__).parent / "programs"
 SAMPLE = resources.files("singe.examples") / "mnist_sample.npz"
-IMPORTS = {
-    r"^import torch$": "import singe as torch",
-    r"^(from|import) (torch\.utils\.data|torchvision)\b": r"\1 singe.data",
-    r"^(from|import) torch\b": r"\1 singe",
-}
-# The one exception, as docs/porting.md says: singe's dtypes are NumPy's.
-OTHER_EDITS = {r"\.dtype\.is_floating_point": ".is_floating_point()"}
 
 
 @pytest.fixture
@@ -33,8 +26,7 @@ def run(tmp_path, monkeypatch, capsys):
 
     def run(name, *arguments, ported=True):
         source = (PROGRAMS / name).read_text()
-        for pattern, replacement in (IMPORTS | OTHER_EDITS).items() if ported else ():
-            source = re.sub(pattern, replacement, source, flags=re.MULTILINE)
+        source = with_our_imports(source) if ported else source
         program = ModuleType("__main__")
         with monkeypatch.context() as patch:
             patch.setattr(sys, "argv", [name, *map(str, arguments)])

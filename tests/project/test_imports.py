@@ -12,7 +12,10 @@ from support.project import FOLDERS, ROOT, source_files
 
 ORACLES = {"torch", "torchvision", "torchaudio", "transformers", "onnxruntime"}
 # Forwarded on first use, under the names that PyTorch has for them.
-FORWARDED = {("core/__init__.py", "record"), ("core/utils/__init__.py", "data")}
+FORWARDED = {
+    *(("core/__init__.py", folder) for folder in FOLDERS[1 : FOLDERS.index("cli")]),
+    ("core/utils/__init__.py", "data"),
+}
 LOADED_LATER = {
     "concurrent.futures", "cupy", "difflib", "hashlib", "logging", "numpy.random", "scipy",
     "secrets", "subprocess", "threadpoolctl", "singe._backends.cpu", "singe._codegen.kernel",

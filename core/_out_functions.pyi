@@ -39,8 +39,8 @@ def addbmm(
     batch1: Tensor,
     batch2: Tensor,
     *,
-    beta: Number = 1,
-    alpha: Number = 1,
+    beta: complex = 1,
+    alpha: complex = 1,
     out: Tensor | None = None,
 ) -> Tensor:
     """Like `addmm`, with the sum of the products that `bmm` gives."""
@@ -60,8 +60,8 @@ def addmm(
     mat1: Tensor,
     mat2: Tensor,
     *,
-    beta: Number = 1,
-    alpha: Number = 1,
+    beta: complex = 1,
+    alpha: complex = 1,
     out: Tensor | None = None,
 ) -> Tensor:
     """beta * input + alpha * mm(mat1, mat2). With a beta of 0, NaN in `input` is ignored."""
@@ -71,8 +71,8 @@ def addmv(
     mat: Tensor,
     vec: Tensor,
     *,
-    beta: Number = 1,
-    alpha: Number = 1,
+    beta: complex = 1,
+    alpha: complex = 1,
     out: Tensor | None = None,
 ) -> Tensor:
     """Like `addmm`, with `mv`."""
@@ -82,8 +82,8 @@ def addr(
     vec1: Tensor,
     vec2: Tensor,
     *,
-    beta: Number = 1,
-    alpha: Number = 1,
+    beta: complex = 1,
+    alpha: complex = 1,
     out: Tensor | None = None,
 ) -> Tensor:
     """Like `addmm`, with `outer`."""
@@ -180,8 +180,8 @@ def baddbmm(
     batch1: Tensor,
     batch2: Tensor,
     *,
-    beta: Number = 1,
-    alpha: Number = 1,
+    beta: complex = 1,
+    alpha: complex = 1,
     out: Tensor | None = None,
 ) -> Tensor:
     """Like `addmm`, with `bmm`."""
@@ -648,7 +648,7 @@ def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> 
     """The elements where `mask` holds, as a vector."""
 
 def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """The product over the last two axes; others broadcast, and a 1-d operand is a vector."""
+    """The matrix product: (..., n, k) @ (..., k, m) gives (..., n, m)."""
 
 def matrix_exp(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`linalg.matrix_exp`."""
@@ -1011,7 +1011,7 @@ def slogdet(input: Tensor, *, out: Sequence[Tensor] | None = None) -> SignAndLog
 def softmax(
     input: Tensor, dim: int, dtype: Dtype | None = None, *, out: Tensor | None = None
 ) -> Tensor:
-    """exp(x), scaled to sum to 1 along `dim`."""
+    """exp(x) / sum(exp(x)) along `dim`, without overflow. With a `dtype`, x is cast first."""
 
 def sort(
     input: Tensor,

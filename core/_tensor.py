@@ -171,8 +171,8 @@ class Tensor(
         return edge[0] if edge and isinstance(edge[0], Step) else None
 
     @property
-    def grad(self) -> Tensor | None:
-        """The sum of the gradients that `backward` has left here, if any."""
+    def grad(self) -> Tensor | Any:  # not None, which every use would then have to rule out
+        """The sum of the gradients that `backward` has left here, or None."""
         return self._grad
 
     @grad.setter

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from singe._engine.composite import composite
 from singe._engine.opaque import Opaque
 from singe._ops.arguments import per_axis
@@ -22,8 +24,8 @@ __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
 
 def non_max_suppression(
-    boxes: Tensor,
-    scores: Tensor,
+    boxes: Tensor | ArrayLike,
+    scores: Tensor | ArrayLike,
     max_output_size: int,
     iou_threshold: float = 0.5,
     score_threshold: float = -math.inf,
@@ -81,8 +83,8 @@ def _as_boxes(name: str, boxes: Any, device: str | None = None) -> Tensor:
 
 def crop_and_resize(
     images: Tensor,
-    boxes: Tensor,
-    box_indices: Tensor,
+    boxes: Tensor | ArrayLike,
+    box_indices: Tensor | ArrayLike,
     size: int | Sequence[int],
     mode: str = "bilinear",
     extrapolation_value: float = 0,

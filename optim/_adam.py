@@ -10,7 +10,18 @@ from singe.optim._rules import RuleOptimizer, Update
 
 
 class Adam(RuleOptimizer):
-    """Kingma and Ba's Adam. Weight decay is added to the gradient, unless it is decoupled."""
+    """Kingma and Ba's Adam. At step t, with the gradient g:
+
+        m = beta1 * m + (1 - beta1) * g
+        v = beta2 * v + (1 - beta2) * g**2
+        param -= lr * (m / (1 - beta1**t)) / (sqrt(v / (1 - beta2**t)) + eps)
+
+    Args:
+        params: Tensors, or dicts that each hold "params" and options of their own.
+        weight_decay: weight_decay * param is added to g, unless it is decoupled as in `AdamW`.
+        amsgrad: Whether to divide by the largest v so far.
+        maximize: Whether to climb the gradient.
+    """
 
     _never_negative = ("eps", "weight_decay")
 
@@ -63,7 +74,10 @@ class Adam(RuleOptimizer):
 
 
 class AdamW(Adam):
-    """Adam whose weight decay shrinks the parameters directly."""
+    """`Adam`, whose weight decay shrinks the parameters directly before each step:
+
+    param *= 1 - lr * weight_decay
+    """
 
     def __init__(
         self,

@@ -18,7 +18,8 @@ from singe._engine.updates import updating
 from singe._ops.gradients import clear_grads
 
 Group = dict[str, Any]
-Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
+# Tensors, (name, tensor) pairs or groups. To mypy, a list of unlike groups is a list of objects.
+Params = Iterable[object]
 
 _NUMERIC = (int, float, tuple)
 

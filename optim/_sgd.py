@@ -9,7 +9,14 @@ from singe.optim._rules import RuleOptimizer, Update
 
 
 class SGD(RuleOptimizer):
-    """Gradient descent, with optional momentum and weight decay."""
+    """Gradient descent. With g = grad + weight_decay * param:
+
+        velocity = momentum * velocity + (1 - dampening) * g
+        param -= lr * velocity
+
+    The first velocity is g, and with no momentum so is every one. With `nesterov`, the step is
+    lr * (g + momentum * velocity).
+    """
 
     _counts_steps = False
     _never_negative = ("momentum", "dampening", "weight_decay")

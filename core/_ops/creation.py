@@ -88,7 +88,13 @@ def tensor(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """A copy of an array, a tensor, a number or nested lists. Floats take the default dtype."""
+    """A copy of an array, a tensor, a number or nested lists.
+
+    Args:
+        dtype: By default the data's own; for Python's floats, the default dtype.
+        device: By default that of a tensor, and otherwise the default device.
+        requires_grad: Whether the result is a leaf that collects a gradient.
+    """
     if not isinstance(data, Handle) and hasattr(data, "__cuda_array_interface__"):
         data = from_cuda_array(data)
     if isinstance(data, Handle):

@@ -124,7 +124,7 @@ def positive(input: Tensor) -> Tensor:
     return input
 
 
-def scaled(term: Operand, factor: Number, partner: Operand) -> Any:
+def scaled(term: Operand, factor: complex, partner: Operand) -> Any:
     """term * factor, in the dtype of its sum with `partner`, where its own might overflow."""
     if isinstance(term, Handle) and isinstance(partner, Handle):
         dtype = result_type(term, partner)

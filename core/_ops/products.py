@@ -22,7 +22,6 @@ from singe._primitives.matmul import MATMUL
 from singe._types import dtypes
 from singe._types.dtypes import Dtype, Kind
 from singe._types.errors import DtypeError, OperandError, ShapeError
-from singe._types.spec import Number
 
 if TYPE_CHECKING:
     from singe._tensor import Tensor
@@ -34,7 +33,10 @@ __all__ = [
 
 
 def matmul(input: Tensor, other: Tensor) -> Tensor:
-    """The product over the last two axes; others broadcast, and a 1-d operand is a vector."""
+    """The matrix product: (..., n, k) @ (..., k, m) gives (..., n, m).
+
+    The leading axes broadcast. A 1-d operand is a vector, and adds no axis to the result.
+    """
     if not isinstance(input, Handle):
         input = as_tensor(input, device=other.device)
     if not isinstance(other, Handle):
@@ -134,7 +136,7 @@ def _as_factor(name: str, factor: Any, dtype: Dtype) -> Any:
     return bool(factor) if kind is Kind.BOOL else int(factor)
 
 
-def _added(name: str, input: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
+def _added(name: str, input: Tensor, product: Tensor, beta: complex, alpha: complex) -> Tensor:
     if common_shape(input.shape, product.shape) != product.shape:
         raise ShapeError("the addend must broadcast to the product").naming(name, input, product)
     (addend,) = narrowed(input)
@@ -147,7 +149,7 @@ def _added(name: str, input: Tensor, product: Tensor, beta: Number, alpha: Numbe
 
 
 def addmm(
-    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
+    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: complex = 1, alpha: complex = 1
 ) -> Tensor:
     """beta * input + alpha * mm(mat1, mat2). With a beta of 0, NaN in `input` is ignored.
 
@@ -157,28 +159,28 @@ def addmm(
 
 
 def addmv(
-    input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1
+    input: Tensor, mat: Tensor, vec: Tensor, *, beta: complex = 1, alpha: complex = 1
 ) -> Tensor:
     """Like `addmm`, with `mv`."""
     return _added("addmv", input, mv(mat, vec), beta, alpha)
 
 
 def addr(
-    input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
+    input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: complex = 1, alpha: complex = 1
 ) -> Tensor:
     """Like `addmm`, with `outer`."""
     return _added("addr", input, outer(vec1.to(result_type(input, vec1)), vec2), beta, alpha)
 
 
 def baddbmm(
-    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: complex = 1, alpha: complex = 1
 ) -> Tensor:
     """Like `addmm`, with `bmm`."""
     return _added("baddbmm", input, bmm(batch1, batch2), beta, alpha)
 
 
 def addbmm(
-    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: complex = 1, alpha: complex = 1
 ) -> Tensor:
     """Like `addmm`, with the sum of the products that `bmm` gives."""
     products = bmm(batch1, batch2)

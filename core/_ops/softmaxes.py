@@ -42,7 +42,7 @@ def _logsumexp(x: Tensor, *, axes: tuple[int, ...]) -> Tensor:
 
 @numpy_keywords
 def softmax(input: Tensor, dim: int, dtype: Dtype | None = None) -> Tensor:
-    """exp(x), scaled to sum to 1 along `dim`."""
+    """exp(x) / sum(exp(x)) along `dim`, without overflow. With a `dtype`, x is cast first."""
     x = floats("softmax", input, dtype)
     return _softmax(widened_on_gpu(x) if dtype is None else x, axes=as_axes([dim], x.ndim))
 

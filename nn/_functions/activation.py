@@ -34,7 +34,10 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
-    """x times the normal distribution function of x, exactly or by "tanh"."""
+    """x * (1 + erf(x / sqrt(2))) / 2.
+
+    With `approximate="tanh"`, it is x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2.
+    """
     if approximate not in ("none", "tanh"):
         raise ValueError(f"approximate is 'none' or 'tanh', not {approximate!r}")
     return _gelu(input, is_exact=approximate == "none")

@@ -26,10 +26,24 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Tensor:
-    """softmax(query @ key.mT * scale + mask) @ value, over (..., length, width).
+    """softmax(query @ key.mT * scale + mask) @ value.
 
-    A bool mask is true where attention is allowed, and a float one is added. In 16 bits on a GPU,
-    with no mask and no dropout, this is cuDNN's fused kernel, which never stores the weights.
+    In 16 bits on a GPU, with no mask and no dropout, this is cuDNN's fused kernel, which never
+    stores the weights.
+
+    Args:
+        query: (..., heads, L, E).
+        key: (..., heads, S, E).
+        value: (..., heads, S, V).
+        attn_mask: It broadcasts to (..., heads, L, S). A bool mask is true where attention is
+            allowed, and a float one is added.
+        dropout_p: The dropout of the weights. It always acts, so pass 0 in evaluation.
+        is_causal: Whether query i sees only the keys up to i.
+        scale: By default, 1 / sqrt(E).
+        enable_gqa: Whether `key` and `value` may have fewer heads, which the queries share.
+
+    Returns:
+        (..., heads, L, V).
     """
     query, key, value = narrowed(query, key, value)
     if enable_gqa:

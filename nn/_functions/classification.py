@@ -25,7 +25,16 @@ def cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """The loss of logits (N, C, ...) against class indices (N, ...), or against probabilities."""
+    """The loss of logits against classes: -weight[target] * log_softmax(input)[target].
+
+    Args:
+        input: Logits, (N, C, ...) or (C,).
+        target: Class indices (N, ...), or probabilities in the shape of `input`.
+        weight: (C,), a factor for each class.
+        ignore_index: A target that adds nothing to the loss, and doesn't count in the mean.
+        reduction: "mean", "sum" or "none". With indices, the mean divides by their total weight.
+        label_smoothing: The share of each target that is spread evenly over all classes.
+    """
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
     reduction = chosen(size_average, reduce, reduction)

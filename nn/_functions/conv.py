@@ -45,9 +45,20 @@ def _convolution(rank: int) -> Convolution:
         dilation: Sizes = 1,
         groups: int = 1,
     ) -> Tensor:
-        """Correlate (N, C, ...) or (C, ...) with the filters (K, C / groups, ...).
+        """Correlate the input with a bank of filters.
 
-        `padding` is sizes, "valid" or "same".
+        Args:
+            input: (N, C, ...) or (C, ...).
+            weight: (K, C / groups, ...), the K filters.
+            bias: (K,).
+            stride: The step between windows. Like the next two, it is one size or one an axis.
+            padding: The zeros added on each side, or "valid" or "same".
+            dilation: The step between a filter's taps.
+            groups: The number of blocks of channels, each of which has its own filters.
+
+        Returns:
+            (N, K, ...), where an axis of size n becomes
+            (n + 2 * padding - dilation * (kernel - 1) - 1) // stride + 1.
         """
         spacing = (_hashable(stride), _hashable(padding), _hashable(dilation))
         return _conv(input, weight, bias, rank=rank, spacing=spacing, groups=groups)

@@ -18,7 +18,10 @@ def check_probability(p: float) -> None:
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """Zero each element with probability `p`, and scale the rest to keep the mean."""
+    """Zero each element with probability `p`, and multiply the rest by 1 / (1 - p).
+
+    Unless `training` is true, it returns `input` itself.
+    """
     return _drop(input, input.shape, p, training, inplace)
 
 

@@ -78,7 +78,17 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
-    """`binary_cross_entropy` of sigmoid(input), without overflow."""
+    """`binary_cross_entropy` of p = sigmoid(input), without overflow.
+
+        -weight * (pos_weight * target * log(p) + (1 - target) * log(1 - p))
+
+    Args:
+        input: Logits, of any shape.
+        target: Probabilities, of the same shape.
+        weight: A factor for each element; it broadcasts.
+        reduction: "mean", "sum" or "none".
+        pos_weight: A factor for the positive term, usually one a class; it broadcasts.
+    """
     name = "binary_cross_entropy_with_logits"
     check_same_shape(name, input, target)
     target = target if target.is_floating_point() else target.to(input.dtype)

@@ -11,7 +11,16 @@ __all__ = ["bilinear", "linear"]
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """input @ weight.T + bias."""
+    """input @ weight.T + bias.
+
+    Args:
+        input: (..., in_features).
+        weight: (out_features, in_features).
+        bias: (out_features,).
+
+    Returns:
+        (..., out_features).
+    """
     if (quantized := _weights.source_of(weight)) is not None:
         return _weights.linear(input, quantized, bias)
     return _linear(input, weight, bias)

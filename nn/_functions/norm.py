@@ -42,7 +42,14 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
-    """Normalize each channel by the batch's statistics when training, or by the running ones."""
+    """(x - mean) / sqrt(variance + eps) * weight + bias, for each channel of (N, C, ...).
+
+    Args:
+        running_mean: (C,), as are `running_var`, `weight` and `bias`.
+        training: Whether to use the batch's statistics, and move the running ones toward them in
+            place. Otherwise the running ones are used.
+        momentum: The batch's share in the new running statistics.
+    """
     if running_mean is None or running_var is None:
         if not training or running_mean is not running_var:
             raise ValueError("batch_norm needs both running statistics, or in training neither")
@@ -134,7 +141,13 @@ def layer_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
-    """Normalize over the last axes, which have `normalized_shape`."""
+    """(x - mean) / sqrt(variance + eps) * weight + bias, over the last axes.
+
+    Args:
+        input: (..., *normalized_shape).
+        normalized_shape: The sizes of the axes that the mean and the biased variance are over.
+        weight: Of `normalized_shape`, as is `bias`.
+    """
     x = widened(input) if input.is_cuda else input
     return _layer_norm(x, weight, bias, shape=as_shape([normalized_shape]), eps=eps)
 

@@ -62,7 +62,18 @@ def _max_pooling(rank: int) -> MaxPooling:
         ceil_mode: bool = False,
         return_indices: bool = False,
     ) -> Any:
-        """The largest value in each window, and on request its flat position in its channel."""
+        """The largest value in each window of (N, C, ...) or (C, ...).
+
+        An axis of size n becomes (n + 2 * padding - dilation * (kernel - 1) - 1) // stride + 1.
+
+        Args:
+            kernel_size: The window's size. Like the next three, it is one size or one an axis.
+            stride: The step between windows; by default, `kernel_size`.
+            padding: The elements added on each side, which never win.
+            dilation: The step between a window's elements.
+            ceil_mode: Whether to keep a last window that is cut short.
+            return_indices: Whether to give also each maximum's flat position in its channel.
+        """
         pool = pool_for(input, rank, ceil_mode, kernel_size, stride, padding, dilation)
         values = _max_pool(input, pool=pool)
         return (values, _max_positions(input, pool=pool)) if return_indices else values

@@ -17,7 +17,17 @@ __all__ = ["MultiheadAttention", "PositionalEncoding", "RotaryEncoding"]
 
 
 class MultiheadAttention(Module):
-    """Attention over (length, N, width) or (length, width). `batch_first` puts N first."""
+    """Projects queries, keys and values, attends in each head, and projects the joined heads.
+
+    It maps a query (L, N, embed_dim), a key (S, N, kdim) and a value (S, N, vdim) to
+    (L, N, embed_dim). N may be left out.
+
+    Args:
+        num_heads: Each head has the width embed_dim / num_heads.
+        dropout: The dropout of the attention weights.
+        kdim: By default `embed_dim`, as is `vdim`.
+        batch_first: Whether N comes first in the inputs and the result.
+    """
 
     def __init__(
         self,

@@ -146,19 +146,31 @@ class _ConvTranspose(_Filters):
 
 
 class Conv1d(_Conv):
-    """Convolution over (N, C, length)."""
+    """Convolution over (N, C, length), with the arguments of `Conv2d`."""
 
     _rank = 1
 
 
 class Conv2d(_Conv):
-    """Convolution over (N, C, height, width)."""
+    """Convolution, from (N, in_channels, height, width) to (N, out_channels, height', width').
+
+    An axis of size n becomes (n + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1.
+    `weight` is (out_channels, in_channels / groups, *kernel_size).
+
+    Args:
+        kernel_size: A filter's size. Like the next three, it is one size or one an axis.
+        stride: The step between windows.
+        padding: What is added on each side, or "valid" or "same".
+        dilation: The step between a filter's taps.
+        groups: The number of blocks of channels, each of which has its own filters.
+        padding_mode: "zeros", "reflect", "replicate" or "circular".
+    """
 
     _rank = 2
 
 
 class Conv3d(_Conv):
-    """Convolution over (N, C, depth, height, width)."""
+    """Convolution over (N, C, depth, height, width), with the arguments of `Conv2d`."""
 
     _rank = 3
 

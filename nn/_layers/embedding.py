@@ -52,7 +52,15 @@ class _Table(Module):
 
 
 class Embedding(_Table):
-    """A table of vectors. The row `padding_idx` starts at zero and is not trained."""
+    """A table of vectors: from integers of any shape (...) to (..., embedding_dim).
+
+    `weight` is (num_embeddings, embedding_dim), and starts standard normal.
+
+    Args:
+        padding_idx: A row that starts at zero and is not trained.
+        max_norm: Rows that are looked up are first shrunk to this `norm_type`-norm, in place.
+        scale_grad_by_freq: Whether a row's gradient is divided by its count in the batch.
+    """
 
     @classmethod
     def from_pretrained(

@@ -23,7 +23,11 @@ def reset_affine(weight: Tensor, bias: Tensor | None) -> None:
 
 
 class Linear(Module):
-    """x @ weight.T + bias."""
+    """x @ weight.T + bias, from (..., in_features) to (..., out_features).
+
+    `weight` is (out_features, in_features) and `bias`, unless it is turned off, is (out_features,).
+    Both start uniform within 1 / sqrt(in_features).
+    """
 
     def __init__(
         self,

@@ -100,7 +100,16 @@ class BatchNorm1d(_BatchNorm):
 
 
 class BatchNorm2d(_BatchNorm):
-    """Normalizes each channel of (N, C, height, width) over the batch."""
+    """(x - mean) / sqrt(variance + eps) * weight + bias, for each channel of (N, C, height, width).
+
+    Training uses the batch's statistics, and evaluation their running averages.
+
+    Args:
+        num_features: C.
+        momentum: A batch's share in the running averages. With None, all batches count equally.
+        affine: Whether there are a `weight` and a `bias`, each (C,).
+        track_running_stats: If false, evaluation too uses the batch's statistics.
+    """
 
     _ranks = (4,)
 
@@ -182,7 +191,12 @@ class GroupNorm(_Norm):
 
 
 class LayerNorm(_Norm):
-    """Normalizes over the last axes."""
+    """(x - mean) / sqrt(variance + eps) * weight + bias, over the last axes.
+
+    Args:
+        normalized_shape: The sizes of those axes, and the shape of `weight` and `bias`.
+        elementwise_affine: Whether there are a `weight` and, unless it is turned off, a `bias`.
+    """
 
     def __init__(
         self,
@@ -202,7 +216,7 @@ class LayerNorm(_Norm):
 
 
 class RMSNorm(_Norm):
-    """Divides by the root mean square over the last axes."""
+    """x / sqrt(mean(x**2) + eps) * weight, over the last axes, which have `normalized_shape`."""
 
     def __init__(
         self,

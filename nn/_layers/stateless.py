@@ -30,7 +30,8 @@ class Stateless(Module):
             cls._options = [*cls._fields, "training"] if takes_mode else list(cls._fields)
             cls._function = staticmethod(function)
             cls.__init__ = _constructor(cls)  # type: ignore[method-assign]
-            cls.__doc__ = f"`functional.{function.__name__}` as a module.\n\n{function.__doc__}"
+            summary = f"`functional.{function.__name__}` as a module."
+            cls.__doc__ = f"{summary}\n\n{inspect.getdoc(function)}"
 
     def __init__(self) -> None:
         """What a type checker sees of a layer with no fields."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import SupportsFloat
+from typing import Any, SupportsFloat
 
 from singe.nn._functions.checks import check_choice
 from singe.optim._optimizer import Optimizer, check_range

@@ -42,6 +42,7 @@ singe.sofmax(x, 0)  # error: attr-defined
 F.rellu(x)  # error: attr-defined
 nn.Linaer(2, 3)  # error: attr-defined
 x.sofmax(0)  # error: attr-defined
+x.grad.sofmax(0)  # error: union-attr
 x.exp().mul_(2).sofmax(0)  # error: attr-defined
 (x == y).summ()  # error: attr-defined
 linear(x).sofmax(0)  # error: attr-defined
@@ -91,9 +92,10 @@ step(x, limt=2)  # error: call-arg
 singe.zeros(2.5)  # error: arg-type
 x.view(2, "3")  # error: arg-type
 singe.add(x, y, out=3)  # error: arg-type
+optim.SGD(block)  # error: arg-type
 F.conv2d(x)  # error: call-arg
 nn.Sequential([linear])  # error: call-overload
-print(x + "2")  # error: operator
+print(x + "2")  # error: arg-type
 
 # What results are
 
@@ -141,11 +143,12 @@ output, (hidden, cell) = nn.LSTM(3, 4, batch_first=True)(x)
 values, indices = nn.MaxPool1d(2, return_indices=True)(x)
 nn.MultiheadAttention(3, 1)(x, x, x, need_weights=True)[1].mean()
 nn.CrossEntropyLoss(label_smoothing=0.1)(x, y).backward()
-optimizer = optim.AdamW([{"params": block.parameters(), "lr": 0.1}], fused=True)
+groups = [{"params": [x]}, {"params": [y], "weight_decay": 0.0}]
+optimizer = optim.AdamW(groups, fused=True)
 singe.amp.GradScaler().step(optimizer)
 loader = singe.utils.data.DataLoader([x, y], batch_size=2)
 singe.save(block.state_dict(), "block.pt")
 with singe.no_grad(), singe.autocast("cpu"):
     for parameter in block.parameters():
-        parameter -= 0.1 * x
+        parameter -= 0.1 * parameter.grad
         parameter *= 2

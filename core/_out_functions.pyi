@@ -8,6 +8,7 @@ from singe._ops.creation import Scalar
 from singe._ops.linalg.solve import SignAndLog
 from singe._ops.matrices import Usv
 from singe._ops.pointwise import Operand
+from singe._ops.products import Factor
 from singe._ops.random import Generator, RandomOptions
 from singe._ops.reductions import ValuesAndIndices
 from singe._ops.sorting import KeysAndValues
@@ -39,8 +40,8 @@ def addbmm(
     batch1: Tensor,
     batch2: Tensor,
     *,
-    beta: complex = 1,
-    alpha: complex = 1,
+    beta: Factor = 1,
+    alpha: Factor = 1,
     out: Tensor | None = None,
 ) -> Tensor:
     """Like `addmm`, with the sum of the products that `bmm` gives."""
@@ -60,8 +61,8 @@ def addmm(
     mat1: Tensor,
     mat2: Tensor,
     *,
-    beta: complex = 1,
-    alpha: complex = 1,
+    beta: Factor = 1,
+    alpha: Factor = 1,
     out: Tensor | None = None,
 ) -> Tensor:
     """beta * input + alpha * mm(mat1, mat2). With a beta of 0, NaN in `input` is ignored."""
@@ -71,8 +72,8 @@ def addmv(
     mat: Tensor,
     vec: Tensor,
     *,
-    beta: complex = 1,
-    alpha: complex = 1,
+    beta: Factor = 1,
+    alpha: Factor = 1,
     out: Tensor | None = None,
 ) -> Tensor:
     """Like `addmm`, with `mv`."""
@@ -82,8 +83,8 @@ def addr(
     vec1: Tensor,
     vec2: Tensor,
     *,
-    beta: complex = 1,
-    alpha: complex = 1,
+    beta: Factor = 1,
+    alpha: Factor = 1,
     out: Tensor | None = None,
 ) -> Tensor:
     """Like `addmm`, with `outer`."""
@@ -180,8 +181,8 @@ def baddbmm(
     batch1: Tensor,
     batch2: Tensor,
     *,
-    beta: complex = 1,
-    alpha: complex = 1,
+    beta: Factor = 1,
+    alpha: Factor = 1,
     out: Tensor | None = None,
 ) -> Tensor:
     """Like `addmm`, with `bmm`."""

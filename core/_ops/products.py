@@ -31,6 +31,8 @@ __all__ = [
     "matmul", "mm", "mv", "outer", "tensordot", "vdot",
 ]  # fmt: skip
 
+Factor = float | complex
+
 
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The matrix product: (..., n, k) @ (..., k, m) gives (..., n, m).
@@ -136,7 +138,7 @@ def _as_factor(name: str, factor: Any, dtype: Dtype) -> Any:
     return bool(factor) if kind is Kind.BOOL else int(factor)
 
 
-def _added(name: str, input: Tensor, product: Tensor, beta: complex, alpha: complex) -> Tensor:
+def _added(name: str, input: Tensor, product: Tensor, beta: Factor, alpha: Factor) -> Tensor:
     if common_shape(input.shape, product.shape) != product.shape:
         raise ShapeError("the addend must broadcast to the product").naming(name, input, product)
     (addend,) = narrowed(input)
@@ -149,7 +151,7 @@ def _added(name: str, input: Tensor, product: Tensor, beta: complex, alpha: comp
 
 
 def addmm(
-    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: complex = 1, alpha: complex = 1
+    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Factor = 1, alpha: Factor = 1
 ) -> Tensor:
     """beta * input + alpha * mm(mat1, mat2). With a beta of 0, NaN in `input` is ignored.
 
@@ -159,28 +161,28 @@ def addmm(
 
 
 def addmv(
-    input: Tensor, mat: Tensor, vec: Tensor, *, beta: complex = 1, alpha: complex = 1
+    input: Tensor, mat: Tensor, vec: Tensor, *, beta: Factor = 1, alpha: Factor = 1
 ) -> Tensor:
     """Like `addmm`, with `mv`."""
     return _added("addmv", input, mv(mat, vec), beta, alpha)
 
 
 def addr(
-    input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: complex = 1, alpha: complex = 1
+    input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Factor = 1, alpha: Factor = 1
 ) -> Tensor:
     """Like `addmm`, with `outer`."""
     return _added("addr", input, outer(vec1.to(result_type(input, vec1)), vec2), beta, alpha)
 
 
 def baddbmm(
-    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: complex = 1, alpha: complex = 1
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Factor = 1, alpha: Factor = 1
 ) -> Tensor:
     """Like `addmm`, with `bmm`."""
     return _added("baddbmm", input, bmm(batch1, batch2), beta, alpha)
 
 
 def addbmm(
-    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: complex = 1, alpha: complex = 1
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Factor = 1, alpha: Factor = 1
 ) -> Tensor:
     """Like `addmm`, with the sum of the products that `bmm` gives."""
     products = bmm(batch1, batch2)

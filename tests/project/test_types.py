@@ -63,6 +63,7 @@ def report(tmp_path_factory):
     assert process.returncode == 1, process.stdout + process.stderr
     messages = defaultdict(list)
     for name, number, kind, text in re.findall(r"^(\S+):(\d+): (\w+): (.*)", process.stdout, re.M):
+        assert name in scripts, f"{name}:{number}: {text}"
         messages[name].append((scripts[name].splitlines()[int(number) - 1].strip(), kind, text))
     return messages
 

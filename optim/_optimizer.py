@@ -19,7 +19,7 @@ from singe._ops.gradients import clear_grads
 
 Group = dict[str, Any]
 # Tensors, (name, tensor) pairs or groups. To mypy, a list of unlike groups is a list of objects.
-Params = Iterable[object]
+Params = Iterable[Any]
 
 _NUMERIC = (int, float, tuple)
 

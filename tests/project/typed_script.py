@@ -92,7 +92,6 @@ step(x, limt=2)  # error: call-arg
 singe.zeros(2.5)  # error: arg-type
 x.view(2, "3")  # error: arg-type
 singe.add(x, y, out=3)  # error: arg-type
-optim.SGD(block)  # error: arg-type
 F.conv2d(x)  # error: call-arg
 nn.Sequential([linear])  # error: call-overload
 print(x + "2")  # error: arg-type

@@ -24,6 +24,7 @@ from singe._planner import debug, timing
 from singe._planner.arena import Packer, lifetimes
 from singe._planner.schedule import Buffer, Place
 from singe._planner.symbolic import Fill
+from singe._types.errors import OutOfMemoryError
 from singe._types.spec import Number
 
 _NUMBER_CODES = {"b": "?7x", "i": "q", "f": "d"}
@@ -139,6 +140,14 @@ class CudaPlan(Plan):
     # Running
 
     def run(self, inputs: list[Any], numbers: Sequence[Number]) -> Sequence[Any]:
+        try:
+            return self._run(inputs, numbers)
+        except OutOfMemoryError as error:
+            stored = [node for node in self.schedule.places if node.op is not None]
+            blame(error, max(stored, key=lambda node: node.rough_nbytes).entry if stored else 0)
+            raise
+
+    def _run(self, inputs: list[Any], numbers: Sequence[Number]) -> Sequence[Any]:
         gpu, replay = self.gpu, self._replay
         with gpu.in_use():
             if replay is not None:
@@ -175,7 +184,8 @@ class CudaPlan(Plan):
             timing.events += map(self._timed, self.operations, driver.laps(calls))
         for target, source in self.schedule.late_copies:
             driver.copy(addresses[target], addresses[source], self._size(source), stream)
-        events += [driver.record(stream)] * (len(self._event_turns) + 1 - len(events))
+        if blocks:
+            events += [driver.record(stream)] * (len(self._event_turns) + 1 - len(events))
         return Results(blocks, [events[number] for number in self._event_numbers])
 
     def _addresses(self, outside: Sequence[int], blocks: Sequence[Block]) -> Addresses:

@@ -5,21 +5,33 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Protocol, TypeVar, overload
 
-import singe
-from singe import Tensor
+from singe import cuda
 from singe._engine.aliasing import overwrite
 from singe._engine.autocast import autocast
 from singe._engine.composite import composite
 from singe._engine.modes import modes, switched
+from singe._ops.arguments import Function
+from singe._ops.creation import full
+from singe._ops.logic import bitwise_and
+from singe._tensor import Tensor
+from singe._types import dtypes
 from singe._types.device import Device
 from singe._types.dtypes import HALVES, Dtype
 
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
+Losses = TypeVar("Losses", Tensor, list[Tensor], tuple[Tensor, ...])
+
 _SCALE_LIMIT = 2.0**126  # within it, a scale and its inverse both fit in float32
+
+
+class _Optimizer(Protocol):
+    param_groups: list[dict[str, Any]]
+
+    def step(self) -> Any: ...
 
 
 class GradScaler:
@@ -38,7 +50,7 @@ class GradScaler:
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        if enabled and Device(device).type == "cuda" and not singe.cuda.is_available():
+        if enabled and Device(device).type == "cuda" and not cuda.is_available():
             warnings.warn("there is no GPU, so GradScaler('cuda') is disabled", stacklevel=2)
             enabled = False
         if not 0 < backoff_factor < 1 < growth_factor or not init_scale > 0:
@@ -54,15 +66,15 @@ class GradScaler:
         self._finite: dict[Any, list[Tensor]] = {}
         self._stepped: set[Any] = set()
 
-    def scale(self, outputs: Any) -> Any:
+    def scale(self, outputs: Losses) -> Losses:
         """A loss, or a list or tuple of them, times the scale."""
         if not self._enabled:
             return outputs
         if isinstance(outputs, list | tuple):
             return type(outputs)(map(self.scale, outputs))
-        return outputs * singe.full((), self._scale, device=outputs.device)
+        return outputs * full((), self._scale, device=outputs.device)
 
-    def unscale_(self, optimizer: Any) -> None:
+    def unscale_(self, optimizer: _Optimizer) -> None:
         """Give the gradients their true size now, to clip or read them before `step`."""
         if not self._enabled:
             return
@@ -71,7 +83,7 @@ class GradScaler:
         by_device: dict[str, list[Tensor]] = {}
         for group in optimizer.param_groups:
             for grad in (param.grad for param in group["params"] if param.grad is not None):
-                if grad.dtype == singe.float16:
+                if grad.dtype == dtypes.float16:
                     raise ValueError(
                         "float16 gradients can't be unscaled; keep the parameters in float32 "
                         "and use autocast"
@@ -85,7 +97,7 @@ class GradScaler:
             for grad, result in zip(grads, results):
                 overwrite(grad, result)
 
-    def step(self, optimizer: Any) -> Any:
+    def step(self, optimizer: _Optimizer) -> Any:
         """Unscale the gradients if need be, and step unless one overflowed."""
         if not self._enabled:
             return optimizer.step()
@@ -147,10 +159,18 @@ _SAVED = {
 @composite
 def _unscaled(factor: Any, *grads: Tensor) -> tuple[Tensor, ...]:
     """Whether all elements are finite, then each gradient times `factor`."""
-    finite = functools.reduce(singe.bitwise_and, (grad.isfinite().all() for grad in grads))
+    finite = functools.reduce(bitwise_and, (grad.isfinite().all() for grad in grads))
     return finite, *(grad * factor for grad in grads)
 
 
+@overload
+def custom_fwd(
+    fwd: Function, *, device_type: str, cast_inputs: Dtype | None = None
+) -> Function: ...
+@overload
+def custom_fwd(
+    *, device_type: str, cast_inputs: Dtype | None = None
+) -> Callable[[Function], Function]: ...
 def custom_fwd(
     fwd: Callable[..., Any] | None = None, *, device_type: str, cast_inputs: Dtype | None = None
 ) -> Any:
@@ -162,7 +182,7 @@ def custom_fwd(
         return functools.partial(custom_fwd, device_type=device_type, cast_inputs=cast_inputs)
 
     def cast(x: Any) -> Any:
-        is_float = isinstance(x, Tensor) and x.dtype in (singe.float32, *HALVES)
+        is_float = isinstance(x, Tensor) and x.dtype in (dtypes.float32, *HALVES)
         return x.to(cast_inputs) if is_float and x.device.type == device_type else x
 
     @functools.wraps(fwd)
@@ -175,6 +195,10 @@ def custom_fwd(
     return forward
 
 
+@overload
+def custom_bwd(bwd: Function, *, device_type: str) -> Function: ...
+@overload
+def custom_bwd(*, device_type: str) -> Callable[[Function], Function]: ...
 def custom_bwd(bwd: Callable[..., Any] | None = None, *, device_type: str) -> Any:
     """Decorates a Function's `backward`, so that it runs with the autocast that `forward` had."""
     if bwd is None:

@@ -12,12 +12,13 @@ import operator
 from typing import Any
 
 import ml_dtypes
+from numpy.typing import ArrayLike
 
-import singe
-from singe import Tensor
 from singe._engine.composite import composite
+from singe._ops.creation import as_tensor, ones_like
 from singe._primitives.indexed import scatter
 from singe._primitives.reduce import MAX, MIN, PROD, SUM, Combiner
+from singe._tensor import Tensor
 from singe._types import dtypes
 from singe._types.errors import DtypeError, ShapeError, out_of_range
 from singe._types.spec import Number
@@ -25,34 +26,36 @@ from singe._types.spec import Number
 __all__ = ["max", "mean", "min", "prod", "sqrt_n", "sum"]
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
+Ids = Tensor | ArrayLike
 
-def sum(data: Tensor, ids: Any, num_segments: int | None = None) -> Tensor:
+
+def sum(data: Tensor, ids: Ids, num_segments: int | None = None) -> Tensor:
     """The sum of each segment; 0 for an empty one."""
     return _reduced(SUM, data, ids, num_segments)
 
 
-def prod(data: Tensor, ids: Any, num_segments: int | None = None) -> Tensor:
+def prod(data: Tensor, ids: Ids, num_segments: int | None = None) -> Tensor:
     """The product of each segment; 1 for an empty one."""
     return _reduced(PROD, data, ids, num_segments)
 
 
-def max(data: Tensor, ids: Any, num_segments: int | None = None) -> Tensor:
+def max(data: Tensor, ids: Ids, num_segments: int | None = None) -> Tensor:
     """The largest values, or for an empty segment the lowest finite one. Ties share gradients."""
     return _reduced(MAX, data, ids, num_segments)
 
 
-def min(data: Tensor, ids: Any, num_segments: int | None = None) -> Tensor:
+def min(data: Tensor, ids: Ids, num_segments: int | None = None) -> Tensor:
     """The smallest values, or for an empty segment the largest finite one."""
     return _reduced(MIN, data, ids, num_segments)
 
 
-def mean(data: Tensor, ids: Any, num_segments: int | None = None) -> Tensor:
+def mean(data: Tensor, ids: Ids, num_segments: int | None = None) -> Tensor:
     """The mean of each segment; 0 for an empty one. Integers give float32."""
     rows, ids, count = _flattened("mean", data, ids, num_segments)
     return _averaged(rows, ids, count=count, by_root=False)
 
 
-def sqrt_n(data: Tensor, ids: Any, num_segments: int | None = None) -> Tensor:
+def sqrt_n(data: Tensor, ids: Ids, num_segments: int | None = None) -> Tensor:
     """The sum of each segment over the square root of its size; 0 for an empty one."""
     rows, ids, count = _flattened("sqrt_n", data, ids, num_segments)
     return _averaged(rows, ids, count=count, by_root=True)
@@ -65,7 +68,7 @@ def _reduced(combiner: Combiner, data: Tensor, ids: Any, num_segments: int | Non
 
 def _flattened(name: str, data: Tensor, ids: Any, count: int | None) -> tuple[Tensor, Tensor, int]:
     """The rows, their ids shaped to broadcast with them, and the number of segments."""
-    ids = singe.as_tensor(ids, device=data.device)
+    ids = as_tensor(ids, device=data.device)
     if ids.numel() and dtypes.kind(ids.dtype) is not dtypes.Kind.INT:
         raise DtypeError("the ids must be integers").naming(f"segment.{name}", data, ids)
     if ids.shape != data.shape[: ids.ndim]:
@@ -103,5 +106,5 @@ def _merged(rows: Tensor, ids: Tensor, *, combiner: Combiner, count: int) -> Ten
 def _averaged(rows: Tensor, ids: Tensor, *, count: int, by_root: bool) -> Tensor:
     dtype = rows.dtype if dtypes.is_differentiable(rows.dtype) else dtypes.default_float
     totals = _merged(rows.to(dtypes.wide(dtype)), ids, combiner=SUM, count=count)
-    sizes = _merged(singe.ones_like(ids), ids, combiner=SUM, count=count).clamp(min=1)
+    sizes = _merged(ones_like(ids), ids, combiner=SUM, count=count).clamp(min=1)
     return (totals / (sizes.to(totals.real.dtype).sqrt() if by_root else sizes)).to(dtype)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
-import singe
 from singe._engine.dispatch import apply
+from singe._ops.complex_numbers import view_as_real
+from singe._ops.creation import FactoryOptions, arange, ones, tensor
+from singe._ops.parts import cat
 from singe._primitives.assembly import resized
 from singe._primitives.base import Array
 from singe._primitives.windows import OverlapAdd, Windows
@@ -29,17 +31,16 @@ def _window(
     symmetric: Callable[[int], Array],
     length: int,
     periodic: bool,
-    dtype: Any = None,
-    **options: Any,
+    options: FactoryOptions,
 ) -> Tensor:
     """A periodic window is the symmetric one that is a point longer, less its last point."""
-    dtype = dtypes.default_float if dtype is None else dtypes.as_dtype(dtype)
+    dtype = options["dtype"] = dtypes.as_dtype(options.get("dtype") or dtypes.default_float)
     if length < 0:
         raise ValueError(f"a window's length can't be negative, but it is {length}")
     if not dtype.is_floating_point:
         raise DtypeError(f"a window holds floats, not {dtype.name}")
     values = symmetric(length + periodic)[:length] if length > 1 else np.ones(length)
-    return singe.tensor(values, dtype, **options)
+    return tensor(values, **options)
 
 
 def hamming_window(
@@ -47,41 +48,47 @@ def hamming_window(
     periodic: bool = True,
     alpha: float = 0.54,
     beta: float = 0.46,
-    **options: Any,
+    **options: Unpack[FactoryOptions],
 ) -> Tensor:
     """alpha - beta * cos, over one period. The options are those of `tensor`."""
 
     def symmetric(length: int) -> Array:
         return alpha - beta * np.cos(np.linspace(0, 2 * math.pi, length))
 
-    return _window(symmetric, window_length, periodic, **options)
+    return _window(symmetric, window_length, periodic, options)
 
 
-def hann_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
+def hann_window(
+    window_length: int, periodic: bool = True, **options: Unpack[FactoryOptions]
+) -> Tensor:
     """One period of a raised cosine."""
-    return _window(np.hanning, window_length, periodic, **options)
+    return _window(np.hanning, window_length, periodic, options)
 
 
-def blackman_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
+def blackman_window(
+    window_length: int, periodic: bool = True, **options: Unpack[FactoryOptions]
+) -> Tensor:
     """The Blackman window."""
-    return _window(np.blackman, window_length, periodic, **options)
+    return _window(np.blackman, window_length, periodic, options)
 
 
-def bartlett_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
+def bartlett_window(
+    window_length: int, periodic: bool = True, **options: Unpack[FactoryOptions]
+) -> Tensor:
     """A triangle."""
-    return _window(np.bartlett, window_length, periodic, **options)
+    return _window(np.bartlett, window_length, periodic, options)
 
 
 def kaiser_window(
-    window_length: int, periodic: bool = True, beta: float = 12.0, **options: Any
+    window_length: int, periodic: bool = True, beta: float = 12.0, **options: Unpack[FactoryOptions]
 ) -> Tensor:
     """The Kaiser window, which narrows as `beta` grows."""
-    return _window(lambda length: np.kaiser(length, beta), window_length, periodic, **options)
+    return _window(lambda length: np.kaiser(length, beta), window_length, periodic, options)
 
 
 def _zero_padded(x: Tensor, before: int, after: int) -> Tensor:
     left, right = (x.new_zeros(*x.shape[:-1], count) for count in (before, after))
-    return singe.cat([left, x, right], -1)
+    return cat([left, x, right], -1)
 
 
 def _centered(signal: Tensor, margin: int, mode: str) -> Tensor:
@@ -89,7 +96,7 @@ def _centered(signal: Tensor, margin: int, mode: str) -> Tensor:
     if mode == "constant":
         return _zero_padded(signal, margin, margin)
     length = signal.shape[-1]
-    at = singe.arange(-margin, length + margin, device=signal.device)
+    at = arange(-margin, length + margin, device=signal.device)
     if mode == "reflect":
         if margin >= length:
             reason = f"reflecting {margin} samples needs a longer signal; use pad_mode='constant'"
@@ -111,7 +118,7 @@ def _framing(
             f"hop_length ({hop}) must be positive, and win_length ({length}) 1 to n_fft ({n_fft})"
         )
     if window is None:
-        window = singe.ones(length, device=like.device)
+        window = ones(length, device=like.device)
     if window.shape != (length,):
         raise ShapeError(f"the window has the shape {window.shape}, but win_length is {length}")
     before = (n_fft - length) // 2
@@ -131,6 +138,8 @@ def stft(
     return_complex: bool | None = None,
 ) -> Tensor:
     """The spectra of overlapping frames: from ([batch,] time) to ([batch,] frequency, frame)."""
+    from singe._ops import fourier  # loaded on first use
+
     if input.ndim not in (1, 2):
         raise ShapeError("it takes (time,) or (batch, time)").naming("stft", input)
     windows, window = _framing(input, n_fft, hop_length, win_length, window)
@@ -139,10 +148,10 @@ def stft(
         signals = _centered(signals, n_fft // 2, pad_mode)
     frames = apply(windows, signals) * window
     onesided = not frames.is_complex() if onesided is None else onesided
-    transform = singe.fft.rfft if onesided else singe.fft.fft
+    transform = fourier.rfft if onesided else fourier.fft
     spectra = transform(frames, norm="ortho" if normalized else None).mT
     spectra = spectra if input.ndim == 2 else spectra[0]
-    return singe.view_as_real(spectra) if return_complex is False else spectra
+    return view_as_real(spectra) if return_complex is False else spectra
 
 
 def istft(
@@ -158,6 +167,8 @@ def istft(
     return_complex: bool = False,
 ) -> Tensor:
     """The signal whose `stft` is nearest to `input`. Pass `length` to get back every sample."""
+    from singe._ops import fourier  # loaded on first use
+
     if not input.is_complex():
         raise DtypeError("it takes complex spectra; use view_as_complex").naming("istft", input)
     if input.ndim not in (2, 3) or not input.numel():
@@ -169,7 +180,7 @@ def istft(
         raise ValueError("a one-sided spectrum gives a real signal; pass return_complex=False")
     windows, window = _framing(input, n_fft, hop_length, win_length, window)
     spectra = (input if input.ndim == 3 else input.unsqueeze(0)).mT
-    inverse = singe.fft.ifft if return_complex else singe.fft.irfft
+    inverse = fourier.ifft if return_complex else fourier.irfft
     frames = inverse(spectra, n_fft, norm="ortho" if normalized else None)
 
     total = n_fft + windows.step * (frames.shape[1] - 1)

@@ -10,35 +10,38 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
-import singe
-from singe import Tensor
 from singe._engine.aliasing import edge_of
 from singe._engine.dispatch import apply, fresh_handle, value_of
 from singe._engine.handle import wrap
 from singe._engine.history import Leaf, Origin, Step, _clock
+from singe._engine.jit import jit
 from singe._engine.modes import modes, switched
 from singe._engine.op import Call
 from singe._engine.recorders import Recorder
 from singe._ops.hooks import RemovableHandle
+from singe._ops.random import get_rng_state, set_rng_state
 from singe._primitives.base import Array, Fusible
 from singe._primitives.emitting import Body, Node
 from singe._primitives.static import static
+from singe._tensor import Tensor
 from singe._types.index import Indices
 from singe._types.spec import Spec
 
 __all__ = ["checkpoint", "checkpoint_sequential"]
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
+Result = TypeVar("Result")
+
 
 def checkpoint(
-    function: Callable[..., Any],
+    function: Callable[..., Result],
     *args: Any,
     use_reentrant: bool | None = None,
     preserve_rng_state: bool = True,
     **kwargs: Any,
-) -> Any:
+) -> Result:
     """`function(*args, **kwargs)`, which keeps only its arguments and runs again in backward.
 
     The second run has the first one's random numbers and autocast, and must do the same ops.
@@ -53,7 +56,12 @@ def checkpoint(
 
 
 def checkpoint_sequential(
-    functions: Iterable[Callable[[Any], Any]], segments: int, input: Any, **options: Any
+    functions: Iterable[Callable[[Any], Any]],
+    segments: int,
+    input: Any,
+    use_reentrant: bool | None = None,
+    *,
+    preserve_rng_state: bool = True,
 ) -> Any:
     """Run `functions` in turn, as `segments` parts. All but the last part are checkpointed."""
     layers = list(functions)
@@ -65,7 +73,8 @@ def checkpoint_sequential(
 
     size = len(layers) // segments
     for start in range(0, size * (segments - 1), size):
-        input = checkpoint(functools.partial(run, layers[start : start + size]), input, **options)
+        segment = functools.partial(run, layers[start : start + size])
+        input = checkpoint(segment, input, preserve_rng_state=preserve_rng_state)
     return run(layers[size * (segments - 1) :], input)
 
 
@@ -75,7 +84,7 @@ class _Region:
     def __init__(self, function: Callable[..., Any], arguments: Any, keeps_rng: bool) -> None:
         self.function = function
         self.arguments = _mapped(fresh_handle, arguments)
-        self.rng_state = singe.get_rng_state() if keeps_rng else None
+        self.rng_state = get_rng_state() if keeps_rng else None
         self.autocast, self.is_jitted = modes.autocast, modes.recorder.is_jitted
         self.gaps: list[tuple[Call, list[Any], list[Any]]] = []
 
@@ -102,7 +111,7 @@ class _Region:
         recorder = modes.recorder if is_same_kind else Recorder()
         modes_of_forward = switched(grad=True, autocast=self.autocast, recorder=recorder)
         with modes_of_forward, _drawing(self.rng_state):
-            (singe.jit(self._refill) if self.is_jitted else self._refill)()
+            (jit(self._refill) if self.is_jitted else self._refill)()
         vars(self).update(gaps=[], leaves=[], arguments=None, function=None)
 
     def _refill(self) -> None:
@@ -138,12 +147,12 @@ def _savers(origins: list[Origin]) -> list[Step]:
 @contextlib.contextmanager
 def _drawing(rng_state: Tensor | None) -> Iterator[None]:
     """Draw random numbers from `rng_state`, if there is one, and leave the stream as it was."""
-    current = singe.get_rng_state()
-    singe.set_rng_state(current if rng_state is None else rng_state)
+    current = get_rng_state()
+    set_rng_state(current if rng_state is None else rng_state)
     try:
         yield
     finally:
-        singe.set_rng_state(current)
+        set_rng_state(current)
 
 
 def _unrelated(tensor: Tensor) -> Tensor:

@@ -1,8 +1,7 @@
 """Max pooling, once for 1, 2 and 3 dimensions."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, Protocol, overload
 
 import singe
 from singe import Tensor
@@ -14,7 +13,46 @@ from singe.nn._functions.windows import Pool, pool_for
 __all__ = ["max_pool1d", "max_pool2d", "max_pool3d"]
 
 
-def _max_pooling(rank: int) -> Callable[..., Any]:
+class MaxPooling(Protocol):
+    """The signature of `max_pool2d` and its kin."""
+
+    @overload
+    def __call__(
+        self,
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        ceil_mode: bool = False,
+        return_indices: Literal[False] = False,
+    ) -> Tensor: ...
+    @overload
+    def __call__(
+        self,
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        ceil_mode: bool = False,
+        *,
+        return_indices: Literal[True],
+    ) -> tuple[Tensor, Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Any: ...
+
+
+def _max_pooling(rank: int) -> MaxPooling:
     def max_pool(
         input: Tensor,
         kernel_size: Sizes,
@@ -24,7 +62,18 @@ def _max_pooling(rank: int) -> Callable[..., Any]:
         ceil_mode: bool = False,
         return_indices: bool = False,
     ) -> Any:
-        """The largest value in each window, and on request its flat position in its channel."""
+        """The largest value in each window of (N, C, ...) or (C, ...).
+
+        An axis of size n becomes (n + 2 * padding - dilation * (kernel - 1) - 1) // stride + 1.
+
+        Args:
+            kernel_size: The window's size. Like the next three, it is one size or one an axis.
+            stride: The step between windows; by default, `kernel_size`.
+            padding: The elements added on each side, which never win.
+            dilation: The step between a window's elements.
+            ceil_mode: Whether to keep a last window that is cut short.
+            return_indices: Whether to give also each maximum's flat position in its channel.
+        """
         pool = pool_for(input, rank, ceil_mode, kernel_size, stride, padding, dilation)
         values = _max_pool(input, pool=pool)
         return (values, _max_positions(input, pool=pool)) if return_indices else values

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import singe
 from singe import Tensor
 from singe._ops.arguments import as_shape
+from singe._types.device import DeviceLike
 from singe._types.dtypes import Dtype
 from singe.nn import functional as F
 from singe.nn import init
@@ -12,7 +13,7 @@ from singe.nn._functions.checks import check_rank
 from singe.nn._functions.norm import tracking_norm
 from singe.nn._layers.stateless import Stateless
 from singe.nn._module import Module
-from singe.nn._parameter import Parameter
+from singe.nn._parameter import OptionalParameter, Parameter
 
 __all__ = [
     "BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "GroupNorm", "InstanceNorm1d", "InstanceNorm2d",
@@ -25,8 +26,10 @@ class _Norm(Module):
 
     def __init__(self, ones: Tensor, affine: bool, bias: bool) -> None:
         super().__init__()
-        self.weight = Parameter(ones) if affine else None
-        self.bias = Parameter(singe.zeros_like(ones)) if affine and bias else None
+        self.weight: OptionalParameter = Parameter(ones) if affine else None
+        self.bias: OptionalParameter = (
+            Parameter(singe.zeros_like(ones)) if affine and bias else None
+        )
 
     def reset_parameters(self) -> None:
         for parameter, value in ((self.weight, 1), (self.bias, 0)):
@@ -47,7 +50,7 @@ class _TrackingNorm(_Norm):
         momentum: float | None = 0.1,
         affine: bool = True,
         track_running_stats: bool = True,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
         *,
         bias: bool = True,
@@ -97,7 +100,16 @@ class BatchNorm1d(_BatchNorm):
 
 
 class BatchNorm2d(_BatchNorm):
-    """Normalizes each channel of (N, C, height, width) over the batch."""
+    """(x - mean) / sqrt(variance + eps) * weight + bias, for each channel of (N, C, height, width).
+
+    Training uses the batch's statistics, and evaluation their running averages.
+
+    Args:
+        num_features: C.
+        momentum: A batch's share in the running averages. With None, all batches count equally.
+        affine: Whether there are a `weight` and a `bias`, each (C,).
+        track_running_stats: If false, evaluation too uses the batch's statistics.
+    """
 
     _ranks = (4,)
 
@@ -116,7 +128,7 @@ class _InstanceNorm(_TrackingNorm):
         momentum: float | None = 0.1,
         affine: bool = False,
         track_running_stats: bool = False,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
         *,
         bias: bool = True,
@@ -163,7 +175,7 @@ class GroupNorm(_Norm):
         num_channels: int,
         eps: float = 1e-5,
         affine: bool = True,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
         *,
         bias: bool = True,
@@ -179,7 +191,12 @@ class GroupNorm(_Norm):
 
 
 class LayerNorm(_Norm):
-    """Normalizes over the last axes."""
+    """(x - mean) / sqrt(variance + eps) * weight + bias, over the last axes.
+
+    Args:
+        normalized_shape: The sizes of those axes, and the shape of `weight` and `bias`.
+        elementwise_affine: Whether there are a `weight` and, unless it is turned off, a `bias`.
+    """
 
     def __init__(
         self,
@@ -187,7 +204,7 @@ class LayerNorm(_Norm):
         eps: float = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         shape = as_shape([normalized_shape])
@@ -199,14 +216,14 @@ class LayerNorm(_Norm):
 
 
 class RMSNorm(_Norm):
-    """Divides by the root mean square over the last axes."""
+    """x / sqrt(mean(x**2) + eps) * weight, over the last axes, which have `normalized_shape`."""
 
     def __init__(
         self,
         normalized_shape: int | Sequence[int],
         eps: float | None = None,
         elementwise_affine: bool = True,
-        device: str | None = None,
+        device: DeviceLike | None = None,
         dtype: Dtype | None = None,
     ) -> None:
         shape = as_shape([normalized_shape])

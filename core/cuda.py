@@ -78,7 +78,7 @@ class Event:
     def record(self, stream: None = None) -> None:
         """Place it after every op so far, which are thus sent to the GPU."""
         gpu = _backend(None).gpu
-        with gpu.in_use():
+        with gpu:
             self._event = gpu.driver.record(gpu.driver.stream, self._enable_timing)
 
     def query(self) -> bool:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,6 +20,8 @@ from singe._ops.gradients import clear_grads
 Group = dict[str, Any]
 # Tensors, (name, tensor) pairs or groups. To mypy, a list of unlike groups is a list of objects.
 Params = Iterable[Any]
+
+Result = TypeVar("Result")
 
 _NUMERIC = (int, float, tuple)
 
@@ -74,24 +75,22 @@ class Optimizer:
         """Update the parameters from their gradients. Returns the loss that `closure` gives."""
         raise NotImplementedError
 
-    @contextlib.contextmanager
-    def _updating(self) -> Iterator[None]:
-        """A block that ends a deferred step, and is undone whole if that step turns out to fail."""
+    def _update_by(self, work: Callable[[], Result]) -> Result:
+        """Call `work` as one update: it ends a deferred step, and is undone if that step fails."""
         if self._is_updating:
-            yield
-            return
+            return work()
         devices = {p._value.spec.device for group in self.param_groups for p in group["params"]}
         self._is_updating = True
         try:
             with updating(devices, self._prepare_undo):
-                yield
+                return work()
         finally:
             del self._is_updating
 
     def _prepare_undo(self) -> Callable[[], None]:
         """The tape restores the tensors' values. This restores all else."""
         state = self.state
-        before = [(param, entries, entries.copy()) for param, entries in state.items()]
+        before = list(zip(state, state.values(), map(dict, state.values())))
         groups = [] if self._writes_in_place else self.param_groups
         storages = [(param, alias_of(param)) for group in groups for param in group["params"]]
 
@@ -174,8 +173,7 @@ def _as_update(step: Callable[..., Any]) -> Callable[..., Any]:
     def update(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
         if any(map(callable, (*args, *kwargs.values()))):  # a closure's passes are no part of it
             return step(self, *args, **kwargs)
-        with self._updating():
-            return step(self, *args, **kwargs)
+        return self._update_by(functools.partial(step, self, *args, **kwargs))
 
     return update
 

@@ -41,10 +41,15 @@ class RuleOptimizer(Optimizer):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = singe.enable_grad(closure)() if closure else None
-        with self._updating():
-            for group in self.param_groups:
-                self._step_group(group, None)
+        self._step_unless(None)
         return loss
+
+    def _step_unless(self, skip: Tensor | None) -> None:
+        def step_groups() -> None:
+            for group in self.param_groups:
+                self._step_group(group, skip)
+
+        self._update_by(step_groups)
 
     def _step_group(self, group: Group, skip: Tensor | None) -> None:
         initial = self._initial_state(group)
@@ -91,9 +96,7 @@ def step_unless(optimizer: Optimizer, skip: Tensor) -> None:
     The steps are counted on the host either way.
     """
     assert isinstance(optimizer, RuleOptimizer)
-    with optimizer._updating():
-        for group in optimizer.param_groups:
-            optimizer._step_group(group, skip)
+    optimizer._step_unless(skip)
 
 
 def _apply(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +37,7 @@ class Plan:
 
     overwrites: Sequence[int] = ()  # the inputs whose memory it writes in
     shared_results: Sequence[tuple[int, int]] = ()  # pairs of results that lie in the same memory
-    index_checks: Sequence[IndexCheck] = ()  # those that can't raise until a later read
+    index_checks: Sequence[IndexCheck] = ()
 
     def run(self, inputs: list[Data], numbers: Sequence[Number]) -> Sequence[Data]:
         """The data of the held results. `inputs` must hold the old values if this raises."""
@@ -107,8 +107,8 @@ class Backend:
         """A new array, or on the host the value's own. It waits only for this value."""
         raise NotImplementedError
 
-    def is_writable(self, data: Data) -> bool:
-        """Whether the memory can be written in place, once nobody else holds it."""
+    def are_writable(self, arrays: Iterable[Data]) -> bool:
+        """Whether their memory can be written in place, once nobody else holds it."""
         raise NotImplementedError
 
     def separate(self, writer: Value, others: Sequence[Value]) -> None:

@@ -49,7 +49,7 @@ class DeferredTape(Tape):
         if grown > 4 * most:
             self.end()
 
-    def note_update(self, serial: int | None, undo: Undo) -> None:
+    def note_update(self, serial: int, undo: Undo) -> None:
         super().note_update(serial, undo)
         self.is_updating, self.recurrence = True, Recurrence.SURE
 

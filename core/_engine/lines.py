@@ -7,7 +7,7 @@ _PLUMBING = ("singe.", "contextlib")
 
 def user_line() -> str | None:
     """The innermost frame outside singe, in the form that a traceback has."""
-    frame = sys._getframe(1)
+    frame = sys._getframe(2)  # a tape's caller is ours too
     while frame.f_globals.get("__name__", "").startswith(_PLUMBING):
         if frame.f_back is None:
             return None

@@ -5,13 +5,14 @@ from __future__ import annotations
 import operator
 import weakref
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from singe._engine.backend import Array, Backend
 from singe._engine.value import Buffer, Data, Value
 
-_spec_of, _buffer_of = operator.attrgetter("spec"), operator.attrgetter("buffer")
+_spec_of, _buffer_of, _data_of = map(operator.attrgetter, ("spec", "buffer", "data"))
 
 
 def successor(value: Value) -> Value:
@@ -24,7 +25,7 @@ def successor(value: Value) -> Value:
 def make_sole_holder(value: Value, backend: Backend) -> None:
     """Make the memory of a value that nobody else has safe to write in."""
     others = [each for each in value.buffer.holders() if each is not value] if value.buffer else []
-    if others or not backend.is_writable(value.data):
+    if others or not backend.are_writable([value.data]):
         backend.separate(value, others)
     value.buffer = None
 
@@ -37,23 +38,23 @@ def claim(
     The list gives those values up, so any of them that is still alive has another holder. This is
     `make_sole_holder` for a step's hundreds of parameters, few of which need anything done.
     """
-    written = [value for position in positions if (value := values[position])]
+    written: list[Any] = list(map(values.__getitem__, positions))
     specs, buffers = list(map(_spec_of, written)), list(map(_buffer_of, written))
     references = list(map(weakref.ref, written))
     del written
-    has_copied = False
-    for position, spec, buffer, reference in zip(positions, specs, buffers, references):
+    for position in positions:
         values[position] = None
-        if buffer or reference() or not backend.is_writable(arrays[position]):
-            writer = values[position] = Value(spec, arrays[position])
-            if buffer:
-                buffer.admit(writer)
-            elif old := reference():
-                old.share_memory_with(writer)
-            make_sole_holder(writer, backend)
-            has_copied = True
-    if has_copied:
-        arrays[:] = [value.data if value else array for value, array in zip(values, arrays)]
+    is_held = any(buffers) or any(map(operator.call, references))
+    if not is_held and backend.are_writable(map(arrays.__getitem__, positions)):
+        return
+    for position, spec, buffer, reference in zip(positions, specs, buffers, references):
+        writer = values[position] = Value(spec, arrays[position])
+        if buffer:
+            buffer.admit(writer)
+        elif old := reference():
+            old.share_memory_with(writer)
+        make_sole_holder(writer, backend)
+    arrays[:] = map(_data_of, values)
 
 
 def frozen(value: Value) -> Value:

@@ -93,7 +93,7 @@ class Call:
 
     __slots__ = (
         "device", "differentiable", "execute", "inputs", "is_recordable", "line", "may_fail",
-        "needs_line", "op", "output", "outputs", "saves_inputs", "saves_outputs",
+        "needs_line", "op", "output", "outputs", "saves_inputs", "saves_outputs", "takes_integers",
     )  # fmt: skip
 
     def __init__(self, op: Op, inputs: tuple[Spec, ...], outputs: tuple[Spec, ...]) -> None:
@@ -123,10 +123,10 @@ class Call:
         self.is_recordable = self.execute is None and has_kernels and has_values
 
         # Finding the user's line costs as much as recording does. So a tape asks for it only while
-        # a call could fail: until it has run once, or always if it may meet a bad index or needs
-        # much memory.
-        may_index = not op.is_view and any(spec.dtype.kind == "i" for spec in tensors.values())
-        self.may_fail = may_index or roughly(self.output.nbytes) >= _MUCH_MEMORY
+        # a call could fail: until it has run once, or always if it needs much memory or turns
+        # out to check an index.
+        self.takes_integers = any(spec.dtype.kind == "i" for spec in tensors.values())
+        self.may_fail = roughly(self.output.nbytes) >= _MUCH_MEMORY
         self.needs_line = True
         self.line: str | None = None  # where it was last seen
 

@@ -21,7 +21,7 @@ class Update(NamedTuple):
     """An optimizer's step on a tape."""
 
     entry: int  # its first
-    serial: int | None  # by which an accelerator reports it
+    serial: int  # by which an accelerator reports it
     undo: Undo  # puts back what the optimizer keeps in Python, such as its counts
 
 
@@ -69,16 +69,19 @@ class Run:
         return not self.held or self.held[0].tape is None
 
     def _note_success(self, plan: Plan) -> None:
-        lines, flight = self.notes.lines, in_flight(self.backend)
+        lines = self.notes.lines
+        checking = {check.entry for check in plan.index_checks} if lines else ()
         for entry in [*lines]:
             call = self.program.entries[entry][0]
+            call.may_fail |= call.takes_integers and entry in checking
             call.needs_line = call.may_fail
             if not call.may_fail:
                 del lines[entry]
-        if plan.index_checks:
-            flight.note_run(plan, lines)
-        for _, serial, undo in self.notes.updates:
-            if serial is not None:
+        if self.backend.device.is_accelerator:
+            flight = in_flight(self.backend)
+            if plan.index_checks:
+                flight.note_run(plan, lines)
+            for _, serial, undo in self.notes.updates:
                 flight.note_update(serial, undo)
 
     # Failure

@@ -83,7 +83,9 @@ class Tape:
                     value.spec, value.tape, value.slot = spec, self, slot
                     value.data = value.buffer = None
                     slot += 1
-                if (call.needs_line or not first) and (line := user_line()):
+                if (call.needs_line or (not first and self._saves_prefix)) and (
+                    line := user_line()
+                ):
                     call.line = self._notes.lines[len(self.entries)] = line
                 self.entries.append(tuple(entry))
                 return results[first:]
@@ -119,7 +121,7 @@ class Tape:
         """A view whose value is pending here. It can be cut again, so it need not be computed."""
         self._views.append(weakref.ref(view))
 
-    def note_update(self, serial: int | None, undo: Undo) -> None:
+    def note_update(self, serial: int, undo: Undo) -> None:
         """An optimizer's step starts at the next entry."""
         self._notes.updates.append(Update(len(self.entries), serial, undo))
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from singe._engine.faults import Undo, in_flight
 from singe._engine.modes import modes
-from singe._engine.op import Op, checked
+from singe._engine.op import Call, Op, checked
 from singe._engine.reading import raise_any_fault
-from singe._engine.tape import Tape
 from singe._engine.value import Value
 from singe._types import dtypes
 from singe._types.device import Device
@@ -34,24 +33,28 @@ class Gate(Op):
         return Spec((), dtypes.bool_, self.device)
 
 
-@contextlib.contextmanager
-def updating(devices: Iterable[Device], prepare_undo: Callable[[], Undo]) -> Iterator[None]:
+class updating:
     """A block that updates weights. If its plan fails or is skipped, the undo is called."""
-    recorder = modes.recorder
-    tapes = [tape for device in devices if (tape := recorder.open_tape(device))]
-    for tape in tapes:
-        raise_any_fault(tape.backend)
-        serial = in_flight(tape.backend).next_serial() if tape.device.is_accelerator else None
-        tape.note_update(serial, prepare_undo())
-        _record(Gate(tape.device), tape, serial or 0)
-    try:
-        yield
-    finally:
-        for tape in tapes:
-            _record(Gate(tape.device, ends=True), tape, 0)
-        recorder.end_step()
+
+    def __init__(self, devices: Iterable[Device], prepare_undo: Callable[[], Undo]) -> None:
+        self._devices, self._prepare_undo = devices, prepare_undo
+
+    def __enter__(self) -> None:
+        self._tapes = list(filter(None, map(modes.recorder.open_tape, self._devices)))
+        for tape in self._tapes:
+            raise_any_fault(tape.backend)
+            serial = in_flight(tape.backend).next_serial()
+            tape.note_update(serial, self._prepare_undo())
+            if tape.device.is_accelerator:  # on the host, a bad index stops the plan
+                tape.record(_gate(tape.device, False), [Value(_SERIAL, serial)])
+
+    def __exit__(self, *exception: object) -> None:
+        for tape in self._tapes:
+            if tape.device.is_accelerator:
+                tape.record(_gate(tape.device, True), [Value(_SERIAL, 0)])
+        modes.recorder.end_step()
 
 
-def _record(gate: Gate, tape: Tape, serial: int) -> None:
-    if tape.device.is_accelerator:  # on the host, a bad index stops the plan
-        tape.record(checked(gate, _SERIAL), [Value(_SERIAL, serial)])
+@functools.cache
+def _gate(device: Device, ends: bool) -> Call:
+    return checked(Gate(device, ends), _SERIAL)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 
 from singe._engine import aliasing
 from singe._engine.dispatch import apply
-from singe._engine.op import checked
+from singe._engine.op import Call, checked
 from singe._ops.arguments import (
     Dims,
     Integers,
@@ -35,6 +36,7 @@ from singe._types.dtypes import Dtype
 from singe._types.errors import ShapeError
 from singe._types.layout import Span
 from singe._types.shape import Shape, Size
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
     from singe._tensor import Tensor
@@ -47,14 +49,39 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _completed(input: Tensor, shape: Shape, numel: int) -> Shape:
+def _completed(x: Spec, shape: Shape, numel: int) -> Shape:
     """`shape`, with its -1 replaced so that it holds `numel` elements."""
     if -1 not in shape:
         return shape
     known = -math.prod(shape)
     if shape.count(-1) > 1 or known <= 0 or numel % known:
-        raise ShapeError(f"no size for -1 makes {shape} fit").naming("reshape", input)
+        raise ShapeError(f"no size for -1 makes {shape} fit").naming("reshape", x)
     return replaced(shape, shape.index(-1), numel // known)
+
+
+# Views are most of a model's ops, so the common ones remember the call that their arguments gave.
+
+
+@functools.lru_cache(maxsize=4096)
+def _reshaping(x: Spec, shape: Shape) -> Call:
+    return checked(Reshape(_completed(x, shape, x.numel)), x)
+
+
+@functools.lru_cache(maxsize=4096)
+def _unflattening(x: Spec, axis: int, sizes: Shape) -> Call:
+    parts = _completed(x, sizes, x.shape[axis])
+    return checked(Reshape((*x.shape[:axis], *parts, *x.shape[axis + 1 :])), x)
+
+
+@functools.lru_cache(maxsize=4096)
+def _permuting(x: Spec, dims: Shape) -> Call:
+    return checked(Permute(tuple(as_axis(dim, len(x.shape)) for dim in dims)), x)
+
+
+@functools.lru_cache(maxsize=4096)
+def _transposing(x: Spec, first: int, second: int) -> Call:
+    order = ({first: second, second: first}.get(axis, axis) for axis in range(len(x.shape)))
+    return checked(Permute(tuple(order)), x)
 
 
 def view(input: Tensor, *shape: Integers | Dtype) -> Tensor:
@@ -64,20 +91,19 @@ def view(input: Tensor, *shape: Integers | Dtype) -> Tensor:
     """
     if shape and isinstance(shape[0], Dtype | np.dtype):
         return input if input.dtype == shape[0] else reinterpret(input, Dtype(shape[0]))
-    return aliasing.view(Reshape(_completed(input, as_shape(shape), input.numel())), input)
+    return aliasing.view_by(_reshaping(input._value.spec, as_shape(shape)), input)
 
 
 def reshape(input: Tensor, *sizes: Integers, shape: Sequence[int] | None = None) -> Tensor:
     """Like `view`, but a copy where PyTorch would make one, as after a transpose."""
-    wanted = as_shape(sizes if shape is None else shape)
-    return _reshaped(input, _completed(input, wanted, input.numel()))
+    return _reshaped(input, as_shape(sizes if shape is None else shape))
 
 
 def _reshaped(input: Tensor, shape: Shape) -> Tensor:
-    op = Reshape(shape)
-    if not is_plain(input) and pytorch_layout(input, checked(op, input._spec)) is None:
-        return apply(op, input)
-    return aliasing.view(op, input)
+    call = _reshaping(input._value.spec, shape)
+    if not is_plain(input) and pytorch_layout(input, call) is None:
+        return apply(call.op, input)
+    return aliasing.view_by(call, input)
 
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
@@ -91,9 +117,10 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Split one axis into several."""
-    shape, axis = input.shape, as_axis(dim, input.ndim)
-    parts = _completed(input, as_shape(sizes), shape[axis])
-    return view(input, (*shape[:axis], *parts, *shape[axis + 1 :]))
+    spec = input._value.spec
+    return aliasing.view_by(
+        _unflattening(spec, as_axis(dim, len(spec.shape)), as_shape(sizes)), input
+    )
 
 
 @numpy_keywords
@@ -113,15 +140,15 @@ def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
 
 def permute(input: Tensor, *order: Integers, dims: Sequence[int] | None = None) -> Tensor:
     """Reorder the axes."""
-    axes = (as_axis(dim, input.ndim) for dim in (as_shape(order) if dims is None else dims))
-    return aliasing.view(Permute(tuple(axes)), input)
+    dims = as_shape(order if dims is None else dims)
+    return aliasing.view_by(_permuting(input._value.spec, dims), input)
 
 
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Swap two axes."""
-    first, second = as_axis(dim0, input.ndim), as_axis(dim1, input.ndim)
-    order = ({first: second, second: first}.get(axis, axis) for axis in range(input.ndim))
-    return aliasing.view(Permute(tuple(order)), input)
+    spec = input._value.spec
+    first, second = as_axis(dim0, len(spec.shape)), as_axis(dim1, len(spec.shape))
+    return aliasing.view_by(_transposing(spec, first, second), input)
 
 
 def t(input: Tensor) -> Tensor:

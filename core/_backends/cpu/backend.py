@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -88,14 +88,14 @@ class CpuBackend(PlanningBackend):
     def to_host(self, value: Value) -> Array:
         return np.asarray(value.realize())
 
-    def is_writable(self, data: Array) -> bool:
-        return bool(data.flags.writeable)
+    def are_writable(self, arrays: Iterable[Array]) -> bool:
+        return all(array.flags.writeable for array in arrays)
 
     def separate(self, writer: Value, others: Sequence[Value]) -> None:
         """Whichever is less is copied: a few rows that autodiff keeps, or else the whole."""
         held = sum(other.spec.nbytes for other in others)
         is_exported = writer.is_exported  # as a read-only array is
-        if self.is_writable(writer.data) and held < writer.spec.nbytes and not is_exported:
+        if writer.data.flags.writeable and held < writer.spec.nbytes and not is_exported:
             for other in others:
                 other.data, other.buffer = other.data.copy(), None
         else:

@@ -64,6 +64,7 @@ class CompiledPlan(Plan):
             debug.show(f"plan for the CPU:\n{schedule.describe()}")
         self._scratch = scratch
         self.overwrites, self.shared_results = schedule.overwrites, schedule.shared_outputs
+        self.index_checks = graph.index_checks()
         self._inputs = {place.buffer for place in schedule.inputs}
         duplicates = Duplicates(schedule)
         written = {step: _kernels(step, schedule, specialize) for step in duplicates.originals}
@@ -141,8 +142,7 @@ class CompiledPlan(Plan):
 
     def _bad_index(self, position: int, axis_size: int) -> IndexError:
         error = out_of_range(position, axis_size)
-        checks = self.schedule.graph.index_checks()
-        if suspects := [check.entry for check in checks if check.axis_size == axis_size]:
+        if suspects := [entry for entry, size in self.index_checks if size == axis_size]:
             blame(error, min(suspects))
         return error
 

@@ -39,6 +39,7 @@ class InterpretedPlan(Plan):
         in_place = {each.node for each in self._instructions if each.compute is None}
         donated = {old for update, old in graph.donations.items() if update in in_place}
         self.overwrites = [n for n, node in enumerate(graph.inputs) if node in donated]
+        self.index_checks = graph.index_checks()
         self._operands = [*graph.inputs, *graph.numbers]
         self._copied = self._outputs_to_copy()
         self._state = [n for n, replaced in enumerate(graph.program.writes) if replaced is not None]

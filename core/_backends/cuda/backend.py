@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from singe._engine.recorders import execute
 from singe._engine.tape import Tape
 from singe._engine.value import Value
 from singe._planner import debug
-from singe._planner.symbolic import Resizer, Unfit
+from singe._planner.symbolic import Fill, Finisher, Resizer, Unfit
 from singe._primitives.base import Array
 from singe._primitives.views import restrided
 from singe._ranks import machines_gpu
@@ -85,20 +84,17 @@ class CudaBackend(PlanningBackend):
         is_small = spec.nbytes <= _CHEAP_COPY_BYTES
         if layout.offset % ALIGNED_ELEMENTS and is_small and is_dense(spec.shape, packed):
             # Each misalignment would need a plan of its own, as for the batches of a dataset.
-            with self.gpu.in_use():
+            with self.gpu:
                 start = array.address + layout.offset * spec.dtype.itemsize
                 return Value(spec, DeviceArray(self.heap.copy_of(start, spec.nbytes), packed))
         result = Value(spec, DeviceView(array, layout, spec.dtype.itemsize))
         value.share_memory_with(result)
         return result
 
-    def plan(self, program: Program, recurrence: Recurrence) -> Plan:
-        with self.gpu.in_use():
-            return super().plan(program, recurrence)
-
     def build(self, program: Program, specialize: bool) -> Plan:
         try:
-            return CudaPlan(Blueprint(program, specialize, self.gpu))
+            with self.gpu:
+                return CudaPlan(Blueprint(program, specialize, self.gpu))
         except Unfit as error:
             if not self.gpu.libraries.give_up_on(error.call):
                 raise
@@ -107,15 +103,22 @@ class CudaBackend(PlanningBackend):
         return self.build(program, specialize)
 
     def resizer(self, first: Program) -> Resizer:
-        return Resizer(
-            lambda program: partial(CudaPlan, Blueprint(program, False, self.gpu)), first
-        )
+        return Resizer(self._symbolic_plan, first)
+
+    def _symbolic_plan(self, program: Program) -> Finisher:
+        def finish(fill: Fill) -> Plan:
+            with self.gpu:
+                return CudaPlan(blueprint, fill)
+
+        with self.gpu:
+            blueprint = Blueprint(program, False, self.gpu)
+        return finish
 
     def run_opaque(self, op: Op, values: Sequence[Value]) -> list[Value]:
         for value in values:
             value.realize()
         xp = self.driver.xp
-        with self.gpu.in_use():
+        with self.gpu:
             results = op.run(xp, *map(self._as_array, values))
             arrays = results if isinstance(results, tuple) else [results]
             return [self._from_array(xp.asarray(array, order="C")) for array in arrays]
@@ -134,7 +137,7 @@ class CudaBackend(PlanningBackend):
         return Value(spec, DeviceArray(block, row_major(array.shape)))
 
     def synchronize(self) -> None:
-        with self.gpu.in_use():
+        with self.gpu:
             self.driver.synchronize()
 
     def fault(self) -> Fault | None:
@@ -154,7 +157,7 @@ class CudaBackend(PlanningBackend):
 
     def from_host(self, array: Array, overlaps: bool = False) -> DeviceArray:
         overlaps = overlaps and array.nbytes in _OVERLAPPED_BYTES
-        with self.gpu.in_use():
+        with self.gpu:
             block = Block(self.heap, array.nbytes)
             self.driver.upload(block.address, array.ravel().view(np.uint8), overlaps)
         return DeviceArray(block, row_major(array.shape))
@@ -164,20 +167,20 @@ class CudaBackend(PlanningBackend):
         span, size = extent(shape, array.layout), dtype.itemsize
         if not span.size:
             return np.empty(shape, dtype)
-        with self.gpu.in_use():
+        with self.gpu:
             start = array.address + span.start * size
             data = self.driver.download(start, span.size * size, array.ready)
         strides = [stride * size for stride in array.layout.strides]
         seen = np.ndarray(shape, dtype, data, (array.layout.offset - span.start) * size, strides)
         return np.asarray(seen, order="C")
 
-    def is_writable(self, data: DeviceArray | DeviceView) -> bool:
-        return type(data) is DeviceArray
+    def are_writable(self, arrays: Iterable[DeviceArray | DeviceView]) -> bool:
+        return DeviceView not in map(type, arrays)
 
     def separate(self, writer: Value, others: Sequence[Value]) -> None:
         """The others move, if they can, so that a CUDA graph keeps its addresses."""
         array = writer.data
-        with self.gpu.in_use():
+        with self.gpu:
             if type(array) is DeviceArray:
                 block = array.block
                 block.evict()
@@ -189,7 +192,7 @@ class CudaBackend(PlanningBackend):
         return self.heap.used
 
     def release(self) -> None:
-        with self.gpu.in_use():
+        with self.gpu:
             self.plans.clear()
             self.heap.release()
 

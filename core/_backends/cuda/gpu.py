@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from singe._backends.cuda.kernels import Kernels
@@ -19,17 +18,25 @@ if TYPE_CHECKING:
 
 
 class Gpu:
+    """In `with gpu:`, it is CUDA's current GPU, and no other thread gives it work."""
+
     def __init__(self, device: Device, driver: Driver, lock: threading.RLock) -> None:
         self.device, self.driver = device, driver
         self.heap, self.kernels, self.libraries = Heap(driver), Kernels(driver), Libraries(driver)
         self._lock, self._process = lock, os.getpid()
+        self._blocks: list[contextlib.AbstractContextManager[object]] = []
 
-    @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
-        """A block in which it is CUDA's current GPU, and no other thread gives it work."""
+    def __enter__(self) -> None:
         if os.getpid() != self._process:
             raise DeviceError(
                 f"a forked process can't use {self.device}; keep a dataset's tensors on the CPU"
             )
-        with self._lock, self.driver.current():
-            yield
+        block = self.driver.current()
+        block.__enter__()
+        self._lock.acquire()
+        self._blocks.append(block)
+
+    def __exit__(self, *exception: object) -> None:
+        block = self._blocks.pop()
+        self._lock.release()
+        block.__exit__(None, None, None)

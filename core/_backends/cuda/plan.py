@@ -149,7 +149,7 @@ class CudaPlan(Plan):
 
     def _run(self, inputs: list[Any], numbers: Sequence[Number]) -> Sequence[Any]:
         gpu, replay = self.gpu, self._replay
-        with gpu.in_use():
+        with gpu:
             if replay is not None:
                 replay.make_room(inputs)
             outside = [*map(_address_of, inputs), gpu.heap.arena(self.arena_bytes)]

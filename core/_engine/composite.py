@@ -58,8 +58,13 @@ class composite(Generic[Arguments, Result]):
         return function
 
     def __call__(self, *operands: Arguments.args, **statics: Arguments.kwargs) -> Result:
-        present: list[Any] = [operand for operand in operands if operand is not None]
-        absent = () if len(present) == len(operands) else [x is None for x in operands]
+        present: Sequence[Any] = operands
+        absent: Sequence[bool] = ()
+        for operand in operands:
+            if operand is None:
+                present = [each for each in operands if each is not None]
+                absent = [each is None for each in operands]
+                break
         autocast = self.narrows and modes.autocast
         narrow = autocast.get(present[0].device.type) if autocast else None
         results = _interned(self, narrow, *absent, **statics).call(present)  # type: ignore[arg-type]
@@ -159,6 +164,12 @@ def _is_fused(operands: Sequence[Any]) -> bool:
     """Whether an op on them stays one op, rather than running its body."""
     recorder = modes.recorder
     if recorder.is_jitted or recorder.is_tracing:
+        return True
+    if (
+        operands
+        and isinstance(first := operands[0], Handle)
+        and first._value.spec.device is not CPU
+    ):
         return True
     specs = [operand._value.spec for operand in operands if isinstance(operand, Handle)]
     return is_small(specs) or any(spec.device is not CPU for spec in specs)

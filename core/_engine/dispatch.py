@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 Edges = Sequence[Edge | None]
 
 _CHEAP_COPY_BYTES = 1 << 20
+_spec_of = operator.attrgetter("spec")
 
 
 def apply(op: Op, *operands: object) -> Tensor:
@@ -37,6 +39,8 @@ def apply(op: Op, *operands: object) -> Tensor:
 def apply_all(op: Op, operands: Sequence[object]) -> list[Tensor]:
     """Like `apply`, for an op with any number of results."""
     outputs, step = evaluate(op, operands)
+    if len(outputs) == 1:
+        return [wrap(outputs[0], None if step is None else (step, 0))]
     results = list(map(wrap, outputs))
     if step is not None:
         for position in step.call.differentiable:
@@ -48,7 +52,7 @@ def evaluate(
     op: Op, operands: Sequence[Any], may_track: bool = True
 ) -> tuple[Sequence[Value], Step | None]:
     """The values of the results, and the step through which their gradients flow back, if any."""
-    values, specs, edges = [], [], []
+    values, edges = [], []
     has_exports = False
     for operand in operands:
         if isinstance(operand, Handle):
@@ -67,15 +71,15 @@ def evaluate(
         else:
             return evaluate(op, [_converted(op, each, operands) for each in operands], may_track)
         values.append(value)
-        specs.append(value.spec)
     is_tracked = may_track and any(edges) and modes.grad
     if op.is_opaque:
         return _evaluate_opaque(op, values, edges if is_tracked else None)
     try:
-        call = interned_call(dtypes.default_float.name, op, *specs)
+        call = interned_call(dtypes.default_float.name, op, *map(_spec_of, values))
     except DeviceError:
         return evaluate(op, _with_scalars_moved(operands), may_track)
-    is_tracked = is_tracked and bool(call.differentiable)
+    if not call.differentiable:
+        is_tracked = False
     outputs: Sequence[Value]
     if has_exports:
         values, outputs = _safe_from_numpy(call, values, is_tracked)

@@ -60,12 +60,12 @@ class Storage:
         """
         self.value = value
         self.version += 1
-        references = self.family.references
-        if len(references) != 1 or references[0]() is not writer or writer is None:
-            for member in alive(references):
+        family = self.family.references
+        if writer is None or len(family) != 1 or family[0]() is not writer:
+            for member in alive(family):
                 if member._alias and member._alias.storage is self:
                     member._go_stale()
-            references[:] = [] if writer is None else [weakref.ref(writer)]
+            family[:] = [] if writer is None else [weakref.ref(writer)]
         if writer is not None and (alias := writer._alias):
             writer._value, alias.version = value, self.version
 

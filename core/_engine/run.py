@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from singe._engine import memory
@@ -25,13 +25,13 @@ class Update(NamedTuple):
     undo: Undo  # puts back what the optimizer keeps in Python, such as its counts
 
 
-@dataclass
 class Notes:
     """What a tape remembers beside its program, in case the plan fails."""
 
-    lines: dict[int, str] = field(default_factory=dict)  # the user's, by entry
-    overwritten: dict[int, int] = field(default_factory=dict)  # the result that each replaced
-    updates: list[Update] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.lines: dict[int, str] = {}  # the user's, by entry
+        self.overwritten: dict[int, int] = {}  # the result that each replaced
+        self.updates: list[Update] = []
 
 
 @dataclass

@@ -260,18 +260,18 @@ class Tensor(
         return _restored, (type(self), data, self.device, self.requires_grad)
 
     def __copy__(self) -> Tensor:
-        twin = _restored(type(self), value_of(self), self.device, False)
-        aliasing.share(twin, self)
-        vars(twin).update(vars(self))
-        return twin.requires_grad_(self.requires_grad)
+        duplicate = _restored(type(self), value_of(self), self.device, False)
+        aliasing.share(duplicate, self)
+        vars(duplicate).update(vars(self))
+        return duplicate.requires_grad_(self.requires_grad)
 
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
-        twin = _restored(type(self), snapshot(self), self.device, self.requires_grad)
+        duplicate = _restored(type(self), snapshot(self), self.device, self.requires_grad)
         if type(self) is Tensor:  # as in PyTorch, the copy of a Parameter is always its own
-            aliasing.share_among_copies(twin, self, memo)
-        twin._grad = copy.deepcopy(self._grad, memo)
-        vars(twin).update(copy.deepcopy(vars(self), memo))
-        return twin
+            aliasing.share_among_copies(duplicate, self, memo)
+        duplicate._grad = copy.deepcopy(self._grad, memo)
+        vars(duplicate).update(copy.deepcopy(vars(self), memo))
+        return duplicate
 
     __repr__ = printing.describe
 

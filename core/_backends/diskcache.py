@@ -39,9 +39,9 @@ def write(kind: str, key: str, content: bytes) -> None:
         path = path_of(kind, key)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            draft = Path(scratch, path.name)
-            draft.write_bytes(content + hashlib.sha256(content).digest())
-            draft.replace(path)
+            written = Path(scratch, path.name)
+            written.write_bytes(content + hashlib.sha256(content).digest())
+            written.replace(path)
 
 
 def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:

@@ -110,13 +110,15 @@ def return_to(tensor: Handle, alias: Alias) -> None:
         tensor._go_stale()
 
 
-def share_among_copies(twin: Handle, original: Handle, memo: dict[int, Any]) -> None:
+def share_among_copies(duplicate: Handle, original: Handle, memo: dict[int, Any]) -> None:
     """For `deepcopy`: the copies of tensors that share their writes do so too."""
     if alias := original._alias:
         if id(alias.storage) not in memo:
-            memo[id(alias.storage)] = Storage(memory.frozen(alias.storage.value), twin)
-        twin._alias = Alias(memo[id(alias.storage)], Root(twin._edge), alias.cuts, len(alias.cuts))
-        twin._go_stale()
+            memo[id(alias.storage)] = Storage(memory.frozen(alias.storage.value), duplicate)
+        duplicate._alias = Alias(
+            memo[id(alias.storage)], Root(duplicate._edge), alias.cuts, len(alias.cuts)
+        )
+        duplicate._go_stale()
 
 
 def set_history(tensor: Handle, edge: Edge | None) -> None:

@@ -22,15 +22,15 @@ def jit(function: Any = None, *, recompute: bool = False) -> Any:
     """Make a function or a Module one step: its ops run as one tuned plan, on any device.
 
     Its Python runs on every call, but the tensor ops are only recorded. When it returns, or reads
-    a value, they run as one cached plan of fused kernels. A Module gives a twin that shares all its
+    a value, they run as one cached plan of fused kernels. A Module gives another that shares all its
     attributes. With `recompute`, backward computes cheap activations again instead of keeping them.
     """
     if function is None:
         return functools.partial(jit, recompute=recompute)
     if hasattr(function, "_forward_hooks"):
-        twin = object.__new__(_jitted_class(cast(Any, type(function)), recompute))
-        twin.__dict__ = function.__dict__
-        return twin
+        module = object.__new__(_jitted_class(cast(Any, type(function)), recompute))
+        module.__dict__ = function.__dict__
+        return module
     if not callable(function):
         raise TypeError(f"jit takes a function or a Module, not {type(function).__name__}")
 

@@ -6,7 +6,7 @@ import itertools
 import math
 import os
 from collections.abc import Iterable, Iterator
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -68,9 +68,12 @@ class _Decoder:
         import av
 
         options = {"protocol_whitelist": "none"}  # or a playlist could open files or addresses
+        # Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is told not to.
+        is_strict = int(av.__version__.partition(".")[0]) < 19
+        lenient: dict[str, Any] = {"metadata_errors": "ignore"} if is_strict else {}
         for part in joined_parts(file):
             try:
-                container = av.open(part, "r", options=options, metadata_errors="ignore")
+                container = av.open(part, "r", options=options, **lenient)
             except av.FFmpegError as error:
                 self.damage = error
                 continue
@@ -101,9 +104,11 @@ class _Decoder:
             self.rate = self.rate or rate
             blocks = mixed(map(_finite, self._resampled(run, self.rate)), self.rate)
             self.blocks += blocks if stream.codec_context.codec.lossless else map(_clipped, blocks)
-        if not (self.blocks or stream.rate):  # the name alone can make FFmpeg expect a stream
+        if not (
+            self.blocks or stream.codec_context.sample_rate
+        ):  # the name alone can make FFmpeg expect a stream
             raise ValueError(f"{self.name} holds no audio")
-        self.rate = self.rate or stream.rate
+        self.rate = self.rate or stream.codec_context.sample_rate
 
         # A broadcast's clock may be set anew at any point.
         may_jump = av.format.Flags.ts_discont in av.format.Flags(container.format.flags)

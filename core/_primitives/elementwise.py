@@ -27,6 +27,7 @@ NUMERIC = ANY - {Kind.BOOL}
 ORDERED = ANY - {Kind.COMPLEX}
 REAL = NUMERIC & ORDERED
 BITS = frozenset({Kind.BOOL, Kind.INT})
+_UNSIGNED = {dtypes.int32: "unsigned", dtypes.int64: "uint64"}
 _POSITIONS = {"a": 0, "b": 1, "c": 2, "out": OUTPUT}
 
 
@@ -48,8 +49,9 @@ class Elementwise(Fusible):
         result: Dtype | None = None,
         cost: int = 1,
         selects: bool = False,
+        wraps: bool = False,  # integers may overflow, which C defines only for unsigned ones
     ) -> None:
-        self.selects = selects
+        self.selects, self._wraps = selects, wraps
         self._name, self._numpy, self._c, self._gradients = name, numpy, c, gradients
         self._kinds, self._floating, self._result, self.cost = kinds, floating, result, cost
 
@@ -102,10 +104,12 @@ class Elementwise(Fusible):
         return converting if conversions else self._numpy
 
     def emit(self, body: Body, node: Node, at: Indices) -> str:
-        operands = (
+        operands = [
             body.read_as(dtype, operand, at)
             for operand, dtype in zip(node.inputs, self._conversions(node.call))
-        )
+        ]
+        if self._wraps and node.spec.dtype in _UNSIGNED:
+            operands = [f"{_UNSIGNED[node.spec.dtype]}({operand})" for operand in operands]
         return self._c.format(**dict(zip("abc", operands)))
 
     def saves(self, position: int) -> Sequence[int]:
@@ -210,11 +214,14 @@ def _remainder(a: Array, b: Array) -> Array:
     return np.where(rest == 0, np.copysign(rest, a), rest) if a.dtype.kind == "f" else rest
 
 
-ADD = Elementwise("add", np.add, "{a} + {b}", lambda g: g, lambda g: g, kinds=ANY)
-SUB = Elementwise("sub", np.subtract, "{a} - {b}", lambda g: g, lambda g: -g, kinds=NUMERIC)
-MUL = Elementwise(
-    "mul", np.multiply, "{a} * {b}", lambda g, b: g * b.conj(), lambda g, a: g * a.conj(), kinds=ANY
+ADD = Elementwise("add", np.add, "{a} + {b}", lambda g: g, lambda g: g, kinds=ANY, wraps=True)
+SUB = Elementwise(
+    "sub", np.subtract, "{a} - {b}", lambda g: g, lambda g: -g, kinds=NUMERIC, wraps=True
 )
+MUL = Elementwise(
+    "mul", np.multiply, "{a} * {b}", lambda g, b: g * b.conj(), lambda g, a: g * a.conj(),
+    kinds=ANY, wraps=True,
+)  # fmt: skip
 DIV = Elementwise(
     "div", np.divide, "{a} / {b}",
     lambda g, b: g / b.conj(), lambda g, b, out: -g * out.conj() / b.conj(),
@@ -233,7 +240,7 @@ POW = Elementwise(
     "pow", _power, "power({a}, {b})", _pow_base_gradient, _pow_exponent_gradient,
     kinds=REAL, cost=16,
 )  # fmt: skip
-NEG = Elementwise("neg", np.negative, "-{a}", lambda g: -g, kinds=NUMERIC)
+NEG = Elementwise("neg", np.negative, "-{a}", lambda g: -g, kinds=NUMERIC, wraps=True)
 ABS = Elementwise("abs", np.abs, "absolute({a})", lambda g, a: g * a.sign(), kinds=REAL)
 SIGN = Elementwise("sign", lambda a: (a > 0) * 1 - (a < 0), "({a} > 0) - ({a} < 0)")
 RELU = Elementwise(

@@ -63,7 +63,14 @@ def faults(dtype, results, references, excused=lambda name: False):
 def test_kernels_match_numpy(dtype, device):
     if device == "cpu" and not primitives.HAS_COMPILER:
         pytest.skip("there is no C++ compiler")
-    assert not faults(dtype, compiled(dtype, device)[0], on_numpy(dtype))
+    expected = on_numpy(dtype)
+
+    def overflows_early(name):
+        """CUDA's hypot may be an ulp off, which at the largest double is infinity."""
+        is_suspect = (device, dtype, name) == ("cuda", "float64", "hypot")
+        return is_suspect and expected[name] == np.finfo(float).max
+
+    assert not faults(dtype, compiled(dtype, device)[0], expected, overflows_early)
 
 
 @pytest.mark.skipif(singe.cuda.is_available(), reason="the real GPU runs them")

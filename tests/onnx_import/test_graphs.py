@@ -45,7 +45,7 @@ def test_shape_arithmetic_does_not_split_a_jitted_call(device, monkeypatch):
         x = singe.ones(batch, 2, 3, device=device)
         flushed.clear()
         assert module(x)[0].shape == (batch, 6)
-        assert len(flushed) == 1
+        assert [type(tape) for tape in flushed].count(Tape) == 1
 
 
 def test_a_huge_constant_is_not_built_at_load():

@@ -57,7 +57,12 @@ def test_its_weights_load(trainer, which, loss):
 def test_it_resumes_to_the_end_that_it_would_have_had(trainer, tmp_path):
     picture = (tmp_path / "curves.png").read_bytes()
     history = trainer.fit(*loaders(), 3, resume=True)
-    assert history == {name: pytest.approx(each, rel=1e-4) for name, each in UNBROKEN.items()}
+    # A bias before a batch norm has only rounding for a gradient, which Adam magnifies. It shows in
+    # evaluation, and differs between processors.
+    assert history == {
+        name: pytest.approx(each, rel=2e-3 if name == "valid/loss" else 1e-4)
+        for name, each in UNBROKEN.items()
+    }
     assert trainer.callbacks[0].seen == list(range(1, 13))
     assert [line["valid/loss"] for line in lines(tmp_path)] == history["valid/loss"]
     assert (tmp_path / "curves.png").read_bytes() != picture

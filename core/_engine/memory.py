@@ -32,11 +32,12 @@ def make_sole_holder(value: Value, backend: Backend) -> None:
 
 def claim(
     values: list[Value | None], arrays: list[Data], positions: Sequence[int], backend: Backend
-) -> None:
+) -> bool:
     """Make the `arrays` at `positions` safe to write in. They are the data of `values`.
 
     The list gives those values up, so any of them that is still alive has another holder. This is
     `make_sole_holder` for a step's hundreds of parameters, few of which need anything done.
+    Returns whether any of the `arrays` may have been replaced by a copy.
     """
     written: list[Any] = list(map(values.__getitem__, positions))
     specs, buffers = list(map(_spec_of, written)), list(map(_buffer_of, written))
@@ -46,15 +47,19 @@ def claim(
         values[position] = None
     is_held = any(buffers) or any(map(operator.call, references))
     if not is_held and backend.are_writable(map(arrays.__getitem__, positions)):
-        return
+        return False
+    writers = []
     for position, spec, buffer, reference in zip(positions, specs, buffers, references):
         writer = values[position] = Value(spec, arrays[position])
         if buffer:
             buffer.admit(writer)
         elif old := reference():
             old.share_memory_with(writer)
+        writers.append(writer)
+    for writer in writers:  # only now, since two of them may hold one buffer
         make_sole_holder(writer, backend)
     arrays[:] = map(_data_of, values)
+    return True
 
 
 def frozen(value: Value) -> Value:

@@ -56,7 +56,11 @@ class Run:
             self._recover(error, arrays)
             raise
         try:
-            memory.claim(self.inputs, arrays, plan.overwrites, self.backend)
+            while memory.claim(self.inputs, arrays, plan.overwrites, self.backend):
+                if (layouts := self.backend.layouts(arrays)) == self.program.layouts:
+                    break
+                self.program = self.program._replace(layouts=layouts)  # a view moved to a copy
+                plan = self.backend.plan(self.program, self.recurrence)
             results = plan.run(arrays, self.numbers)
         except BaseException as error:
             self._recover(error, arrays)

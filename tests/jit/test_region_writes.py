@@ -131,3 +131,25 @@ def test_a_plan_that_fails_on_the_cpu_takes_back_its_part_of_a_write(target):
     with pytest.raises(IndexError):
         step(singe.tensor([3]))
     assert not cache.any()
+
+
+def test_equal_results_of_one_plan_are_written_apart(target):
+    x = singe.ones(4, device=target)
+    first, second = singe.jit(lambda: (x * x, x * x))()
+    singe.jit(lambda: (first[:2].add_(1), second.add_(2)))()
+    assert first.tolist() == [2, 2, 1, 1] and second.tolist() == [3, 3, 3, 3]
+
+
+def test_a_copy_and_its_source_are_written_apart(target):
+    source = singe.tensor([[0.0, 0.0], [0.0, 0.0]], device=target)
+    copy = singe.ones(4, device=target).copy_(source.view(4))
+    singe.jit(lambda: (source[0].fill_(1), copy[2:].fill_(2)))()
+    assert source.tolist() == [[1, 1], [0, 0]] and copy.tolist() == [0, 0, 2, 2]
+
+
+def test_a_plan_reads_a_column_of_what_it_writes(target):
+    x = singe.tensor(np.arange(16.0).reshape(4, 4), device=target)
+    column = x.T[0]
+    assert column.tolist() == [0, 4, 8, 12]
+    doubled, _ = singe.jit(lambda: (column * 2, x[0].fill_(1)))()
+    assert doubled.tolist() == [0, 8, 16, 24] and column.tolist() == [1, 4, 8, 12]

@@ -79,10 +79,13 @@ class Update(Op):
         return result
 
     def write(self, region: Region, operands: Sequence[Array]) -> None:
+        source = self.source_of(operands)
+        if np.may_share_memory(source, region.array):  # NumPy misses some, as in a[::2] = a[:4]
+            source = source.copy()
         if self.combiner is None:
-            region.array[region.key] = self.source_of(operands)
+            region.array[region.key] = source
         else:
-            self.combiner.numpy.at(*region, self.source_of(operands))
+            self.combiner.numpy.at(*region, source)
 
 
 @static

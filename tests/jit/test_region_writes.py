@@ -153,3 +153,10 @@ def test_a_plan_reads_a_column_of_what_it_writes(target):
     assert column.tolist() == [0, 4, 8, 12]
     doubled, _ = singe.jit(lambda: (column * 2, x[0].fill_(1)))()
     assert doubled.tolist() == [0, 8, 16, 24] and column.tolist() == [1, 4, 8, 12]
+
+
+@pytest.mark.parametrize("step", [singe.jit, lambda function: function], ids=["jit", "plain"])
+def test_a_source_may_overlap_its_target_with_another_stride(step, target):
+    x = singe.tensor([0, 1, 2, 3, 4, 5, 6, 7], device=target)
+    step(lambda: x[::2].copy_(x[:4]))()
+    assert x.tolist() == [0, 1, 1, 3, 2, 5, 3, 7]

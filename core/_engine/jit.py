@@ -22,8 +22,8 @@ def jit(function: Any = None, *, recompute: bool = False) -> Any:
     """Make a function or a Module one step: its ops run as one tuned plan, on any device.
 
     Its Python runs on every call, but the tensor ops are only recorded. When it returns, or reads
-    a value, they run as one cached plan of fused kernels. A Module gives another that shares all its
-    attributes. With `recompute`, backward computes cheap activations again instead of keeping them.
+    a value, they run as one cached plan of fused kernels. A Module gives another that shares all
+    its attributes. With `recompute`, backward computes cheap activations again, not keeping them.
     """
     if function is None:
         return functools.partial(jit, recompute=recompute)

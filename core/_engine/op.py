@@ -35,7 +35,7 @@ class Op:
 
     is_view = False  # shares its operand's memory
     is_composite = False  # stands for other ops, which take its place in a plan
-    is_opaque = False  # the specs of its results are known only once it has run
+    is_opaque = False  # runs at once, and its results say what specs they have
     saves_all = False  # its gradients read every operand
 
     @property

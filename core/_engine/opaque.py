@@ -15,7 +15,8 @@ class Opaque(Op):
     """An op that runs at once, because a CUDA graph can't hold it or its shape depends on data.
 
     It defines `run`, which must not write to its operands. Reading them flushes the tape, so no
-    composite may use one, nor the gradient of an op that is recorded.
+    composite may use one, nor the gradient of an op that is recorded. If the shapes of its results
+    don't depend on values, it also defines `infer`, and so works on the meta device.
     """
 
     is_opaque = True

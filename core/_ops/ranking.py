@@ -97,7 +97,7 @@ def _quantile(
         reason = "it takes float32 or float64; cast with .float()"
         raise DtypeError(reason).naming("quantile", input)
     q = as_tensor(q, input.dtype)
-    if q.ndim > 1 or not ((q >= 0) & (q <= 1)).all():
+    if q.ndim > 1 or not (q.is_meta or ((q >= 0) & (q <= 1)).all()):
         raise ValueError(f"q is a number or a vector of numbers from 0 to 1, not {q}")
     x = input.flatten() if dim is None else atleast_1d(input)
     axis = nonempty_axis("quantile", x, dim or 0)

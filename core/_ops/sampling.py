@@ -19,7 +19,7 @@ __all__ = ["bernoulli", "multinomial", "normal"]
 
 def _require(holds: Tensor | bool, message: str) -> None:
     """Checking a tensor reads it, and so makes jit wait for it."""
-    if not (holds.all() if isinstance(holds, Handle) else holds):
+    if not (holds.is_meta or holds.all() if isinstance(holds, Handle) else holds):
         raise ValueError(message)
 
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from singe._engine.op import OUTPUT
 from singe._engine.opaque import Opaque
 from singe._primitives.factorizations import Svd
-from singe._primitives.solvers import identity_like, inverse_of_regular, per_matrix
+from singe._primitives.solvers import identity_like, inverse_of_regular, per_matrix, real_like
 from singe._primitives.static import static
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
     from singe._tensor import Tensor
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 @static
 class Slogdet(Opaque):
     saves_all = True
+
+    def infer(self, a: Spec) -> tuple[Spec, ...]:
+        return a.like(a.shape[:-2]), real_like(a, a.shape[:-2])
 
     def run(self, xp: ModuleType, a: Any) -> Any:
         return tuple(xp.linalg.slogdet(a))
@@ -45,6 +49,9 @@ class Slogdet(Opaque):
 class Det(Opaque):
     saves_all = True
 
+    def infer(self, a: Spec) -> Spec:
+        return a.like(a.shape[:-2])
+
     def run(self, xp: ModuleType, a: Any) -> Any:
         return xp.linalg.det(a)
 
@@ -54,7 +61,7 @@ class Det(Opaque):
     def gradient(self, position: int, grad: Tensor, out: Tensor, a: Tensor) -> Tensor:
         is_singular = out == 0
         adjugate = per_matrix(out) * inverse_of_regular(a, is_singular)
-        if is_singular.any():
+        if not a.is_meta and is_singular.any():
             adjugate = self._adjugate(a.detach()).where(per_matrix(is_singular), adjugate)
         return per_matrix(grad) * adjugate.mH
 

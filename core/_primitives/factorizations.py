@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 from singe._engine.op import OUTPUT
 from singe._engine.opaque import Opaque
 from singe._primitives.assembly import resized
-from singe._primitives.solvers import Solve, converging, failing_with, identity_like
+from singe._primitives.solvers import Solve, converging, failing_with, identity_like, real_like
 from singe._primitives.static import static
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
     from singe._tensor import Tensor
@@ -64,6 +65,9 @@ def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
 class Cholesky(Factorization):
     upper: bool
 
+    def infer(self, a: Spec) -> Spec:
+        return a
+
     def run(self, xp: ModuleType, a: Any) -> Any:
         with failing_with("a matrix is not positive definite; add a little to its diagonal", xp):
             if self.upper:
@@ -79,6 +83,11 @@ class Cholesky(Factorization):
 @static
 class Qr(Factorization):
     complete: bool
+
+    def infer(self, a: Spec) -> tuple[Spec, ...]:
+        *stack, rows, columns = a.shape
+        inner = rows if self.complete else min(rows, columns)
+        return a.like((*stack, rows, inner)), a.like((*stack, inner, columns))
 
     def run(self, xp: ModuleType, a: Any) -> Any:
         return tuple(xp.linalg.qr(a, "complete" if self.complete else "reduced"))
@@ -99,6 +108,9 @@ class Qr(Factorization):
 class Eigh(Factorization):
     triangle: str  # "L" or "U": the one that is read
 
+    def infer(self, a: Spec) -> tuple[Spec, ...]:
+        return real_like(a, a.shape[:-1]), a
+
     def run(self, xp: ModuleType, a: Any) -> Any:
         with converging(xp, a):
             return tuple(xp.linalg.eigh(a, self.triangle))
@@ -114,6 +126,12 @@ class Svd(Factorization):
     """The vectors that `full_matrices` adds are arbitrary, and pass no gradient."""
 
     full_matrices: bool
+
+    def infer(self, a: Spec) -> tuple[Spec, ...]:
+        *stack, rows, columns = a.shape
+        left, right = (rows, columns) if self.full_matrices else [min(rows, columns)] * 2
+        values = SingularValues().infer(a)
+        return a.like((*stack, rows, left)), values, a.like((*stack, right, columns))
 
     def run(self, xp: ModuleType, a: Any) -> Any:
         with converging(xp, a):
@@ -139,6 +157,9 @@ class Svd(Factorization):
 @static
 class SingularValues(Opaque):
     saves_all = True
+
+    def infer(self, a: Spec) -> Spec:
+        return real_like(a, (*a.shape[:-2], min(a.shape[-2:])))
 
     def run(self, xp: ModuleType, a: Any) -> Any:
         with converging(xp, a):

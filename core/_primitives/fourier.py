@@ -10,6 +10,8 @@ from singe._primitives.assembly import resized
 from singe._primitives.base import replaced
 from singe._primitives.sources import counting
 from singe._primitives.static import static
+from singe._types import dtypes
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
     from singe._tensor import Tensor
@@ -21,6 +23,9 @@ class Fourier(Opaque):
 
     axis: int
     inverse: bool
+
+    def infer(self, x: Spec) -> Spec:
+        return x
 
     def run(self, xp: ModuleType, x: Any) -> Any:
         if self.inverse:
@@ -37,6 +42,9 @@ class RealFourier(Opaque):
 
     axis: int
 
+    def infer(self, x: Spec) -> Spec:
+        return x.like(replaced(x.shape, self.axis, x.shape[self.axis] // 2 + 1), dtypes.complex64)
+
     def run(self, xp: ModuleType, x: Any) -> Any:
         return xp.fft.rfft(x, axis=self.axis)
 
@@ -50,6 +58,9 @@ class InverseRealFourier(Opaque):
 
     axis: int
     length: int
+
+    def infer(self, x: Spec) -> Spec:
+        return x.like(replaced(x.shape, self.axis, self.length), dtypes.float32)
 
     def run(self, xp: ModuleType, x: Any) -> Any:
         # cuFFT's result is undefined unless the frequencies that are their own mirror are real.

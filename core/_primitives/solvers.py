@@ -13,7 +13,9 @@ from singe._engine.op import OUTPUT
 from singe._engine.opaque import Opaque
 from singe._primitives.sources import counting
 from singe._primitives.static import static
+from singe._types import dtypes
 from singe._types.errors import OperandError
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
     from singe._tensor import Tensor
@@ -45,6 +47,11 @@ def converging(xp: ModuleType, a: Any) -> contextlib.AbstractContextManager[None
     return failing_with("the algorithm did not converge; try float64", xp)
 
 
+def real_like(a: Spec, shape: Sequence[int]) -> Spec:
+    """The spec of real numbers that are as precise as the elements of `a`."""
+    return a.like(shape, dtypes.float32 if a.dtype.is_complex else a.dtype)
+
+
 def identity_like(a: Tensor) -> Tensor:
     places = counting(a.shape[-1], a.device)
     return (places.unsqueeze(1) == places).to(a.dtype)
@@ -60,6 +67,9 @@ class Solve(Opaque):
     """x in a @ x = b. The leading axes of `a` and `b` are the same."""
 
     saves_all = True
+
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        return b
 
     def run(self, xp: ModuleType, a: Any, b: Any) -> Any:
         with failing_with("a matrix is singular; use lstsq or pinv", xp):
@@ -92,6 +102,10 @@ class PseudoInverse(Opaque):
     atol: float
     rtol: float
     saves_all = True
+
+    def infer(self, a: Spec) -> Spec:
+        *stack, rows, columns = a.shape
+        return a.like((*stack, columns, rows))
 
     def run(self, xp: ModuleType, a: Any) -> Any:
         with converging(xp, a):

@@ -9,11 +9,16 @@ import numpy as np
 
 from singe._engine.opaque import Opaque
 from singe._primitives.static import static
+from singe._types import dtypes
+from singe._types.spec import Spec
 
 
 @static
 class Argsort(Opaque):
     """The stable ascending order along the last axis, with NaN last."""
+
+    def infer(self, x: Spec) -> Spec:
+        return x.like(dtype=dtypes.int64)
 
     def run(self, xp: ModuleType, x: Any) -> Any:
         if x.size == 0:

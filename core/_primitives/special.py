@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from singe._engine.opaque import Opaque
-from singe._primitives.base import Array
+from singe._primitives.base import Array, broadcast_shapes
 from singe._primitives.elementwise import from_scipy, libm
+from singe._types.spec import Spec
 
 if TYPE_CHECKING:
     from singe._tensor import Tensor
@@ -45,6 +46,9 @@ class ScipyFunction(Opaque):
     @property
     def name(self) -> str:
         return self._name
+
+    def infer(self, *inputs: Spec) -> Spec:
+        return inputs[0].like(broadcast_shapes(*(each.shape for each in inputs)))
 
     def run(self, xp: ModuleType, *arrays: Any) -> Any:
         library = importlib.import_module("scipy.special" if xp is np else "cupyx.scipy.special")

@@ -96,6 +96,36 @@ def test_a_model_on_meta_gives_shapes_forward_and_backward():
     assert singe.ones(1).is_cpu
 
 
+WHOLE_ARRAY_OPS = {
+    "sort": lambda lib, x: x.sort(1),
+    "topk": lambda lib, x: x.flatten().topk(20),
+    "quantile": lambda lib, x: [x.quantile(lib.tensor([0.5], device=x.device), 1)],
+    "fft": lambda lib, x: [lib.fft.fft(x), lib.fft.rfft(x, dim=1), lib.fft.irfft(x, 7)],
+    "special": lambda lib, x: [x.digamma()],
+    "qr": lambda lib, x: [*lib.linalg.qr(x), *lib.linalg.qr(x.detach(), "complete")],
+    "svd": lambda lib, x: [*lib.linalg.svd(x), *lib.linalg.svd(x.mT * 1j, False)],
+    "pinv": lambda lib, x: [lib.linalg.pinv(x), lib.linalg.svdvals(x)],
+    "eigh": lambda lib, x: [*lib.linalg.eigh(x.mT @ x), lib.linalg.cholesky(x.mT @ x)],
+    "det": lambda lib, x: [x[:, :3].det(), *(x[:, :3] * 1j).slogdet(), x[:, :3].matrix_exp()],
+    "solve": lambda lib, x: [lib.linalg.solve(x[:, :3], x.mT)],
+    "draws": lambda lib, x: [x.bernoulli(), lib.normal(x, x), x[0].multinomial(2), x],
+}
+
+
+@pytest.mark.parametrize("name", WHOLE_ARRAY_OPS)
+def test_an_op_whose_shape_needs_no_values_works_on_meta(name):
+    x = singe.rand(2, 5, 3, device="meta", requires_grad=True)
+    ours, theirs = (
+        WHOLE_ARRAY_OPS[name](singe, x),
+        WHOLE_ARRAY_OPS[name](torch, torch.rand(2, 5, 3)),
+    )
+    assert [(each.shape, f"torch.{each.dtype.name}") for each in ours] == [
+        (each.shape, str(each.dtype)) for each in theirs
+    ]
+    sum(each.abs().sum() for each in ours).backward()
+    assert x.grad.is_meta and all(each.is_meta for each in ours)
+
+
 @pytest.mark.parametrize("how", ["assign", "to_empty"])
 def test_a_model_on_meta_takes_real_weights(how):
     real, x = model().eval(), singe.randn(2, 3, 4, 4)
@@ -114,6 +144,7 @@ def test_a_model_on_meta_takes_real_weights(how):
         lambda x: x.nonzero(), lambda x: bool(x[0]), lambda x: x + singe.ones(2),
         lambda x: singe.ones(2).copy_(x), lambda x: singe.cat([singe.ones(2), x]),
         lambda x: singe.jit(singe.mul)(singe.ones(2), x), lambda x: nn.Linear(2, 2)(x),
+        lambda x: x.unique(), lambda x: x[x > 0], lambda x: x.long().bincount(),
     ],
 )  # fmt: skip
 def test_reading_a_meta_tensor_or_mixing_it_with_a_real_one_names_it(use):

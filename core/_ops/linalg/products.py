@@ -86,6 +86,6 @@ def matrix_exp(A: Tensor) -> Tensor:
     result = identity
     for degree in range(_TAYLOR_DEGREE, 0, -1):
         result = identity + small @ result / degree
-    for done in range(int(halvings.max())):
+    for done in range(0 if A.is_meta else int(halvings.max())):
         result = where(halvings > done, result @ result, result)
     return result.to(A.dtype)

@@ -11,7 +11,7 @@ from typing import Any, overload
 import numpy as np
 
 from singe._engine import aliasing
-from singe._engine.dispatch import snapshot, value_of
+from singe._engine.dispatch import value_of
 from singe._engine.handle import Handle, register_tensor_class
 from singe._engine.history import Leaf, Step
 from singe._engine.reading import copy_of
@@ -266,7 +266,8 @@ class Tensor(
         return duplicate.requires_grad_(self.requires_grad)
 
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
-        duplicate = _restored(type(self), snapshot(self), self.device, self.requires_grad)
+        value = aliasing.duplicate_of(value_of(self))
+        duplicate = _restored(type(self), value, self.device, self.requires_grad)
         if type(self) is Tensor:  # as in PyTorch, the copy of a Parameter is always its own
             aliasing.share_among_copies(duplicate, self, memo)
         duplicate._grad = copy.deepcopy(self._grad, memo)

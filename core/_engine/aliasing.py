@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 from singe._engine import memory
 from singe._engine.backend import Array, backend_of
-from singe._engine.dispatch import apply, cut, snapshot, value_of
+from singe._engine.dispatch import apply, cut, evaluate, snapshot, value_of
 from singe._engine.handle import STALE, Alias, Handle, Root, Storage, wrap
 from singe._engine.history import Edge, Leaf
 from singe._engine.modes import modes, switched
 from singe._engine.op import Call, Op, checked
 from singe._engine.value import Value
+from singe._types.spec import Spec
 from singe._types.symbols import roughly
 
 if TYPE_CHECKING:
@@ -41,6 +42,26 @@ class Cut(Op):
     def merged(self, cuts: Cuts) -> Cuts:
         """Fewer cuts, if there can be, that show the same elements."""
         return cuts
+
+
+class _Replace(Op):
+    is_composite = True
+
+    def infer(self, old: Spec, new: Spec) -> Spec:
+        return new
+
+    def decompose(self, old: Tensor, new: Tensor) -> Tensor:
+        return new
+
+
+_REPLACE = _Replace()
+
+
+def replacement(old: Tensor, new: Tensor) -> Tensor:
+    """`new`, on a tape that also holds `old`: to reuse its memory, or to undo a failure."""
+    if value_of(new).tape is None or value_of(old).is_exported:
+        return new
+    return wrap(evaluate(_REPLACE, (old, new), may_track=False)[0][0])
 
 
 # Sharing
@@ -110,11 +131,16 @@ def return_to(tensor: Handle, alias: Alias) -> None:
         tensor._go_stale()
 
 
+def duplicate_of(value: Value) -> Value:
+    """For `deepcopy`: a pending value gets a slot of its own, as a tape follows writes by slot."""
+    return snapshot(replacement(wrap(value), wrap(value)))
+
+
 def share_among_copies(duplicate: Handle, original: Handle, memo: dict[int, Any]) -> None:
     """For `deepcopy`: the copies of tensors that share their writes do so too."""
     if alias := original._alias:
         if id(alias.storage) not in memo:
-            memo[id(alias.storage)] = Storage(memory.frozen(alias.storage.value), duplicate)
+            memo[id(alias.storage)] = Storage(duplicate_of(alias.storage.value), duplicate)
         duplicate._alias = Alias(
             memo[id(alias.storage)], Root(duplicate._edge), alias.cuts, len(alias.cuts)
         )
@@ -218,9 +244,10 @@ def writable_array(storage: Storage) -> Array:
 def _write_back(alias: Alias, new: Tensor) -> Edge | None:
     """Put `new` into the storage. Returns the edge that the root's new value has."""
     root, whole = _new_root(alias, new), wrap(alias.storage.value)
-    store(
-        alias.storage, snapshot(_put_back(whole, alias.cuts[: alias.depth], wrap(value_of(root))))
-    )
+    new_whole = _put_back(whole, alias.cuts[: alias.depth], wrap(value_of(root)))
+    if alias.cuts and new_whole._value.tape is not None:  # a reshape's `put_back` reads no base
+        new_whole, alias.storage.is_written_by_views = replacement(whole, new_whole), True
+    store(alias.storage, snapshot(new_whole))
     return root._edge
 
 

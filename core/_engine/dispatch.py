@@ -159,7 +159,7 @@ def cut(call: Call, value: Value, edge: Edge | None, storage: Storage) -> tuple[
     elif value.tape is None:
         # Made at once, a slice of a dataset leaves its position out of the next plan. But it would
         # hold up a write in place, and a backward pass is one entry only if it has all its steps.
-        is_free = edge is None and not (recorder.is_jitted or storage.has_partial_writes)
+        is_free = edge is None and not (recorder.is_jitted or storage.is_written_by_views)
         if is_free or value.is_exported:
             result = backend_of(call.device).view(call, value)
     if result is None:

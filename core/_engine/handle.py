@@ -45,13 +45,13 @@ class Handle:
 class Storage:
     """The value that a family of tensors is cut from. A write gives it another."""
 
-    __slots__ = ("family", "has_partial_writes", "value", "version")
+    __slots__ = ("family", "is_written_by_views", "value", "version")
 
     def __init__(self, value: Value, first: Handle) -> None:
         self.value = value
         self.version = 0
         self.family = WeakList(first)  # all that may have a value cut from this one
-        self.has_partial_writes = False
+        self.is_written_by_views = False
 
     def replace(self, value: Value, writer: Handle | None = None) -> None:
         """Take a new value. The family lets go of the old one, so that its memory can be reused.

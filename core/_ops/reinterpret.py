@@ -23,7 +23,7 @@ class Reinterpreted(Storage):
     def __init__(self, source: Tensor, dtype: Dtype) -> None:
         self.source, self._dtype, self._version = source, dtype, 0
         self._seen: Value | None = None
-        self.family, self.has_partial_writes = WeakList(source), False
+        self.family, self.is_written_by_views = WeakList(source), False
 
     def _follow(self) -> None:
         source = self.source

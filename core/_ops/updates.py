@@ -96,6 +96,6 @@ def _update(alias: Alias, op: Update, operands: Sequence[Tensor]) -> None:
         with np.errstate(all="ignore"):
             op.write(op.region(aliasing.writable_array(storage), *arrays), arrays)
     else:
-        storage.has_partial_writes = True
+        storage.is_written_by_views = True
         (new,), _ = evaluate(op, [wrap(storage.value), *operands, *numbers], may_track=False)
         aliasing.store(storage, new)

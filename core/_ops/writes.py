@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from singe._engine.aliasing import become
-from singe._engine.composite import composite
-from singe._engine.dispatch import value_of
+from singe._engine.aliasing import become, replacement
 from singe._engine.handle import Handle
 from singe._engine.modes import modes
 from singe._engine.op import checked
@@ -93,16 +91,10 @@ def copy_(self: Tensor, other: Operand, non_blocking: bool = False) -> Tensor:
     if modes.grad and (self.requires_grad or source.requires_grad):
         # The old values stay in the graph, so that their gradient is 0 rather than missing.
         source = where(True, source, self)  # type: ignore[call-overload]
-    elif value_of(source).tape is not None and not cuts_of(self):
-        source = _replacement(self, source)
+    elif not cuts_of(self):
+        source = replacement(self, source)
     write(self, source)
     return self
-
-
-@composite
-def _replacement(old: Tensor, new: Tensor) -> Tensor:
-    """`new`, on a tape that also holds `old`: to reuse its memory, or to undo a failure."""
-    return new
 
 
 def fill_(self: Tensor, value: Scalar) -> Tensor:

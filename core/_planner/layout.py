@@ -123,7 +123,8 @@ class Layouts:
             if (seen := _through(views, layout)) is not None:
                 self.pinned[base] = layout
                 return Window(base, seen)
-        copy = self._copy(output, self.stored_layout(output))
+        # An input's own layout won't do, since it may have gaps, repeats or negative strides.
+        copy = self._copy(output, dense(output.spec.shape, order_of(self.of[output])))
         self.of[copy] = self.pinned[copy]
         return Window(copy, self.pinned[copy])
 

@@ -35,7 +35,7 @@ class _Dequantized(Storage):
 
     def __init__(self, floats: Tensor, source: QuantizedTensor) -> None:
         self._floats, self.source, self.version = value_of(floats), source, 0
-        self.family, self.has_partial_writes = WeakList(floats), False
+        self.family, self.is_written_by_views = WeakList(floats), False
 
 
 class _ReadOnly(Tensor):

@@ -253,3 +253,19 @@ def test_a_call_that_a_library_refuses_is_decomposed(gpu, monkeypatch):
     a, b = singe.randn(5, 11), singe.randn(11, 3)
     assert_close(a.to(gpu) @ b.to(gpu), a @ b)
     assert libraries._refused
+
+
+def test_a_bad_index_spares_a_weight_that_is_a_view(gpu):
+    weight = nn.Parameter(singe.tensor([1.0, 2.0, 3.0, 4.0], device=gpu).view(2, 2))
+    optimizer = optim.SGD([weight], lr=1)
+
+    def step(row):
+        optimizer.zero_grad()
+        weight[singe.tensor([row], device=gpu)].sum().backward()
+        optimizer.step()
+        return weight.tolist()
+
+    before = step(1)
+    with pytest.raises(IndexError):
+        step(2)
+    assert weight.tolist() == before == [[1, 2], [2, 3]]

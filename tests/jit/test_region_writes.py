@@ -1,5 +1,6 @@
 """A write to part of a tensor costs that part, and nobody who held the old values sees it."""
 
+import copy
 import tracemalloc
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 
 import singe
 from singe._engine.backend import backend_of
+from singe._engine.modes import modes
 from support.oracle import assert_close, normal
 
 WRITES = {
@@ -142,9 +144,9 @@ def test_equal_results_of_one_plan_are_written_apart(target):
 
 def test_a_copy_and_its_source_are_written_apart(target):
     source = singe.tensor([[0.0, 0.0], [0.0, 0.0]], device=target)
-    copy = singe.ones(4, device=target).copy_(source.view(4))
-    singe.jit(lambda: (source[0].fill_(1), copy[2:].fill_(2)))()
-    assert source.tolist() == [[1, 1], [0, 0]] and copy.tolist() == [0, 0, 2, 2]
+    clone = singe.ones(4, device=target).copy_(source.view(4))
+    singe.jit(lambda: (source[0].fill_(1), clone[2:].fill_(2)))()
+    assert source.tolist() == [[1, 1], [0, 0]] and clone.tolist() == [0, 0, 2, 2]
 
 
 def test_a_plan_reads_a_column_of_what_it_writes(target):
@@ -160,3 +162,33 @@ def test_a_source_may_overlap_its_target_with_another_stride(step, target):
     x = singe.tensor([0, 1, 2, 3, 4, 5, 6, 7], device=target)
     step(lambda: x[::2].copy_(x[:4]))()
     assert x.tolist() == [0, 1, 1, 3, 2, 5, 3, 7]
+
+
+@pytest.mark.parametrize(
+    "view", [lambda x: x.flip(0), lambda x: x.expand(2, 4)], ids=["flip", "expand"]
+)
+def test_a_plan_s_copy_of_a_view_has_plain_memory(view, target):
+    seen = view(singe.tensor([0, 1, 2, 3], device=target))
+    expected = np.array(seen.tolist())
+    clone = singe.jit(seen.clone)()
+    clone.view(-1)[0] = expected.flat[0] = 9
+    assert clone.tolist() == expected.tolist()
+
+
+WHOLE_WRITES = {
+    "subscript": lambda x: x.__setitem__(slice(None), 5),
+    "flat": lambda x: x.view(-1).add_(1),
+    "transposed": lambda x: x.T.zero_(),
+    "and then in a copy": lambda x: copy.deepcopy(x.add_(1)).add_(1),
+}
+
+
+@pytest.mark.parametrize("name", WHOLE_WRITES)
+def test_a_failed_plan_gives_back_what_was_written_whole(name, monkeypatch, target):
+    x = singe.tensor([[0, 0], [3, 4]], device=target)
+    x[0] = singe.tensor([1, 2], device=target)
+    modes.recorder.flush()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(backend_of(target), "plan", lambda *asked: 1 / 0)
+        singe.jit(WHOLE_WRITES[name])(x)
+    assert x.tolist() == [[1, 2], [3, 4]]

@@ -169,14 +169,18 @@ def write(target: Tensor, new: Tensor) -> None:
     """Rebind `target`, and all that aliases it, to the value of `new`, which has the same spec."""
     alias = target._alias
     edge = alias.root.edge if alias else target._edge
-    if not modes.grad or (edge is None and edge_of(new) is None):
-        return overwrite(target, new)
-    _check_not_leaf(edge)
-    if alias is None:
-        overwrite(target, new)
-        target._edge = new._edge
+    if modes.grad and (edge is not None or edge_of(new) is not None):
+        _check_not_leaf(edge)
+        if alias is None:
+            overwrite(target, new)
+            target._edge = new._edge
+        else:
+            alias.root.edge = _write_back(alias, new)
+    elif alias is not None and (alias.cuts or alias.storage.value.is_exported):
+        with switched(grad=False):
+            _write_back(alias, wrap(snapshot(new)))
     else:
-        alias.root.edge = _write_back(alias, new)
+        overwrite(target, new)
 
 
 def edge_after_write(target: Tensor, new: Tensor) -> Edge | None:
@@ -208,7 +212,7 @@ def overwrite_all(targets: Sequence[Tensor], values: Sequence[Value]) -> None:
             olds.append(target._value)
             target._value = value
         elif alias.cuts or alias.storage.value.is_exported:
-            indirect.append((alias, value))
+            indirect.append((target, value))
             continue
         else:
             olds.append(alias.storage.value)
@@ -216,9 +220,9 @@ def overwrite_all(targets: Sequence[Tensor], values: Sequence[Value]) -> None:
         news.append(value)
     if tape := values[0].tape:
         tape.note_writes(olds, news)
-    for alias, value in indirect:
+    for target, value in indirect:
         with switched(grad=False):
-            _write_back(alias, wrap(value))
+            target.copy_(wrap(value))  # which costs a part of a flat buffer only that part
 
 
 def store(storage: Storage, new: Value) -> None:
@@ -234,8 +238,12 @@ def store(storage: Storage, new: Value) -> None:
 
 def writable_array(storage: Storage) -> Array:
     """The memory of a storage on the host, which then only its family and NumPy can see."""
-    storage.replace(memory.successor(storage.value))
     value = storage.value
+    if value.is_exported or value.realize().flags.c_contiguous:
+        value = memory.successor(value)
+    else:  # made row-major, as its tensor claims to be, so that a reshape of it is no copy
+        value = Value(value.spec, value.data.copy())
+    storage.replace(value)
     if not (value.is_exported and value.data.flags.writeable):
         memory.make_sole_holder(value, backend_of(value.spec.device))
     return value.data

@@ -69,8 +69,6 @@ def shared_array(tensor: Handle) -> Array:
     if type(storage) is not Storage:  # one that can't be written
         return copy_of(tensor)
     if not storage.value.is_exported:
-        if not storage.value.realize().flags.c_contiguous:  # as its tensor claims to be
-            storage.replace(Value(storage.value.spec, storage.value.data.copy()))
         aliasing.writable_array(storage)
     value = storage.value
     for call in alias.cuts:

@@ -255,8 +255,11 @@ def test_a_call_that_a_library_refuses_is_decomposed(gpu, monkeypatch):
     assert libraries._refused
 
 
-def test_a_bad_index_spares_a_weight_that_is_a_view(gpu):
-    weight = nn.Parameter(singe.tensor([1.0, 2.0, 3.0, 4.0], device=gpu).view(2, 2))
+@pytest.mark.parametrize(
+    "view", [lambda x: x[:4].view(2, 2), lambda x: x[:4].clone().view(2, 2)], ids=["part", "whole"]
+)
+def test_a_bad_index_spares_a_weight_that_is_a_view(view, gpu):
+    weight = nn.Parameter(view(singe.tensor([1.0, 2.0, 3.0, 4.0, 5.0], device=gpu)))
     optimizer = optim.SGD([weight], lr=1)
 
     def step(row):

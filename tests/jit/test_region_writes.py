@@ -192,3 +192,29 @@ def test_a_failed_plan_gives_back_what_was_written_whole(name, monkeypatch, targ
         patch.setattr(backend_of(target), "plan", lambda *asked: 1 / 0)
         singe.jit(WHOLE_WRITES[name])(x)
     assert x.tolist() == [[1, 2], [3, 4]]
+
+
+def bytes_allocated(function):
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_an_optimizer_writes_only_its_part_of_a_flat_buffer():
+    flat = singe.zeros(1 << 20)
+    weight = singe.nn.Parameter(flat[8:12])
+    weight.grad = singe.ones(4)
+    optimizer = singe.optim.SGD([weight], lr=1)
+    optimizer.step()
+    assert bytes_allocated(optimizer.step) < 100_000
+    assert flat[7:13].tolist() == [0, -2, -2, -2, -2, 0]
+
+
+def test_a_result_in_another_layout_is_copied_for_its_first_write_alone():
+    x = singe.ones(1024, 1024).T * 2
+    x.view(-1)[1] = 3
+    assert bytes_allocated(lambda: x.view(-1)[2].fill_(4)) < 100_000
+    assert x[0, :4].tolist() == [2, 3, 4, 2]

@@ -266,9 +266,11 @@ class Tensor(
         return duplicate.requires_grad_(self.requires_grad)
 
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
-        value = aliasing.duplicate_of(value_of(self))
+        is_plain = type(self) is Tensor  # as in PyTorch, the copy of a Parameter is always its own
+        is_cut = not is_plain and self._alias and self._alias.cuts  # from memory that it won't need
+        value = aliasing.duplicate_of(value_of(self.detach().clone() if is_cut else self))
         duplicate = _restored(type(self), value, self.device, self.requires_grad)
-        if type(self) is Tensor:  # as in PyTorch, the copy of a Parameter is always its own
+        if is_plain:
             aliasing.share_among_copies(duplicate, self, memo)
         duplicate._grad = copy.deepcopy(self._grad, memo)
         vars(duplicate).update(copy.deepcopy(vars(self), memo))

@@ -30,6 +30,8 @@ is_enabled = True  # as `singe.defer` chose
 class DeferredTape(Tape):
     """A tape that knows where it should end."""
 
+    _postpones_collection = False
+
     def __init__(self, device: Device, awaits_backward: bool) -> None:
         super().__init__(device, Recurrence.UNKNOWN, saves_prefix=True)
         self.awaits_backward = awaits_backward
@@ -78,9 +80,14 @@ class DeferredTape(Tape):
         try:
             super().flush()
         finally:
-            if self._postpones_collection:
-                self._postpones_collection = False
-                resume_collection()
+            self._resume_collection()
+
+    def _resume_collection(self) -> None:
+        if self._postpones_collection:
+            self._postpones_collection = False
+            resume_collection()
+
+    __del__ = _resume_collection  # a thread may end with a tape that nobody reads
 
 
 def _once_a_turn(calls: Sequence[Call]) -> Call | None:

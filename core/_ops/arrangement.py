@@ -16,7 +16,7 @@ from singe._ops.shape import atleast_2d
 from singe._primitives.base import replaced
 from singe._primitives.slices import Slice
 from singe._types import dtypes
-from singe._types.device import DeviceLike
+from singe._types.device import CPU, DeviceLike, device_or_default
 from singe._types.dtypes import Dtype
 from singe._types.errors import DtypeError, ShapeError
 from singe._types.layout import Span
@@ -166,7 +166,8 @@ def tril_indices(
     device: DeviceLike | None = None,
 ) -> Tensor:
     """The rows and the columns of the elements that `tril` keeps."""
-    return (_diagonal_numbers(row, col, device) <= offset).nonzero().T.to(dtype, copy=True)
+    kept = _diagonal_numbers(row, col, CPU) <= offset
+    return kept.nonzero().T.to(device_or_default(device), dtype, copy=True)
 
 
 def triu_indices(
@@ -178,7 +179,8 @@ def triu_indices(
     device: DeviceLike | None = None,
 ) -> Tensor:
     """The rows and the columns of the elements that `triu` keeps."""
-    return (_diagonal_numbers(row, col, device) >= offset).nonzero().T.to(dtype, copy=True)
+    kept = _diagonal_numbers(row, col, CPU) >= offset
+    return kept.nonzero().T.to(device_or_default(device), dtype, copy=True)
 
 
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, overload
 
+from singe._engine.handle import Handle
 from singe._ops.arguments import as_axis, numpy_keywords
 from singe._ops.creation import as_tensor
 from singe._ops.pointwise import lerp, where
@@ -96,7 +97,7 @@ def _quantile(
     if input.dtype not in (dtypes.float32, dtypes.float64):
         reason = "it takes float32 or float64; cast with .float()"
         raise DtypeError(reason).naming("quantile", input)
-    q = as_tensor(q, input.dtype)
+    q = as_tensor(q, input.dtype, None if isinstance(q, Handle) else "cpu")
     if q.ndim > 1 or not (q.is_meta or ((q >= 0) & (q <= 1)).all()):
         raise ValueError(f"q is a number or a vector of numbers from 0 to 1, not {q}")
     x = input.flatten() if dim is None else atleast_1d(input)

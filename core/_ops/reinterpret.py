@@ -52,6 +52,9 @@ def reinterpret(input: Tensor, dtype: Dtype) -> Tensor:
     if dtype.itemsize != input.itemsize and (width is None or width % dtype.itemsize):
         reason = f"the last axis must hold a whole number of {dtype.name} elements"
         raise ShapeError(reason).naming("view", input)
+    if input.is_meta:
+        shape = () if width is None else (*input.shape[:-1], width // dtype.itemsize)
+        return input.new_zeros(shape, dtype=dtype)
     storage = Reinterpreted(input.detach(), dtype)
     result = wrap(storage.value)
     result._alias = Alias(storage, Root(None), (), 0)

@@ -22,6 +22,7 @@ from singe._primitives.reduce import SUM
 from singe._primitives.slices import Slice
 from singe._primitives.views import Reshape
 from singe._types import dtypes
+from singe._types.device import CPU
 from singe._types.errors import OperandError, ShapeError, out_of_range
 from singe._types.layout import Span
 from singe._types.shape import Shape
@@ -106,7 +107,7 @@ def _parsed(part: Any, x: Tensor) -> Any:
     """None, Ellipsis, a slice, an int, or an index tensor on the device of `x`."""
     if part is None or part is ... or type(part) in (slice, int):
         return part
-    index = as_tensor(part)
+    index = as_tensor(part, device=None if isinstance(part, Handle) else CPU)
     if index.numel() == 0 and not isinstance(part, Handle | np.ndarray):
         index = index.long()
     if index.is_floating_point() or index.is_complex():

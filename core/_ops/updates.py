@@ -29,8 +29,10 @@ if TYPE_CHECKING:
 def write(target: Tensor, new: Tensor) -> None:
     """Give `target`, and all that aliases it, the values of `new`, which has the same spec."""
     alias = target._alias
-    is_part = alias is not None and alias.cuts and new._spec.numel < alias.cuts[0].inputs[0].numel
-    if alias is None or not is_part or not _can_update(target):
+    if alias is None or not _is_part(target):
+        # The target takes the memory of `new`, and a part would keep all of its whole alive.
+        aliasing.write(target, new.clone() if _is_part(new) else new)
+    elif not _can_update(target):
         aliasing.write(target, new)
     elif not _is_tracked(target, new):
         _update(alias, Assign(), [new])
@@ -60,6 +62,11 @@ def scatter_into(
         _update(alias_of(target), op, [index, source])
     else:
         write(target, scatter(target, index, source, axis, combiner, wraps))
+
+
+def _is_part(x: Tensor) -> bool:
+    cuts = x._alias.cuts if x._alias else ()
+    return bool(cuts) and x._spec.numel < cuts[0].inputs[0].numel
 
 
 def _can_update(target: Tensor) -> bool:

@@ -67,7 +67,7 @@ class Distribution:
         raise NotImplementedError(f"kl_divergence has no formula for {type(self).__name__}")
 
     def _require(self, holds: Callable[[], Tensor], what: str) -> None:
-        if self._validates and not holds().all():
+        if self._validates and not ((verdict := holds()).is_meta or verdict.all()):
             raise ValueError(f"{type(self).__name__} needs {what}")
 
     def __repr__(self) -> str:

@@ -108,6 +108,8 @@ WHOLE_ARRAY_OPS = {
     "eigh": lambda lib, x: [*lib.linalg.eigh(x.mT @ x), lib.linalg.cholesky(x.mT @ x)],
     "det": lambda lib, x: [x[:, :3].det(), *(x[:, :3] * 1j).slogdet(), x[:, :3].matrix_exp()],
     "solve": lambda lib, x: [lib.linalg.solve(x[:, :3], x.mT)],
+    "bits": lambda lib, x: [x, x.detach().view(lib.uint8), lib.tril_indices(3, 4, device=x.device)],
+    "distribution": lambda lib, x: [lib.distributions.Normal(x, x).rsample()],
     "draws": lambda lib, x: [x.bernoulli(), lib.normal(x, x), x[0].multinomial(2), x],
 }
 
@@ -124,6 +126,13 @@ def test_an_op_whose_shape_needs_no_values_works_on_meta(name):
     ]
     sum(each.abs().sum() for each in ours).backward()
     assert x.grad.is_meta and all(each.is_meta for each in ours)
+
+
+def test_a_real_tensor_stays_usable_where_meta_is_the_default():
+    x = singe.tensor([1.0, 2.0, 3.0])
+    with singe.device("meta"):
+        x[[0]] = 0
+        assert x[[2, 0]].tolist() == [3, 0] and x[np.int64(1)] == x.quantile(0.5) == 2
 
 
 @pytest.mark.parametrize("how", ["assign", "to_empty"])

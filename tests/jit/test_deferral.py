@@ -272,3 +272,14 @@ def test_a_bad_index_spares_a_weight_that_is_a_view(view, gpu):
     with pytest.raises(IndexError):
         step(2)
     assert weight.tolist() == before == [[1, 2], [2, 3]]
+
+
+def test_a_tape_that_its_thread_left_unread_gives_the_collector_back(gpu):
+    weight = singe.tensor([1.0], device=gpu, requires_grad=True)
+    modes.recorder.flush()
+    usual = gc.get_threshold()
+    thread = threading.Thread(target=weight.exp)
+    thread.start()
+    thread.join()
+    gc.collect()
+    assert gc.get_threshold() == usual

@@ -2,6 +2,7 @@
 
 import copy
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -218,3 +219,12 @@ def test_a_result_in_another_layout_is_copied_for_its_first_write_alone():
     x.view(-1)[1] = 3
     assert bytes_allocated(lambda: x.view(-1)[2].fill_(4)) < 100_000
     assert x[0, :4].tolist() == [2, 3, 4, 2]
+
+
+def test_a_copy_of_a_row_does_not_keep_the_matrix_alive(target):
+    matrix, row = singe.tensor(np.ones((64, 64)), device=target), singe.zeros(64, device=target)
+    memory = weakref.ref(matrix._value.data)
+    row = row.double().copy_(matrix[0])
+    weight = copy.deepcopy(singe.nn.Parameter(matrix[1]))
+    del matrix
+    assert row.tolist() == weight.tolist() == [1] * 64 and memory() is None

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 from singe._engine import memory
 from singe._engine.backend import Array, backend_of
-from singe._engine.dispatch import apply, cut, snapshot, value_of
+from singe._engine.dispatch import apply, cut, evaluate, snapshot, value_of
 from singe._engine.handle import STALE, Alias, Handle, Root, Storage, wrap
 from singe._engine.history import Edge, Leaf
 from singe._engine.modes import modes, switched
 from singe._engine.op import Call, Op, checked
 from singe._engine.value import Value
+from singe._types.spec import Spec
 from singe._types.symbols import roughly
 
 if TYPE_CHECKING:
@@ -41,6 +42,26 @@ class Cut(Op):
     def merged(self, cuts: Cuts) -> Cuts:
         """Fewer cuts, if there can be, that show the same elements."""
         return cuts
+
+
+class _Replace(Op):
+    is_composite = True
+
+    def infer(self, old: Spec, new: Spec) -> Spec:
+        return new
+
+    def decompose(self, old: Tensor, new: Tensor) -> Tensor:
+        return new
+
+
+_REPLACE = _Replace()
+
+
+def replacement(old: Tensor, new: Tensor) -> Tensor:
+    """`new`, on a tape that also holds `old`: to reuse its memory, or to undo a failure."""
+    if value_of(new).tape is None or value_of(old).is_exported:
+        return new
+    return wrap(evaluate(_REPLACE, (old, new), may_track=False)[0][0])
 
 
 # Sharing
@@ -110,11 +131,16 @@ def return_to(tensor: Handle, alias: Alias) -> None:
         tensor._go_stale()
 
 
+def duplicate_of(value: Value) -> Value:
+    """For `deepcopy`: a pending value gets a slot of its own, as a tape follows writes by slot."""
+    return snapshot(replacement(wrap(value), wrap(value)))
+
+
 def share_among_copies(duplicate: Handle, original: Handle, memo: dict[int, Any]) -> None:
     """For `deepcopy`: the copies of tensors that share their writes do so too."""
     if alias := original._alias:
         if id(alias.storage) not in memo:
-            memo[id(alias.storage)] = Storage(memory.frozen(alias.storage.value), duplicate)
+            memo[id(alias.storage)] = Storage(duplicate_of(alias.storage.value), duplicate)
         duplicate._alias = Alias(
             memo[id(alias.storage)], Root(duplicate._edge), alias.cuts, len(alias.cuts)
         )
@@ -143,14 +169,18 @@ def write(target: Tensor, new: Tensor) -> None:
     """Rebind `target`, and all that aliases it, to the value of `new`, which has the same spec."""
     alias = target._alias
     edge = alias.root.edge if alias else target._edge
-    if not modes.grad or (edge is None and edge_of(new) is None):
-        return overwrite(target, new)
-    _check_not_leaf(edge)
-    if alias is None:
-        overwrite(target, new)
-        target._edge = new._edge
+    if modes.grad and (edge is not None or edge_of(new) is not None):
+        _check_not_leaf(edge)
+        if alias is None:
+            overwrite(target, new)
+            target._edge = new._edge
+        else:
+            alias.root.edge = _write_back(alias, new)
+    elif alias is not None and (alias.cuts or alias.storage.value.is_exported):
+        with switched(grad=False):
+            _write_back(alias, wrap(snapshot(new)))
     else:
-        alias.root.edge = _write_back(alias, new)
+        overwrite(target, new)
 
 
 def edge_after_write(target: Tensor, new: Tensor) -> Edge | None:
@@ -182,7 +212,7 @@ def overwrite_all(targets: Sequence[Tensor], values: Sequence[Value]) -> None:
             olds.append(target._value)
             target._value = value
         elif alias.cuts or alias.storage.value.is_exported:
-            indirect.append((alias, value))
+            indirect.append((target, value))
             continue
         else:
             olds.append(alias.storage.value)
@@ -190,9 +220,9 @@ def overwrite_all(targets: Sequence[Tensor], values: Sequence[Value]) -> None:
         news.append(value)
     if tape := values[0].tape:
         tape.note_writes(olds, news)
-    for alias, value in indirect:
+    for target, value in indirect:
         with switched(grad=False):
-            _write_back(alias, wrap(value))
+            target.copy_(wrap(value))  # which costs a part of a flat buffer only that part
 
 
 def store(storage: Storage, new: Value) -> None:
@@ -208,8 +238,12 @@ def store(storage: Storage, new: Value) -> None:
 
 def writable_array(storage: Storage) -> Array:
     """The memory of a storage on the host, which then only its family and NumPy can see."""
-    storage.replace(memory.successor(storage.value))
     value = storage.value
+    if value.is_exported or value.realize().flags.c_contiguous:
+        value = memory.successor(value)
+    else:  # made row-major, as its tensor claims to be, so that a reshape of it is no copy
+        value = Value(value.spec, value.data.copy())
+    storage.replace(value)
     if not (value.is_exported and value.data.flags.writeable):
         memory.make_sole_holder(value, backend_of(value.spec.device))
     return value.data
@@ -218,9 +252,10 @@ def writable_array(storage: Storage) -> Array:
 def _write_back(alias: Alias, new: Tensor) -> Edge | None:
     """Put `new` into the storage. Returns the edge that the root's new value has."""
     root, whole = _new_root(alias, new), wrap(alias.storage.value)
-    store(
-        alias.storage, snapshot(_put_back(whole, alias.cuts[: alias.depth], wrap(value_of(root))))
-    )
+    new_whole = _put_back(whole, alias.cuts[: alias.depth], wrap(value_of(root)))
+    if alias.cuts and new_whole._value.tape is not None:  # a reshape's `put_back` reads no base
+        new_whole, alias.storage.is_written_by_views = replacement(whole, new_whole), True
+    store(alias.storage, snapshot(new_whole))
     return root._edge
 
 

@@ -253,3 +253,33 @@ def test_a_call_that_a_library_refuses_is_decomposed(gpu, monkeypatch):
     a, b = singe.randn(5, 11), singe.randn(11, 3)
     assert_close(a.to(gpu) @ b.to(gpu), a @ b)
     assert libraries._refused
+
+
+@pytest.mark.parametrize(
+    "view", [lambda x: x[:4].view(2, 2), lambda x: x[:4].clone().view(2, 2)], ids=["part", "whole"]
+)
+def test_a_bad_index_spares_a_weight_that_is_a_view(view, gpu):
+    weight = nn.Parameter(view(singe.tensor([1.0, 2.0, 3.0, 4.0, 5.0], device=gpu)))
+    optimizer = optim.SGD([weight], lr=1)
+
+    def step(row):
+        optimizer.zero_grad()
+        weight[singe.tensor([row], device=gpu)].sum().backward()
+        optimizer.step()
+        return weight.tolist()
+
+    before = step(1)
+    with pytest.raises(IndexError):
+        step(2)
+    assert weight.tolist() == before == [[1, 2], [2, 3]]
+
+
+def test_a_tape_that_its_thread_left_unread_gives_the_collector_back(gpu):
+    weight = singe.tensor([1.0], device=gpu, requires_grad=True)
+    modes.recorder.flush()
+    usual = gc.get_threshold()
+    thread = threading.Thread(target=weight.exp)
+    thread.start()
+    thread.join()
+    gc.collect()
+    assert gc.get_threshold() == usual

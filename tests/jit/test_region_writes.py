@@ -1,6 +1,8 @@
 """A write to part of a tensor costs that part, and nobody who held the old values sees it."""
 
+import copy
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import torch
 
 import singe
 from singe._engine.backend import backend_of
+from singe._engine.modes import modes
 from support.oracle import assert_close, normal
 
 WRITES = {
@@ -131,3 +134,97 @@ def test_a_plan_that_fails_on_the_cpu_takes_back_its_part_of_a_write(target):
     with pytest.raises(IndexError):
         step(singe.tensor([3]))
     assert not cache.any()
+
+
+def test_equal_results_of_one_plan_are_written_apart(target):
+    x = singe.ones(4, device=target)
+    first, second = singe.jit(lambda: (x * x, x * x))()
+    singe.jit(lambda: (first[:2].add_(1), second.add_(2)))()
+    assert first.tolist() == [2, 2, 1, 1] and second.tolist() == [3, 3, 3, 3]
+
+
+def test_a_copy_and_its_source_are_written_apart(target):
+    source = singe.tensor([[0.0, 0.0], [0.0, 0.0]], device=target)
+    clone = singe.ones(4, device=target).copy_(source.view(4))
+    singe.jit(lambda: (source[0].fill_(1), clone[2:].fill_(2)))()
+    assert source.tolist() == [[1, 1], [0, 0]] and clone.tolist() == [0, 0, 2, 2]
+
+
+def test_a_plan_reads_a_column_of_what_it_writes(target):
+    x = singe.tensor(np.arange(16.0).reshape(4, 4), device=target)
+    column = x.T[0]
+    assert column.tolist() == [0, 4, 8, 12]
+    doubled, _ = singe.jit(lambda: (column * 2, x[0].fill_(1)))()
+    assert doubled.tolist() == [0, 8, 16, 24] and column.tolist() == [1, 4, 8, 12]
+
+
+@pytest.mark.parametrize("step", [singe.jit, lambda function: function], ids=["jit", "plain"])
+def test_a_source_may_overlap_its_target_with_another_stride(step, target):
+    x = singe.tensor([0, 1, 2, 3, 4, 5, 6, 7], device=target)
+    step(lambda: x[::2].copy_(x[:4]))()
+    assert x.tolist() == [0, 1, 1, 3, 2, 5, 3, 7]
+
+
+@pytest.mark.parametrize(
+    "view", [lambda x: x.flip(0), lambda x: x.expand(2, 4)], ids=["flip", "expand"]
+)
+def test_a_plan_s_copy_of_a_view_has_plain_memory(view, target):
+    seen = view(singe.tensor([0, 1, 2, 3], device=target))
+    expected = np.array(seen.tolist())
+    clone = singe.jit(seen.clone)()
+    clone.view(-1)[0] = expected.flat[0] = 9
+    assert clone.tolist() == expected.tolist()
+
+
+WHOLE_WRITES = {
+    "subscript": lambda x: x.__setitem__(slice(None), 5),
+    "flat": lambda x: x.view(-1).add_(1),
+    "transposed": lambda x: x.T.zero_(),
+    "and then in a copy": lambda x: copy.deepcopy(x.add_(1)).add_(1),
+}
+
+
+@pytest.mark.parametrize("name", WHOLE_WRITES)
+def test_a_failed_plan_gives_back_what_was_written_whole(name, monkeypatch, target):
+    x = singe.tensor([[0, 0], [3, 4]], device=target)
+    x[0] = singe.tensor([1, 2], device=target)
+    modes.recorder.flush()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(backend_of(target), "plan", lambda *asked: 1 / 0)
+        singe.jit(WHOLE_WRITES[name])(x)
+    assert x.tolist() == [[1, 2], [3, 4]]
+
+
+def bytes_allocated(function):
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_an_optimizer_writes_only_its_part_of_a_flat_buffer():
+    flat = singe.zeros(1 << 20)
+    weight = singe.nn.Parameter(flat[8:12])
+    weight.grad = singe.ones(4)
+    optimizer = singe.optim.SGD([weight], lr=1)
+    optimizer.step()
+    assert bytes_allocated(optimizer.step) < 100_000
+    assert flat[7:13].tolist() == [0, -2, -2, -2, -2, 0]
+
+
+def test_a_result_in_another_layout_is_copied_for_its_first_write_alone():
+    x = singe.ones(1024, 1024).T * 2
+    x.view(-1)[1] = 3
+    assert bytes_allocated(lambda: x.view(-1)[2].fill_(4)) < 100_000
+    assert x[0, :4].tolist() == [2, 3, 4, 2]
+
+
+def test_a_copy_of_a_row_does_not_keep_the_matrix_alive(target):
+    matrix, row = singe.tensor(np.ones((64, 64)), device=target), singe.zeros(64, device=target)
+    memory = weakref.ref(matrix._value.data)
+    row = row.double().copy_(matrix[0])
+    weight = copy.deepcopy(singe.nn.Parameter(matrix[1]))
+    del matrix
+    assert row.tolist() == weight.tolist() == [1] * 64 and memory() is None

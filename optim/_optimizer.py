@@ -37,6 +37,7 @@ class Optimizer:
         super().__init_subclass__(**options)
         if "step" in vars(cls):
             cls.step = _as_update(vars(cls)["step"])  # type: ignore[method-assign]
+            cls._writes_in_place = vars(cls).get("_writes_in_place", False)
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor) or hasattr(params, "parameters"):

@@ -1,8 +1,6 @@
 """What holds data and runs plans. Each backend is loaded when its device is first used."""
 
 import importlib
-import platform
-from importlib import metadata
 
 from singe._engine.backend import Backend, register
 from singe._types.device import Device
@@ -19,6 +17,9 @@ for _device_type in ("cpu", "cuda", "meta"):
 
 def describe() -> list[str]:
     """Lines about versions and devices, for `singe info`."""
+    import platform
+    from importlib import metadata  # which would double the time that singe takes to import
+
     cpu, cuda = (importlib.import_module(f"singe._backends.{name}") for name in ("cpu", "cuda"))
     versions = [f"{name} {metadata.version(name)}" for name in ("singe", "numpy")]
     python = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"

@@ -18,9 +18,10 @@ FORWARDED = {
 }
 LOADED_LATER = {
     "concurrent.futures", "cupy", "difflib", "hashlib", "logging", "numpy.random", "scipy",
-    "secrets", "subprocess", "threadpoolctl", "singe._backends.cpu", "singe._codegen.kernel",
-    "singe._planner.graph", "singe.data", "singe.distributions", "singe.fft", "singe.linalg",
-    "singe.record", "singe.special", "singe.trainer", "singe._ops.fourier", "singe._ops.linalg",
+    "importlib.metadata", "secrets", "subprocess", "threadpoolctl", "singe._backends.cpu",
+    "singe._codegen.kernel", "singe._planner.graph", "singe.data", "singe.distributions",
+    "singe.fft", "singe.linalg", "singe.record", "singe.special", "singe.trainer",
+    "singe._ops.fourier", "singe._ops.linalg",
 }  # fmt: skip
 
 

@@ -56,10 +56,9 @@ def evaluate(
     has_exports = False
     for operand in operands:
         if isinstance(operand, Handle):
-            alias = operand._alias
+            value, alias = operand._value, operand._alias  # `value_of`, inline
             if alias is not None and alias.version != alias.storage.version:
-                _cut_again(operand)
-            value = operand._value
+                value = _cut_again(operand)
             if value.buffer is not None and value.buffer.exports:
                 has_exports = True
             edges.append(operand._edge)
@@ -134,10 +133,11 @@ def decomposed(call: Call, values: Sequence[Value]) -> list[Value]:
 
 def value_of(tensor: Handle) -> Value:
     """The value, after any write through another view. To keep it, use `snapshot`."""
-    alias = tensor._alias
+    # The value is taken first, since a write on another thread may make the tensor drop it.
+    value, alias = tensor._value, tensor._alias
     if alias is not None and alias.version != alias.storage.version:
-        _cut_again(tensor)
-    return tensor._value
+        return _cut_again(tensor)
+    return value
 
 
 def snapshot(tensor: Handle) -> Value:
@@ -167,26 +167,26 @@ def cut(call: Call, value: Value, edge: Edge | None, storage: Storage) -> tuple[
     return result, edge and (Step(call, [edge], [value], [result]), 0)
 
 
-def _cut_again(tensor: Handle) -> None:
+def _cut_again(tensor: Handle) -> Value:
     alias = tensor._alias
     assert alias is not None
-    storage, root_edge = alias.storage, alias.root.edge
+    storage, root_edge, version = alias.storage, alias.root.edge, alias.storage.version
     has_new_history = root_edge is not alias.root_edge
     value, edge = storage.value, root_edge if has_new_history else None
     for call in alias.cuts[: alias.depth]:
         value, _ = cut(call, value, None, storage)
     for call in alias.cuts[alias.depth :]:
         value, edge = cut(call, value, edge, storage)
-    tensor._value = value
     if has_new_history:
         tensor._edge, alias.root_edge = edge, root_edge
     # An array's writes would not reach a cut that had to copy, so that is made for each read.
     is_copy = storage.value.is_exported and not value.is_exported
     is_traced = modes.recorder.is_tracing and bool(alias.cuts)  # which may be of a real tensor
-    alias.version = STALE if is_copy or is_traced else storage.version
+    tensor._value, alias.version = value, STALE if is_copy or is_traced else version
     storage.family.add(tensor)
-    if value.tape is not None and alias.cuts:
-        value.tape.note_view(tensor)
+    if alias.cuts and (tape := value.tape) is not None:
+        tape.note_view(tensor)
+    return value
 
 
 # Operands that are not yet tensors or numbers

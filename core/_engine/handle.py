@@ -38,8 +38,8 @@ class Handle:
     def _go_stale(self) -> None:
         """Let go of the value, which can be cut from the storage again."""
         assert self._alias is not None
-        self._alias.version = STALE
-        self._value = Value(self._value.spec, None)
+        # Both at once, since Python may switch to a thread that reads the tensor at any call.
+        self._alias.version, self._value = STALE, Value(self._value.spec, None)
 
 
 class Storage:

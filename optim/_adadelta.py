@@ -9,7 +9,22 @@ from singe.optim._rules import RuleOptimizer, Update
 
 
 class Adadelta(RuleOptimizer):
-    """Scales each step by the running size of past steps over that of past gradients."""
+    """Scales each step by the size of past steps over that of past gradients. With the gradient g:
+
+        v = rho * v + (1 - rho) * g**2
+        delta = sqrt((u + eps) / (v + eps)) * g
+        u = rho * u + (1 - rho) * delta**2
+        param -= lr * delta
+
+    Args:
+        params: Tensors, or dicts that each hold "params" and options of their own.
+        lr: The learning rate.
+        rho: How slowly u and v forget.
+        eps: Keeps the divisor from 0, and sets the size of the first steps.
+        weight_decay: weight_decay * param is added to g.
+        maximize: Whether to climb the gradient.
+        foreach, capturable: No effect: a group is always updated at once.
+    """
 
     _never_negative = ("eps", "weight_decay")
 

@@ -24,9 +24,14 @@ class Adafactor(RuleOptimizer):
         param = param * (1 - lr * weight_decay) - size * u / max(1, rms(u) / d)
 
     Args:
+        params: Tensors, or dicts that each hold "params" and options of their own.
         lr: The greatest step, relative to the parameter's own size.
-        eps: The first is by default the resolution of the parameter's dtype.
+        beta2_decay: 0 or less. The lower it is, the longer v remembers.
+        eps: Two floors. The first is by default the resolution of the parameter's dtype.
         d: The root mean square that u is clipped to.
+        weight_decay: Shrinks the parameters directly, as in `AdamW`.
+        maximize: Whether to climb the gradient.
+        foreach: No effect: a group is always updated at once.
     """
 
     _never_negative = ("weight_decay",)

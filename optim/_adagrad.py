@@ -9,7 +9,21 @@ from singe.optim._rules import RuleOptimizer, Update
 
 
 class Adagrad(RuleOptimizer):
-    """Divides each step by the root of the sum of all squared gradients so far."""
+    """Divides by the root of all squared gradients so far. At step t, with the gradient g:
+
+        total += g**2
+        param -= lr / (1 + (t - 1) * lr_decay) * g / (sqrt(total) + eps)
+
+    Args:
+        params: Tensors, or dicts that each hold "params" and options of their own.
+        lr: The learning rate.
+        lr_decay: How fast that rate falls.
+        weight_decay: weight_decay * param is added to g.
+        initial_accumulator_value: What `total` starts at.
+        eps: Keeps the divisor from 0.
+        maximize: Whether to climb the gradient.
+        foreach, fused: No effect: a group is always updated at once.
+    """
 
     _never_negative = ("lr_decay", "eps", "weight_decay", "initial_accumulator_value")
 

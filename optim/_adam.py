@@ -18,9 +18,14 @@ class Adam(RuleOptimizer):
 
     Args:
         params: Tensors, or dicts that each hold "params" and options of their own.
-        weight_decay: weight_decay * param is added to g, unless it is decoupled as in `AdamW`.
+        lr: The learning rate.
+        betas: (beta1, beta2), how slowly m and v forget.
+        eps: Keeps the divisor from 0.
+        weight_decay: weight_decay * param is added to g.
         amsgrad: Whether to divide by the largest v so far.
         maximize: Whether to climb the gradient.
+        decoupled_weight_decay: Whether the decay shrinks the parameters instead, as in `AdamW`.
+        foreach, capturable, fused: No effect: a group is always updated at once.
     """
 
     _never_negative = ("eps", "weight_decay")
@@ -72,9 +77,22 @@ class Adam(RuleOptimizer):
 
 
 class AdamW(Adam):
-    """`Adam`, whose weight decay shrinks the parameters directly before each step:
+    """`Adam`, with a weight decay that the moments don't see. At step t, with the gradient g:
 
-    param *= 1 - lr * weight_decay
+        m = beta1 * m + (1 - beta1) * g
+        v = beta2 * v + (1 - beta2) * g**2
+        param *= 1 - lr * weight_decay
+        param -= lr * (m / (1 - beta1**t)) / (sqrt(v / (1 - beta2**t)) + eps)
+
+    Args:
+        params: Tensors, or dicts that each hold "params" and options of their own.
+        lr: The learning rate.
+        betas: (beta1, beta2), how slowly m and v forget.
+        eps: Keeps the divisor from 0.
+        weight_decay: How fast the parameters shrink. Biases and norms usually get a group with 0.
+        amsgrad: Whether to divide by the largest v so far.
+        maximize: Whether to climb the gradient.
+        foreach, capturable, fused: No effect: a group is always updated at once.
     """
 
     def __init__(

@@ -17,7 +17,13 @@ class Adamax(RuleOptimizer):
         param -= lr * (m / (1 - beta1**t)) / u
 
     Args:
+        params: Tensors, or dicts that each hold "params" and options of their own.
+        lr: The learning rate.
+        betas: (beta1, beta2), how slowly m and u forget.
+        eps: Keeps the divisor from 0.
         weight_decay: weight_decay * param is added to g.
+        maximize: Whether to climb the gradient.
+        foreach, capturable: No effect: a group is always updated at once.
     """
 
     _never_negative = ("eps", "weight_decay")

@@ -20,7 +20,13 @@ class Adan(RuleOptimizer):
     At step t, each average is first divided by its 1 - beta**t.
 
     Args:
+        params: Tensors, or dicts that each hold "params" and options of their own.
+        lr: The learning rate.
+        betas: (beta1, beta2, beta3), how slowly m, v and n forget.
+        eps: Keeps the divisor from 0.
+        weight_decay: How fast the parameters shrink.
         no_prox: Whether the decay comes before the step, as in `AdamW`.
+        maximize: Whether to climb the gradient.
     """
 
     _never_negative = ("eps", "weight_decay")

@@ -18,8 +18,14 @@ class ASGD(RuleOptimizer):
         state["ax"] += (param - state["ax"]) / max(1, t - t0)
 
     Args:
+        params: Tensors, or dicts that each hold "params" and options of their own.
+        lr: The first step's learning rate.
+        lambd: How fast the rate falls and the parameters shrink.
+        alpha: The power by which the rate falls.
         t0: The step at which averaging starts.
         weight_decay: weight_decay * param is added to g.
+        maximize: Whether to climb the gradient.
+        foreach, capturable: No effect: a group is always updated at once.
     """
 
     _never_negative = ("weight_decay",)

@@ -20,11 +20,16 @@ class Lamb(MomentOptimizer):
     The arguments and defaults are those of timm's.
 
     Args:
+        params: Tensors, or dicts that each hold "params" and options of their own.
+        lr: The learning rate.
         bias_correction: Whether the moments are divided by 1 - beta**t.
+        betas, eps: As in `Adam`.
+        weight_decay: How much of the parameter joins its update.
         grad_averaging: Whether a gradient enters the first moment times 1 - beta1, or whole.
         max_grad_norm: The norm that all gradients together are first clipped to, or None.
         trust_clip: Whether the ratio of norms is limited to 1.
         always_adapt: Whether that ratio also applies to groups with no weight decay.
+        maximize: Whether to climb the gradient.
     """
 
     _grad_scale: Tensor | float = 1.0  # during a step, what clipping multiplies the gradients by

@@ -14,10 +14,22 @@ from singe.optim._optimizer import Group, Optimizer, Params, check_range
 
 
 class LBFGS(Optimizer):
-    """A quasi-Newton method for a full batch. One `step(closure)` runs up to `max_iter` iterations.
+    """A quasi-Newton method for a full batch. Each iteration of `step(closure)` is:
 
-    The closure clears the gradients, computes the loss, calls backward and returns the loss. All
-    parameters form one vector, so they share one group and one device.
+        param -= lr * inverse_hessian @ grad
+
+    The inverse Hessian is estimated from the last moves, and how each changed the gradient. The
+    closure clears the gradients, computes the loss, calls backward and returns the loss.
+
+    Args:
+        params: Tensors on one device. They form one vector, so there is only one group.
+        lr: The length of a move, or with a line search, the first that is tried.
+        max_iter: The most iterations in one step.
+        max_eval: The most calls of the closure in one step; by default 5/4 of `max_iter`.
+        tolerance_grad: A step ends when no element of the gradient is larger.
+        tolerance_change: It also ends when the loss, or every element, changes by less.
+        history_size: How many moves to remember. Each takes twice the parameters' memory.
+        line_search_fn: None or "strong_wolfe".
     """
 
     def __init__(

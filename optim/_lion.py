@@ -16,6 +16,13 @@ class Lion(RuleOptimizer):
         m = beta2 * m + (1 - beta2) * g
 
     It keeps half the state of `AdamW`, and wants an `lr` 3 to 10 times smaller.
+
+    Args:
+        params: Tensors, or dicts that each hold "params" and options of their own.
+        lr: The size of each element's step.
+        betas: (beta1, beta2), the share of m in the step and in the next m.
+        weight_decay: How fast the parameters shrink.
+        maximize: Whether to climb the gradient.
     """
 
     _counts_steps = False

@@ -12,8 +12,26 @@ from singe.optim._rules import RuleOptimizer, Update
 class Muon(RuleOptimizer):
     """Momentum whose steps are made nearly orthogonal, for the weight matrices of hidden layers.
 
-    Give biases, norms and embeddings to a second optimizer, such as AdamW. With
-    `adjust_lr_fn="match_rms_adamw"`, AdamW's learning rate suits this one too.
+    With the gradient g:
+
+        m = momentum * m + (1 - momentum) * g
+        x = orthogonalized(momentum * m + (1 - momentum) * g)
+        param = param * (1 - lr * weight_decay) - lr * gain * x
+
+    Give biases, norms and embeddings to a second optimizer, such as `AdamW`.
+
+    Args:
+        params: Matrices, or dicts that each hold "params" and options of their own.
+        lr: The learning rate.
+        weight_decay: How fast the parameters shrink.
+        momentum: How slowly m forgets.
+        nesterov: If False, m itself is orthogonalized.
+        ns_coefficients: (a, b, c) of a Newton-Schulz step: with s = x @ x.T, x becomes
+            a * x + (b * s + c * s @ s) @ x.
+        eps: The least norm that x is first divided by.
+        ns_steps: How many of those steps to take.
+        adjust_lr_fn: None or "original" for a gain of sqrt(max(1, rows / columns)), or
+            "match_rms_adamw" for 0.2 * sqrt(max(rows, columns)), with which AdamW's `lr` suits.
     """
 
     _counts_steps = False

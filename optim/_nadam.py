@@ -17,8 +17,15 @@ class NAdam(MomentOptimizer):
         param -= lr * ahead / (sqrt(v / (1 - beta2**t)) + eps)
 
     Args:
-        weight_decay: weight_decay * param is added to g, unless it is decoupled as in `AdamW`.
+        params: Tensors, or dicts that each hold "params" and options of their own.
+        lr: The learning rate.
+        betas: (beta1, beta2), how slowly m and v forget.
+        eps: Keeps the divisor from 0.
+        weight_decay: weight_decay * param is added to g.
         momentum_decay: How fast the momentum rises from beta1 / 2 to beta1.
+        decoupled_weight_decay: Whether the decay shrinks the parameters instead, as in `AdamW`.
+        maximize: Whether to climb the gradient.
+        foreach, capturable: No effect: a group is always updated at once.
     """
 
     _never_negative = ("eps", "weight_decay", "momentum_decay")

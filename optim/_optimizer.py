@@ -38,7 +38,12 @@ required: Any = _Required()  # the default of an option that each group must the
 
 
 class Optimizer(Hooked):
-    """The base of every optimizer: define `step`, and keep what it remembers in `state[param]`."""
+    """The base of every optimizer: define `step`, and keep what it remembers in `state[param]`.
+
+    Args:
+        params: Tensors, or dicts that each hold "params" and options of their own.
+        defaults: The options of each group that doesn't give its own.
+    """
 
     _never_negative: tuple[str, ...] = ()  # the options, apart from lr, that go from 0 up
     _is_stepping = _is_updating = False

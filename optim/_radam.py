@@ -11,7 +11,7 @@ from singe.optim._rules import Update
 
 
 class RAdam(MomentOptimizer):
-    """`Adam`, rectified so that it needs no warm-up (Liu et al.). At step t:
+    """`Adam`, rectified so that it needs no warm-up (Liu et al.). At step t, with Adam's m and v:
 
         rho_inf = 2 / (1 - beta2) - 1
         rho = rho_inf - 2 * t * beta2**t / (1 - beta2**t)
@@ -21,7 +21,14 @@ class RAdam(MomentOptimizer):
     While rho <= 5, the last factor is 1.
 
     Args:
-        weight_decay: weight_decay * param is added to the gradient, unless it is decoupled.
+        params: Tensors, or dicts that each hold "params" and options of their own.
+        lr: The learning rate.
+        betas: (beta1, beta2), how slowly m and v forget.
+        eps: Keeps the divisor from 0.
+        weight_decay: weight_decay * param is added to the gradient.
+        decoupled_weight_decay: Whether the decay shrinks the parameters instead, as in `AdamW`.
+        maximize: Whether to climb the gradient.
+        foreach, capturable: No effect: a group is always updated at once.
     """
 
     def __init__(

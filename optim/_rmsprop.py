@@ -9,7 +9,23 @@ from singe.optim._rules import RuleOptimizer, Update
 
 
 class RMSprop(RuleOptimizer):
-    """Divides each step by the gradient's running root mean square; if centered, its deviation."""
+    """Divides each step by the gradient's running root mean square. With the gradient g:
+
+        v = alpha * v + (1 - alpha) * g**2
+        velocity = momentum * velocity + g / (sqrt(v) + eps)
+        param -= lr * velocity
+
+    Args:
+        params: Tensors, or dicts that each hold "params" and options of their own.
+        lr: The learning rate.
+        alpha: How slowly v forgets.
+        eps: Keeps the divisor from 0.
+        weight_decay: weight_decay * param is added to g.
+        momentum: The share of the last step that carries on.
+        centered: Whether the square of g's running mean is taken from v, to leave its variance.
+        maximize: Whether to climb the gradient.
+        foreach, capturable: No effect: a group is always updated at once.
+    """
 
     _never_negative = ("momentum", "alpha", "eps", "weight_decay")
 

@@ -10,14 +10,20 @@ from singe.optim._rules import RuleOptimizer, Update
 
 
 class Rprop(RuleOptimizer):
-    """Steps against each gradient's sign, by a size of its own, for full batches (Riedmiller).
+    """Steps against each gradient's sign, by a size of its own, for full batches (Riedmiller):
 
-    An element's step size starts at `lr`. It grows while the gradient keeps its sign. When that
-    flips, it shrinks, and the element rests for a step.
+        param -= step_size * sign(grad)
+
+    An element's step size grows while its gradient keeps its sign. When that flips, the size
+    shrinks, and the element rests for a step.
 
     Args:
+        params: Tensors, or dicts that each hold "params" and options of their own.
+        lr: The first step size.
         etas: The factors by which a step size shrinks and grows.
         step_sizes: The least and the greatest step size.
+        maximize: Whether to climb the gradient.
+        foreach, capturable: No effect: a group is always updated at once.
     """
 
     def __init__(

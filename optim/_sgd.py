@@ -9,13 +9,22 @@ from singe.optim._rules import RuleOptimizer, Update
 
 
 class SGD(RuleOptimizer):
-    """Gradient descent. With g = grad + weight_decay * param:
+    """Gradient descent. With the gradient g:
 
         velocity = momentum * velocity + (1 - dampening) * g
         param -= lr * velocity
 
-    The first velocity is g, and with no momentum so is every one. With `nesterov`, the step is
-    lr * (g + momentum * velocity).
+    The first velocity is g, and with no momentum so is every one.
+
+    Args:
+        params: Tensors, or dicts that each hold "params" and options of their own.
+        lr: The learning rate.
+        momentum: The share of the last velocity that carries on.
+        dampening: The share of g that is left out of the velocity.
+        weight_decay: weight_decay * param is added to g.
+        nesterov: Whether the step looks ahead: lr * (g + momentum * velocity).
+        maximize: Whether to climb the gradient.
+        foreach, fused: No effect: a group is always updated at once.
     """
 
     _counts_steps = False

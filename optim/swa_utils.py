@@ -65,9 +65,10 @@ def get_ema_multi_avg_fn(decay: float = 0.999) -> MultiAverage:
 
 
 class AveragedModel(nn.Module):
-    """A copy of `model`, as `module`, whose parameters average those that it has been shown.
+    """A copy of a model, as `module`, whose parameters average those that it has been shown.
 
     Args:
+        model: What to copy.
         device: Where the copy is kept.
         avg_fn: `avg_fn(average, new, count)` gives the next average; by default the plain mean.
         multi_avg_fn: In its place, one that takes two lists of tensors, and writes to the first.
@@ -114,9 +115,12 @@ class AveragedModel(nn.Module):
 
 @singe.no_grad()
 def update_bn(loader: Iterable[Any], model: nn.Module, device: DeviceLike | None = None) -> None:
-    """Compute the batch norms' statistics anew, over inputs or over batches that start with one.
+    """Compute the batch norms' statistics anew. Those of frozen modules are kept.
 
-    Those of frozen modules are kept.
+    Args:
+        loader: Gives inputs, or batches that start with one.
+        model: What to run on them.
+        device: Where to move each input first.
     """
     modes = {module: module.training for module in model.modules()}
     norms = [each for each in model.train().modules() if isinstance(each, _BatchNorm)]
@@ -136,11 +140,14 @@ def update_bn(loader: Iterable[Any], model: nn.Module, device: DeviceLike | None
 
 
 class SWALR(LRScheduler):
-    """Moves each group's rate to `swa_lr` over `anneal_epochs`, and then holds it.
+    """Moves each group's rate to `swa_lr`, and then holds it.
 
     Args:
+        optimizer: Whose rates to set.
         swa_lr: One rate, or one for each group.
-        anneal_strategy: "cos" or "linear".
+        anneal_epochs: How many epochs the move takes.
+        anneal_strategy: Its shape, "cos" or "linear".
+        last_epoch: -1 to start, or the last epoch that a resumed optimizer took.
     """
 
     def __init__(

@@ -14,6 +14,10 @@ class LRScheduler:
     """The base of every schedule: define `get_lr`, which reads `last_epoch` and `base_lrs`.
 
     An "epoch" is one call of `step`. Making a scheduler sets the rates for the first.
+
+    Args:
+        optimizer: Whose rates to set. Each group's `lr` so far is its base rate.
+        last_epoch: -1 to start, or the last epoch that a resumed optimizer took.
     """
 
     _is_initial = False

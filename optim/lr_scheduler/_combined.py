@@ -34,7 +34,12 @@ class _CombinedLR(LRScheduler):
 
 
 class ChainedScheduler(_CombinedLR):
-    """Steps all of `schedulers` every epoch, in order."""
+    """Steps several schedulers every epoch, so that their factors multiply.
+
+    Args:
+        schedulers: They are stepped in this order.
+        optimizer: The one that they all belong to; by default the first's.
+    """
 
     def __init__(
         self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None
@@ -48,7 +53,14 @@ class ChainedScheduler(_CombinedLR):
 
 
 class SequentialLR(_CombinedLR):
-    """Follows one scheduler at a time, and starts the next at each of `milestones`."""
+    """Follows one scheduler at a time, such as a warm-up and then a decay.
+
+    Args:
+        optimizer: The one that they all belong to.
+        schedulers: Each counts its epochs from its own start.
+        milestones: The epoch at which each but the first starts.
+        last_epoch: -1 to start, or the last epoch that a resumed optimizer took.
+    """
 
     def __init__(
         self,

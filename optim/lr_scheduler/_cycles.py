@@ -14,9 +14,18 @@ PerGroup = float | Sequence[float]
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):
-    """Half cosines down to `eta_min`. The first takes `T_0` epochs, each next `T_mult` times more.
+    """Falls along half a cosine, again and again. At epoch t of a fall that takes T:
+
+        rate = eta_min + (base_rate - eta_min) * (1 + cos(pi * t / T)) / 2
 
     `step(epoch)` takes fractions of an epoch.
+
+    Args:
+        optimizer: Whose rates to set.
+        T_0: The epochs of the first fall.
+        T_mult: How many times longer each fall is than the last.
+        eta_min: The rate that each falls to.
+        last_epoch: -1 to start, or the last epoch that a resumed optimizer took.
     """
 
     def __init__(
@@ -47,7 +56,24 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 
 
 class CyclicLR(LRScheduler):
-    """Smith's triangles between `base_lr` and `max_lr`. Momentum moves the other way."""
+    """Smith's triangles. Step it after every batch. As the height goes from 0 to 1 and back:
+
+        rate = base_lr + (max_lr - base_lr) * height * amplitude
+
+    Args:
+        optimizer: Whose rates to set.
+        base_lr, max_lr: The foot and the peak; each is one rate, or one for each group.
+        step_size_up: The steps from foot to peak.
+        step_size_down: The steps back; by default as many.
+        mode: The amplitude is 1 for "triangular", halves with each cycle for "triangular2", and
+            is gamma**step for "exp_range".
+        gamma: For "exp_range".
+        scale_fn: A function that gives the amplitude, in place of `mode`.
+        scale_mode: What that is given: the "cycle", from 1, or the "iterations" so far.
+        cycle_momentum: Whether momentum, or Adam's beta1, falls as the rate rises.
+        base_momentum, max_momentum: Momentum at `max_lr`, and at `base_lr`.
+        last_epoch: -1 to start, or the last epoch that a resumed optimizer took.
+    """
 
     _unsaved = ("_scale_fn_custom",)
 
@@ -112,7 +138,24 @@ class CyclicLR(LRScheduler):
 
 
 class OneCycleLR(LRScheduler):
-    """Smith's one cycle: up to `max_lr`, then far below the start. Step it after every batch."""
+    """Smith's one cycle. Step it after every batch. The rate goes:
+
+        max_lr / div_factor -> max_lr -> max_lr / div_factor / final_div_factor
+
+    Args:
+        optimizer: Whose rates to set. Its own `lr` is not used.
+        max_lr: The peak: one rate, or one for each group.
+        total_steps: The optimizer steps of the whole run. Stepping past them raises.
+        epochs, steps_per_epoch: In its place, two numbers whose product it is.
+        pct_start: The share of the steps in which the rate rises.
+        anneal_strategy: The shape of each phase, "cos" or "linear".
+        cycle_momentum: Whether momentum, or Adam's beta1, falls as the rate rises.
+        base_momentum, max_momentum: Momentum at the peak, and at both ends.
+        div_factor: How many times lower the start is than the peak.
+        final_div_factor: How many times lower the end is than the start.
+        three_phase: Whether the rate first falls back to its start, as fast as it rose.
+        last_epoch: -1 to start, or the last epoch that a resumed optimizer took.
+    """
 
     def __init__(
         self,

@@ -41,7 +41,16 @@ class _FactorLR(LRScheduler):
 
 
 class StepLR(_FactorLR):
-    """Multiplies the rate by `gamma` every `step_size` epochs."""
+    """Lowers the rate at even intervals:
+
+        rate = base_rate * gamma ** (epoch // step_size)
+
+    Args:
+        optimizer: Whose rates to set.
+        step_size: The epochs between two changes.
+        gamma: What each change multiplies the rate by.
+        last_epoch: -1 to start, or the last epoch that a resumed optimizer took.
+    """
 
     _moves_on_resuming = True
 
@@ -57,7 +66,16 @@ class StepLR(_FactorLR):
 
 
 class MultiStepLR(_FactorLR):
-    """Multiplies the rate by `gamma` at each of `milestones`, which are rounded down."""
+    """Lowers the rate at chosen epochs:
+
+        rate = base_rate * gamma ** (the number of milestones reached)
+
+    Args:
+        optimizer: Whose rates to set.
+        milestones: The epochs of the changes. Fractions are rounded down.
+        gamma: What each change multiplies the rate by.
+        last_epoch: -1 to start, or the last epoch that a resumed optimizer took.
+    """
 
     _moves_on_resuming = True
 
@@ -80,7 +98,15 @@ class MultiStepLR(_FactorLR):
 
 
 class ExponentialLR(_FactorLR):
-    """Multiplies the rate by `gamma` every epoch."""
+    """Lowers the rate every epoch:
+
+        rate = base_rate * gamma**epoch
+
+    Args:
+        optimizer: Whose rates to set.
+        gamma: What each epoch multiplies the rate by.
+        last_epoch: -1 to start, or the last epoch that a resumed optimizer took.
+    """
 
     def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
         self.gamma = gamma
@@ -91,7 +117,16 @@ class ExponentialLR(_FactorLR):
 
 
 class ConstantLR(_FactorLR):
-    """Scales the rate by `factor` for the first `total_iters` epochs."""
+    """Holds the rate lower at first:
+
+        rate = base_rate * (factor if epoch < total_iters else 1)
+
+    Args:
+        optimizer: Whose rates to set.
+        factor: From 0 to 1.
+        total_iters: How many epochs it applies to.
+        last_epoch: -1 to start, or the last epoch that a resumed optimizer took.
+    """
 
     _moves_on_resuming = True
 
@@ -112,7 +147,18 @@ class ConstantLR(_FactorLR):
 
 
 class LinearLR(_FactorLR):
-    """Scales the rate by a factor that goes from start to end in `total_iters` epochs."""
+    """Moves the rate along a line, as for a warm-up, and then holds it:
+
+        progress = min(epoch / total_iters, 1)
+        rate = base_rate * (start_factor + (end_factor - start_factor) * progress)
+
+    Args:
+        optimizer: Whose rates to set.
+        start_factor: Above 0, and at most 1.
+        end_factor: From 0 to 1.
+        total_iters: How many epochs the move takes.
+        last_epoch: -1 to start, or the last epoch that a resumed optimizer took.
+    """
 
     def __init__(
         self,
@@ -137,7 +183,16 @@ class LinearLR(_FactorLR):
 
 
 class PolynomialLR(_FactorLR):
-    """Lowers the rate to 0 in `total_iters` epochs, as (1 - progress) ** power."""
+    """Lowers the rate to 0:
+
+        rate = base_rate * max(1 - epoch / total_iters, 0) ** power
+
+    Args:
+        optimizer: Whose rates to set.
+        total_iters: How many epochs that takes.
+        power: 1 gives a line; a higher one falls sooner.
+        last_epoch: -1 to start, or the last epoch that a resumed optimizer took.
+    """
 
     def __init__(
         self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1
@@ -151,7 +206,16 @@ class PolynomialLR(_FactorLR):
 
 
 class CosineAnnealingLR(_FactorLR):
-    """Lowers the rate to `eta_min` along half a cosine of `T_max` epochs. Then it rises again."""
+    """Lowers the rate along half a cosine. After `T_max`, it rises again:
+
+        rate = eta_min + (base_rate - eta_min) * (1 + cos(pi * epoch / T_max)) / 2
+
+    Args:
+        optimizer: Whose rates to set.
+        T_max: How many epochs the fall takes.
+        eta_min: The rate that it falls to.
+        last_epoch: -1 to start, or the last epoch that a resumed optimizer took.
+    """
 
     def __init__(
         self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1

@@ -36,24 +36,46 @@ class _FormulaLR(LRScheduler):
 
 
 class LambdaLR(_FormulaLR):
-    """Sets the rate to the base rate times `lr_lambda(epoch)`."""
+    """Follows a formula of yours:
+
+        rate = base_rate * lr_lambda(epoch)
+
+    Args:
+        optimizer: Whose rates to set.
+        lr_lambda: One function, or one for each group. `state_dict` saves the attributes of a
+            callable object, but no code.
+        last_epoch: -1 to start, or the last epoch that a resumed optimizer took.
+    """
 
     def get_lr(self) -> list[float]:
         return self._scaled(self.base_lrs)
 
 
 class MultiplicativeLR(_FormulaLR):
-    """Multiplies the rate by `lr_lambda(epoch)` every epoch."""
+    """Scales the last rate by a formula of yours, in each epoch but the first:
+
+        rate *= lr_lambda(epoch)
+
+    Args:
+        optimizer: Whose rates to set.
+        lr_lambda: One function, or one for each group.
+        last_epoch: -1 to start, or the last epoch that a resumed optimizer took.
+    """
 
     def get_lr(self) -> list[float]:
         return self._rates() if self._is_initial else self._scaled(self._rates())
 
 
 class NoamLR(LRScheduler):
-    """The schedule of "Attention Is All You Need": a linear warm-up, then 1 / sqrt(step).
+    """The schedule of "Attention Is All You Need": a linear warm-up, then 1 / sqrt(step):
 
-    rate = base rate * model_size ** -0.5 * min(step ** -0.5, step * warmup_steps ** -1.5), with
-    steps counted from 1. The paper's base rate, the optimizer's `lr`, is 1.
+        rate = base_rate * model_size**-0.5 * min(step**-0.5, step * warmup_steps**-1.5)
+
+    Args:
+        optimizer: Whose rates to set. The paper's base rate, the optimizer's `lr`, is 1.
+        model_size: The width of the model.
+        warmup_steps: The step of the peak. Steps are counted from 1.
+        last_epoch: -1 to start, or the last epoch that a resumed optimizer took.
     """
 
     def __init__(

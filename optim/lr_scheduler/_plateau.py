@@ -12,7 +12,21 @@ from singe.optim.lr_scheduler._base import LRScheduler, per_group
 
 
 class ReduceLROnPlateau(LRScheduler):
-    """Multiplies the rate by `factor` when a metric has not improved for over `patience` epochs."""
+    """Lowers the rate when the metric that `step(value)` is given has stopped improving:
+
+        rate = max(rate * factor, min_lr)
+
+    Args:
+        optimizer: Whose rates to set.
+        mode: Whether the metric is best at its "min" or its "max".
+        factor: From 0, and below 1.
+        patience: How many epochs in a row may fail to improve. One more lowers the rate.
+        threshold: The margin by which a value must beat the best.
+        threshold_mode: Whether that is a share of the best, "rel", or an amount, "abs".
+        cooldown: How many epochs after a change are not counted.
+        min_lr: One floor, or one for each group.
+        eps: A change that is no larger is not made.
+    """
 
     def __init__(
         self,

@@ -4,6 +4,7 @@ PyTorch writes the files, in a temporary folder that needs 2 GB. Each figure com
 process, with the file in the page cache. Linux only, for its count of peak memory.
 """
 
+import importlib
 import multiprocessing
 import re
 import tempfile
@@ -13,7 +14,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import singe
 from singe.record import PyTorchRecorder, SafetensorsRecorder
 
 
@@ -25,10 +25,13 @@ def main() -> None:
             in_new_process(write_gigabyte, path, kind)
             megabytes, seconds = in_new_process(read_small_tensor, path, kind)
             print(f"  {kind:12} {megabytes:6.1f} MB {seconds:7.3f} s")
-        print("Every tensor of a file, best of 3: singe, torch.load(weights_only=True)")
+        print("Every tensor of a file: a new process's first load, and the best of its three")
         for count, size in ((1_000, 16), (10_000, 16), (100_000, 16), (250, 1_000_000)):
-            ours, theirs = in_new_process(time_whole_file, path, count, size)
-            print(f"  {count:7,} tensors of {size:9,} values {ours:7.3f} s {theirs:7.3f} s")
+            in_new_process(write_tensors, path, count, size)
+            for library in ("singe", "torch"):
+                times = in_new_process(time_loads, library, path, count)
+                print(f"  {count:7,} of {size:9,} values, {library} {times[0]:7.2f} s", end="")
+                print(f" {min(times):7.2f} s")
 
 
 def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
@@ -72,17 +75,22 @@ def megabytes(field: str) -> float:
     return int(kibibytes) * 1024 / 1e6
 
 
-def time_whole_file(path: Path, count: int, size: int) -> tuple[float, float]:
+def write_tensors(path: Path, count: int, size: int) -> None:
     import torch
 
     torch.save({f"layer.{index}.weight": torch.ones(size) for index in range(count)}, path)
 
-    def seconds(load: Callable[[Path], Any]) -> float:
+
+def time_loads(library: str, path: Path, count: int) -> list[float]:
+    """A later load may be spared its page faults, if malloc has kept an earlier one's memory."""
+    load = importlib.import_module(library).load
+
+    def seconds() -> float:
         start = time.perf_counter()
         assert len(load(path)) == count
         return time.perf_counter() - start
 
-    return min(seconds(singe.load) for _ in range(3)), min(seconds(torch.load) for _ in range(3))
+    return [seconds() for _ in range(3)]
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """The safetensors format: the length of a JSON header, the header, then the tensors' bytes.
 
-The library of that name is not used here: it can't give float8 to NumPy, writes a non-contiguous
-array wrongly, and needs every tensor in memory at once.
+The library of that name (0.8) is only the tests' oracle. It reads lazily only from a path, can't
+give float8 to NumPy, forgets the order of names, lets a repeated name replace the first in silence,
+and writes only with every tensor in memory at once.
 """
 
 import json

@@ -177,3 +177,21 @@ def test_what_cannot_be_saved_is_named_and_nothing_is_written(path):
     with pytest.raises(RecordError, match="nested"):
         singe.save(circular, path)
     assert not list(path.parent.iterdir())
+
+
+def test_large_tensors_are_read_by_several_threads_in_batches(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    monkeypatch.setattr("singe.record._nested._BYTES_A_BATCH", 1 << 20)
+    state = {str(n): torch.full((70_000 * (n % 4) + 1,), float(n)) for n in range(12)}
+    state |= {"tied": state["3"], "half": state["2"][::2]}
+    path = tmp_path / "large.pt"
+    torch.save(state, path)
+    loaded = singe.load(path)
+    assert list(loaded) == list(state) and loaded["tied"] is loaded["3"]
+    for name, tensor in state.items():
+        np.testing.assert_array_equal(loaded[name].numpy(), tensor.numpy())
+
+    sevens = np.full(4, 7, np.float32).tobytes()
+    path.write_bytes(path.read_bytes().replace(sevens, bytes(16), 1))
+    with pytest.raises(RecordError, match=r"tensor '7'.*checksum"):
+        singe.load(path)

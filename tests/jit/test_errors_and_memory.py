@@ -100,6 +100,9 @@ def test_memory_is_flat_over_2000_steps(target):
         for count in range(steps):
             optimizer.param_groups[0]["lr"] = 1e-3 / (count + 1)
             step(singe.tensor([[1.0, 2, 3, count]], device=target))
+        # Python's cache of attribute lookups keeps up to 4,096 names alive, by their addresses.
+        # C code that spells a name anew at each call, as NumPy's does, fills it at random.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         gc.collect()
         return sys.getallocatedblocks(), backend_of(target).heap.used if target != "cpu" else 0
 

@@ -31,7 +31,11 @@ def to_tensor(fresh: np.ndarray) -> singe.Tensor:
 
 
 def default_convert(sample: Any) -> Any:
-    """Turn the NumPy values in one sample into tensors, and keep its structure."""
+    """Turn the NumPy values in one sample into tensors, and keep its structure.
+
+    Args:
+        sample: Any nesting of dicts, dataclasses, tuples and lists.
+    """
     if isinstance(sample, np.ndarray | np.generic) and sample.dtype.kind not in "OSU":
         return to_tensor(np.array(sample))
     if isinstance(sample, tuple | list):
@@ -43,6 +47,9 @@ def default_collate(batch: Sequence[Any]) -> Any:
     """Stack samples along a new first axis, through any dicts, dataclasses, tuples and lists.
 
     Tensors, arrays and numbers become tensors (Python's floats are float64); strings stay a list.
+
+    Args:
+        batch: N samples of one structure. A field of the shape (...) becomes (N, ...).
     """
     return _collate(batch, (), _stack, lambda _: False)
 
@@ -52,9 +59,11 @@ def pad_collate(
 ) -> Any:
     """Like `default_collate`, but pad sequences at the end of their first axis to the longest.
 
-    A sequence is a tensor, an array or a list of numbers. `padding_value` may be a mapping from a
-    dict's key or a tuple's position to its value, 0 where it has none. The length is rounded
-    up to `multiple_of`, which leaves `jit` fewer shapes to plan for.
+    Args:
+        batch: N samples. A tensor, an array or a list of numbers becomes (N, longest, ...).
+        padding_value: A number, or a mapping from a dict's key or a tuple's position to one. A
+            field that it leaves out gets 0.
+        multiple_of: The length is rounded up to this, which leaves `jit` fewer shapes to plan for.
     """
     whole_number("multiple_of", multiple_of, 1)
     unused = set(padding_value) if isinstance(padding_value, Mapping) else set()

@@ -76,7 +76,12 @@ def take(dataset: Any, indices: np.ndarray) -> Any:
 
 
 class Subset(Dataset[Sample]):
-    """The samples of `dataset` at `indices`."""
+    """Some of a dataset's samples: sample i is dataset[indices[i]].
+
+    Args:
+        dataset: The whole.
+        indices: A sequence, array or tensor of integers, which is not a mask.
+    """
 
     def __init__(self, dataset: Any, indices: Any) -> None:
         self.dataset = dataset
@@ -97,7 +102,11 @@ class Subset(Dataset[Sample]):
 
 
 class ConcatDataset(Dataset[Sample]):
-    """Several datasets, end to end."""
+    """Several datasets, end to end.
+
+    Args:
+        datasets: Each has a length. `ChainDataset` joins streams.
+    """
 
     def __init__(self, datasets: Iterable[Any]) -> None:
         self.datasets = list(datasets)
@@ -119,7 +128,12 @@ class ConcatDataset(Dataset[Sample]):
 
 
 class StackDataset(Dataset[Any]):
-    """Datasets of one length, side by side: a sample is a tuple, or a dict if they are named."""
+    """Datasets of one length, side by side.
+
+    Args:
+        datasets: Given by position, they make each sample a tuple.
+        named: Given by name, they make it a dict.
+    """
 
     def __init__(self, *datasets: Any, **named: Any) -> None:
         if bool(datasets) == bool(named):
@@ -140,7 +154,12 @@ class StackDataset(Dataset[Any]):
 
 
 class MappedDataset(Dataset[Any]):
-    """`function(sample)` for each sample of `dataset`, computed each time it is read."""
+    """Sample i is function(dataset[i]), computed each time it is read. `dataset.map` makes one.
+
+    Args:
+        dataset: Anything with `__len__` and `__getitem__`.
+        function: Takes one sample.
+    """
 
     def __init__(self, dataset: Any, function: Callable[[Any], Any]) -> None:
         self.dataset = dataset
@@ -154,9 +173,14 @@ class MappedDataset(Dataset[Any]):
 
 
 class WindowDataset(Dataset[Any]):
-    """Runs of `size` consecutive samples, one every `stride`. A short last run is left out.
+    """Runs of consecutive samples: sample i is dataset[i * stride : i * stride + size].
 
-    A window of an array, a tensor or a string is a slice of it; of anything else, a list.
+    A short last run is left out.
+
+    Args:
+        dataset: A window of an array, a tensor or a string is a slice; of anything else, a list.
+        size: The length of a run.
+        stride: The step between runs.
     """
 
     def __init__(self, dataset: Any, size: int, stride: int = 1) -> None:
@@ -179,7 +203,13 @@ class WindowDataset(Dataset[Any]):
 def random_split(
     dataset: Any, lengths: Sequence[float], generator: singe.Generator | None = None
 ) -> list[Subset[Any]]:
-    """Split `dataset` at random into parts of `lengths`: counts, or fractions that sum to 1."""
+    """Split a dataset at random into subsets.
+
+    Args:
+        dataset: Anything with `__len__` and `__getitem__`.
+        lengths: Each part's count of samples, or fractions that sum to 1.
+        generator: Gives the seed; by default singe's global one does.
+    """
     total = len(dataset)
     if min(lengths) < 0:
         raise ValueError(f"random_split needs lengths that are not negative, but got {lengths}")

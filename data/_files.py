@@ -11,10 +11,17 @@ from singe.data._memory import InMemoryDataset
 class CSVDataset(InMemoryDataset):
     """The rows of a CSV file, in memory, as dicts of ints, floats, bools and strings.
 
-    The header shows the delimiter, and may have a title above it. A decimal comma is taken only
-    from a file with semicolons; in any other, `decimal` allows it and grouped thousands.
-    `columns` names the columns of a file with no header, `skip_rows` counts lines to pass over
-    first, and `types` maps column names to int, float, bool or str. A missing number is NaN.
+    A title may stand above the header. A missing number is NaN.
+
+    Args:
+        path: The file.
+        delimiter: By default the one that the header shows.
+        decimal: "," or ".", which also allows grouped thousands. By default a decimal comma is
+            taken only from a file with semicolons.
+        encoding: By default UTF-8.
+        columns: The names, for a file with no header.
+        skip_rows: How many lines to pass over first.
+        types: Maps column names to int, float, bool or str.
     """
 
     def __init__(
@@ -36,7 +43,12 @@ class CSVDataset(InMemoryDataset):
 
 
 class JSONLinesDataset(InMemoryDataset):
-    """The values of a file that has one JSON value a line, in memory. Blank lines are skipped."""
+    """The values of a file that has one JSON value a line, in memory. Blank lines are skipped.
+
+    Args:
+        path: The file.
+        encoding: By default UTF-8.
+    """
 
     def __init__(self, path: str | os.PathLike[str], *, encoding: str = "utf-8-sig") -> None:
         try:

@@ -12,10 +12,19 @@ from singe.data._walk import files_under, is_visible
 
 
 class DatasetFolder(Dataset[tuple[Any, Any]]):
-    """(sample, class index) for each file in `root/<class>/`, at any depth, read by `loader`.
+    """(sample, class index) for each file in `root/<class>/`, at any depth.
 
-    Files are chosen by `extensions`, in any letter case, or by `is_valid_file`. Classes and files
-    are sorted by name. Hidden files and folders, and a zip's `__MACOSX`, are left out.
+    Classes and files are sorted by name. Hidden files and folders, and a zip's `__MACOSX`, are left
+    out. `classes` has the names, and `targets` each sample's class index.
+
+    Args:
+        root: The folder that holds a folder for each class.
+        loader: Makes a sample of a path.
+        extensions: The endings of the files to take, in any letter case.
+        is_valid_file: In their place, a function that says whether to take a path.
+        transform: Applied to each sample as it is read.
+        target_transform: Applied to each class index.
+        allow_empty: Whether a class may have no files.
     """
 
     def __init__(
@@ -82,7 +91,16 @@ def _open_rgb(path: str) -> Any:
 
 
 class ImageFolder(DatasetFolder):
-    """(image, class index) for each picture in `root/<class>/`: an upright RGB Pillow image."""
+    """(image, class index) for each picture in `root/<class>/`, as in `DatasetFolder`.
+
+    Args:
+        root: The folder that holds a folder for each class.
+        transform: Applied to each picture as it is read.
+        target_transform: Applied to each class index.
+        loader: Opens a path; by default as an upright RGB Pillow image.
+        is_valid_file: Says whether to take a path; by default, if Pillow knows its ending.
+        allow_empty: Whether a class may have no files.
+    """
 
     def __init__(
         self,

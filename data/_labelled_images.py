@@ -26,6 +26,15 @@ class LabelledImages(Dataset[tuple[Any, Any]]):
         target_transform: Callable[[int], Any] | None = None,
         download: bool = False,
     ) -> None:
+        """Read one split into memory.
+
+        Args:
+            root: The folder above the dataset's own.
+            train: Whether to take the training split, or the test split.
+            transform: Applied to each picture as it is read.
+            target_transform: Applied to each class index.
+            download: Whether to fetch the files that are missing.
+        """
         self.root, self.train = os.path.expanduser(root), train
         self.transform, self.target_transform = transform, target_transform
         if download:  # both splits, since programs often ask for it only with the first

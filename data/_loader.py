@@ -31,14 +31,31 @@ _FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "see
 
 
 class DataLoader(Generic[Sample]):
-    """Batches of a dataset: anything with `__len__` and `__getitem__`, or an iterable.
+    """Batches of a dataset. Each pass is the next epoch.
 
-    The arguments are PyTorch's, and `seed`. While a batch loads, singe's, NumPy's and Python's
-    generators are seeded from (seed, epoch, batch) and then put back, so batches don't depend on
-    `num_workers`. Without a `seed`, one is drawn now from `generator` or singe's global generator.
-    Each pass is the next epoch. `pin_memory` and `in_order` are hints: `Tensor.to` always copies
-    through pinned memory, and batches always come in order. Under `mpiexec`, a Learner divides
-    each batch among the ranks, so `batch_size` is that of all ranks together.
+    While a batch loads, singe's, NumPy's and Python's generators are seeded from (seed, epoch,
+    batch) and then put back, so batches don't depend on `num_workers`.
+
+    Args:
+        dataset: Anything with `__len__` and `__getitem__`, or an iterable.
+        batch_size: How many samples a batch has, or None for single samples. Under `mpiexec`, a
+            Learner divides each batch among the ranks, so it is that of all ranks together.
+        shuffle: Whether each epoch has a random order of its own.
+        sampler: In its place, an iterable of indices.
+        batch_sampler: An iterable of lists of indices, which decides the batches alone.
+        num_workers: How many processes load batches ahead. With 0, the loop itself loads them.
+        collate_fn: Makes a batch of a list of samples; by default `default_collate`, which stacks
+            each field along a new first axis.
+        drop_last: Whether to leave out a last batch that is short.
+        timeout: The most seconds to wait for a worker's batch, or 0 for no limit.
+        worker_init_fn: Called with its number in each worker, before it loads.
+        multiprocessing_context: How workers start, such as "spawn". On Linux they are forked.
+        prefetch_factor: How many batches each worker keeps ready; by default 2.
+        persistent_workers: Whether workers live on between epochs.
+        seed: Decides the order, and what transforms draw.
+        generator: Without a `seed`, one is drawn now from this, or else from singe's global one.
+        pin_memory, pin_memory_device, in_order: No effect: `Tensor.to` always copies through
+            pinned memory, and batches always come in order.
     """
 
     def __init__(

@@ -16,7 +16,11 @@ def _check_lengths(owner: str, lengths: list[int]) -> None:
 
 
 class TensorDataset(Dataset[tuple[singe.Tensor, ...]]):
-    """Tensors of one length: sample i is the tuple of their rows i. Arrays are copied in."""
+    """Sample i is the tuple of each tensor's row i.
+
+    Args:
+        tensors: Their first axes have one size. Arrays are copied in.
+    """
 
     def __init__(self, *tensors: singe.Tensor | np.ndarray) -> None:
         self.tensors = tuple(
@@ -37,10 +41,11 @@ class TensorDataset(Dataset[tuple[singe.Tensor, ...]]):
 
 
 class InMemoryDataset(Dataset[Any]):
-    """A collection of samples, or named columns, whose samples are then dicts.
+    """Samples that are held in memory.
 
-    Columns come in a mapping or a pandas DataFrame. They are not copied, so a memory-mapped array
-    stays on disk.
+    Args:
+        samples: An iterable of them. Or named columns, in a mapping or a pandas DataFrame, and a
+            sample is then a dict. Columns are not copied, so a memory-mapped array stays on disk.
     """
 
     def __init__(self, samples: Iterable[Any] | Mapping[str, Any]) -> None:

@@ -22,7 +22,11 @@ class Sampler(Generic[Index]):
 
 
 class SequentialSampler(Sampler[int]):
-    """Every index of `data_source`, in order."""
+    """Every index, in order.
+
+    Args:
+        data_source: Anything with a length.
+    """
 
     def __init__(self, data_source: Sized) -> None:
         self.data_source = data_source
@@ -63,7 +67,14 @@ class _RandomOrder(Sampler[int]):
 
 
 class RandomSampler(_RandomOrder):
-    """The indices of `data_source` at random: `num_samples` of them, by default its length."""
+    """Indices in a random order.
+
+    Args:
+        data_source: Anything with a length.
+        replacement: Whether an index may come again before all others have come.
+        num_samples: How many indices a pass gives; by default that length.
+        generator: Gives the seed; by default singe's global one does.
+    """
 
     def __init__(
         self,
@@ -98,7 +109,12 @@ class RandomSampler(_RandomOrder):
 
 
 class SubsetRandomSampler(_RandomOrder):
-    """The given `indices`, in random order."""
+    """Some indices, in a random order.
+
+    Args:
+        indices: Those that each pass gives.
+        generator: Gives the seed; by default singe's global one does.
+    """
 
     def __init__(self, indices: Any, generator: singe.Generator | None = None) -> None:
         super().__init__(generator)
@@ -112,7 +128,14 @@ class SubsetRandomSampler(_RandomOrder):
 
 
 class WeightedRandomSampler(_RandomOrder):
-    """`num_samples` indices, each drawn with a chance in proportion to its weight."""
+    """Random indices: i is drawn with the chance weights[i] / sum(weights).
+
+    Args:
+        weights: One for each sample, not for each class.
+        num_samples: How many indices a pass gives.
+        replacement: Whether an index may come more than once.
+        generator: Gives the seed; by default singe's global one does.
+    """
 
     def __init__(
         self,
@@ -150,8 +173,10 @@ class DistributedSampler(Sampler[int]):
     A Learner needs none: it divides each batch among the ranks itself.
 
     Args:
+        dataset: Anything with a length.
         num_replicas: The number of shares; by default, of the ranks that `mpiexec` started.
         rank: This process's share.
+        shuffle: Whether each epoch has a random order of its own.
         seed: With the epoch, it chooses the order, so it must be the same on every rank.
         drop_last: Whether the shares are made equal by dropping indices, or by repeating some.
     """
@@ -190,7 +215,13 @@ class DistributedSampler(Sampler[int]):
 
 
 class BatchSampler(Sampler[list[Any]]):
-    """Another sampler's indices, in lists of `batch_size`."""
+    """Another sampler's indices, in lists.
+
+    Args:
+        sampler: Any iterable of indices.
+        batch_size: The length of a list.
+        drop_last: Whether to leave out a last list that is short.
+    """
 
     def __init__(self, sampler: Iterable[Any], batch_size: int, drop_last: bool) -> None:
         self.sampler = sampler

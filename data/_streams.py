@@ -30,7 +30,11 @@ class IterableDataset(Dataset[Sample]):
 
 
 class ChainDataset(IterableDataset[Any]):
-    """Several streams, one after another."""
+    """Several streams, one after another.
+
+    Args:
+        datasets: Iterables of samples.
+    """
 
     def __init__(self, datasets: Iterable[Iterable[Any]]) -> None:
         self.datasets = list(datasets)

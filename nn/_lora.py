@@ -17,10 +17,16 @@ __all__ = ["LoRALinear", "add_lora", "lora_state_dict", "merge_lora"]
 
 
 class LoRALinear(Module):
-    """base(x) + dropout(x) @ lora_A.T @ lora_B.T * alpha / rank, with `base` frozen.
+    """base(x) + dropout(x) @ lora_A.T @ lora_B.T * alpha / rank.
 
-    It starts equal to `base`. `alpha` is `rank` by default. The two factors are kept in at least
-    32 bits, whatever the base's dtype.
+    It starts equal to `base`. The factors, (rank, in_features) and (out_features, rank), are kept
+    in at least 32 bits, whatever the base's dtype.
+
+    Args:
+        base: The `Linear` to correct, which is frozen.
+        rank: The width between the two factors.
+        alpha: The correction's scale; by default `rank`.
+        dropout: The dropout of the correction's input.
     """
 
     def __init__(

@@ -198,8 +198,13 @@ def fake_quantize_module(
 class FakeQuantize(Module):
     """Rounds activations as `fake_quant_with_min_max` does, over a range that it learns.
 
-    In training, the buffers `min` and `max` follow each batch's extremes with `momentum`. Until it
-    has seen something other than zeros, it changes nothing.
+    In training, the buffers `min` and `max` follow each batch's extremes. Until it has seen
+    something other than zeros, it changes nothing.
+
+    Args:
+        bits: There are 2**bits levels.
+        narrow_range: Whether the lowest level is left out.
+        momentum: A batch's share in the range.
     """
 
     def __init__(self, bits: int = 8, narrow_range: bool = False, momentum: float = 0.01) -> None:

@@ -63,9 +63,11 @@ class Recorder:
         return record
 
     def read(self, path: File, top_level_key: str | None = None) -> Any:
-        """A file's whole nested content, or the part under a key, with its tensors on the CPU.
+        """A file's nested content, with its tensors on the CPU. Unlike `load`, it is not lazy.
 
-        Unlike `load`, this reads those tensors at once.
+        Args:
+            path: A path or a binary file.
+            top_level_key: The key of the part to read; by default, all of it.
         """
         with closing(self._open(path)) as content:
             return read_nested(content, top_level_key)
@@ -85,10 +87,12 @@ class SafetensorsRecorder(Recorder):
     _format = _formats.SAFETENSORS
 
     def save(self, state: Any, path: File, metadata: Mapping[str, str] | None = None) -> None:
-        """Save tensors or arrays atomically. Nested containers flatten to dotted names.
+        """Save tensors or arrays atomically.
 
-        `metadata` comes back as `record.metadata`. A Record that is saved keeps its own unless
-        another is given.
+        Args:
+            state: A state dict or a Record. Nested containers flatten to dotted names.
+            path: A path or a binary file.
+            metadata: Text that comes back as `record.metadata`; by default a Record's own.
         """
         if metadata is None:
             metadata = state.metadata if isinstance(state, Record) else {}
@@ -117,7 +121,12 @@ class PyTorchRecorder(Recorder):
         self._check_crc = check_crc
 
     def save(self, state: Any, path: File) -> None:
-        """Save nested content atomically, for `torch.load(weights_only=True)` on any machine."""
+        """Save nested content atomically, for `torch.load(weights_only=True)` on any machine.
+
+        Args:
+            state: Tensors, numbers and text, in any nesting of containers.
+            path: A path or a binary file.
+        """
 
         def prepare(name: str, tensor: StoredTensor) -> StoredTensor:
             return replace(at_precision(name, tensor, self.precision), location="cpu")

@@ -28,8 +28,9 @@ def save(
     """Save tensors, models or any other objects, atomically, in PyTorch's format.
 
     Args:
+        obj: Anything that can be pickled.
         f: A path or a binary file.
-        pickle_module: Like the next two, it takes only PyTorch's default.
+        pickle_module, pickle_protocol, _use_new_zipfile_serialization: Only the defaults.
         weights_only: Whether `torch.load(weights_only=True)` must open the file. It may then hold
             only tensors, numbers, text and containers: a NumPy array becomes a tensor, a subclass
             its plain type, and other objects raise. By default, it is true if none would raise.

@@ -13,10 +13,15 @@ from singe._types.dtypes import wide
 
 
 class WeightAveraging:
-    """Average the parameters and floating-point buffers after each optimizer step.
+    """Average the parameters and floating-point buffers after each optimizer step:
 
-    With a `decay` the average is exponential; with None all steps count alike. The first `start`
-    steps are left out. Validation uses the average, and `fit` and `load` leave it in the model.
+        average = decay * average + (1 - decay) * weight
+
+    Validation uses the average, and `fit` and `load` leave it in the model.
+
+    Args:
+        decay: How slowly the average forgets. With None, all steps count alike.
+        start: How many of the first steps to leave out.
     """
 
     def __init__(self, decay: float | None = 0.999, start: int = 0) -> None:

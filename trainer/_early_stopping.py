@@ -7,10 +7,13 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class EarlyStopping:
-    """Stop once `patience` validations in a row have not bettered `monitor` by over `min_delta`.
+    """Stop a run whose validations no longer improve.
 
-    By default it follows the Learner's `monitor`, or else the validation loss. The metric's
-    `higher_is_better` gives the direction.
+    Args:
+        monitor: The figure to follow; by default the Learner's `monitor`, or else the validation
+            loss. The metric's `higher_is_better` gives the direction.
+        patience: It stops once so many validations in a row have not improved.
+        min_delta: The margin by which a figure must beat the best.
     """
 
     monitor: str | None = None

@@ -19,9 +19,8 @@ class Feed:
     """Any iterable of batches. One with no `state_dict` finds its place by being read again."""
 
     def __init__(self, loader: Iterable[Any], group_size: int = 1) -> None:
-        if isinstance(loader, Dataset | singe.Tensor | Mapping | str) and hasattr(
-            loader, "__len__"
-        ):
+        is_a_collection = isinstance(loader, Dataset | singe.Tensor | Mapping | str)
+        if is_a_collection and hasattr(loader, "__len__"):
             raise TypeError(
                 f"expected a loader of batches, not a {type(loader).__name__}; "
                 "use DataLoader(dataset, batch_size=...), or a list of batches"

@@ -24,9 +24,12 @@ _DIVERGED = 3  # the sweep ends once the loss has risen by so many times its fir
 
 @dataclass(frozen=True)
 class LearningRates:
-    """What `find_lr` found: each rate tried, the loss at that step, and a rate to train with.
+    """What `find_lr` found.
 
-    The `suggestion` is a tenth of the rate at which the smoothed loss was lowest.
+    Attributes:
+        suggestion: A tenth of the rate at which the smoothed loss was lowest.
+        rates: Each rate that was tried.
+        losses: The loss at each.
     """
 
     suggestion: float

@@ -155,14 +155,19 @@ class Learner(TrainingState):
         overwrite: bool = False,
         allow_changes: bool = False,
     ) -> dict[str, list[float]]:
-        """Train until `epochs` or `steps` are complete in all, and return the history.
+        """Train, and return the history. The model is left in eval mode.
 
-        With neither, that is one epoch. `valid_loader` may be a dict of loaders by name. The model
-        is left in eval mode.
+        On Ctrl-C or SIGTERM, it finishes the step, saves, and raises. After an error, it saves what
+        was good.
 
-        `resume` continues the directory's run, if it has one; with `allow_changes`, under other
-        settings too. Otherwise a run there is refused, unless `overwrite` is true. On Ctrl-C or
-        SIGTERM, it finishes the step, saves, and raises. After an error, it saves what was good.
+        Args:
+            train_loader: Any iterable of batches.
+            valid_loader: Another, or a dict of them by name.
+            epochs: The total to reach, counting those done before. With no `steps`, by default 1.
+            steps: Likewise, of optimizer steps. The run ends at whichever comes first.
+            resume: Whether to continue the directory's run, if it has one.
+            overwrite: Whether to replace that run. With neither, a run there is refused.
+            allow_changes: Whether a resumed run may have other settings or data.
         """
         for name, total in (("epochs", epochs), ("steps", steps)):
             if total is not None:
@@ -185,7 +190,8 @@ class Learner(TrainingState):
     def evaluate(self, loader: Loader | Mapping[str, Loader]) -> dict[str, float]:
         """The loss and the validation metrics of the model as it is now, in eval mode.
 
-        For a dict of loaders, the names are as in the history: "clean/loss".
+        Args:
+            loader: Batches. For a dict of loaders, the names are as in the history: "clean/loss".
         """
         if isinstance(loader, Mapping):
             measured = {split: self.evaluate(each) for split, each in _by_name(loader).items()}
@@ -196,10 +202,14 @@ class Learner(TrainingState):
             return cast(dict[str, float], evaluate(self, self._parts, "evaluation", feed, epoch))
 
     def predict(self, loader: Loader, function: Callable[[Any, Any], Any] | None = None) -> Any:
-        """The step's predictions, or `function(model, batch)`, in eval mode and joined on the CPU.
+        """The predictions for all batches, in eval mode and joined on the CPU.
 
         Tensors and lists are joined along their first axis, and tuples and dicts field by field.
         Tensors whose other axes differ between batches become a list, with one for each sample.
+
+        Args:
+            loader: Batches, in the order that the result should have.
+            function: `function(model, batch)` predicts. By default the validation step does.
         """
         with world().together():
             self._share_weights()
@@ -208,9 +218,14 @@ class Learner(TrainingState):
     def find_lr(
         self, loader: Loader, start: float = 1e-7, end: float = 10.0, steps: int = 100
     ) -> LearningRates:
-        """Take up to `steps` steps at a rate that grows from `start` to `end`, and suggest one.
+        """Train briefly at a rate that grows geometrically, and suggest one.
 
         The model, the optimizer, the loader and the generators are left as they were.
+
+        Args:
+            loader: Training batches.
+            start, end: The first and the last rate.
+            steps: How many rates to try. It ends sooner if the loss diverges.
         """
         if not 0 < start < end < math.inf:
             raise ValueError(f"find_lr needs 0 < start < end, but got {start} and {end}")
@@ -220,9 +235,10 @@ class Learner(TrainingState):
             return find_lr(self, self._parts, loader, rates)
 
     def load(self, checkpoint: str | os.PathLike[str] = "best") -> None:
-        """Put the weights of the "best" or the "last" checkpoint, or of a file, into the model.
+        """Put a checkpoint's weights into the model: their average, if the run kept one.
 
-        If the run averaged its weights, these are the average.
+        Args:
+            checkpoint: "best", "last" or a file.
         """
         saved = world().from_first("loading", lambda: self._saved_weights(checkpoint))
         load_weights(self, *saved)

@@ -18,8 +18,12 @@ from singe.data._nesting import items_in, map_items
 class Output:
     """What a step returns: the loss, and what the metrics need.
 
-    `weight`, a number or a tensor, is how many samples or tokens the loss averages over; by default
-    the batch size. `log` has other figures of the batch by name, each a number or a tensor of one.
+    Args:
+        loss: A tensor of one number.
+        prediction, target: What the metrics compare.
+        weight: How many samples or tokens the loss averages over, as a number or a tensor; by
+            default the batch size.
+        log: Other figures of the batch by name, each a number or a tensor of one.
     """
 
     loss: Tensor

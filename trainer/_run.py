@@ -131,9 +131,10 @@ class Run:
         events = [f"on_{each}_end" for each in ended if self.valid or each == "epoch"]
         progress.calls.announce(events, state.callbacks)
         for scheduler in schedulers(state, *ended):
-            scheduler.step(self.monitor.for_plateaus()) if is_plateau(
-                scheduler
-            ) else scheduler.step()
+            if is_plateau(scheduler):
+                scheduler.step(self.monitor.for_plateaus())
+            else:
+                scheduler.step()
         self._call_back()
         progress.save()
 

@@ -14,13 +14,20 @@ from singe.data._streams import MappedStream
 class HuggingFaceDataset(Dataset[Any]):
     """One split of a dataset from the Hugging Face Hub, a folder or a file. Samples are dicts.
 
-    An image is a uint8 array, HW or HWC. Audio is `{"array", "sampling_rate"}`: one float32
-    channel, resampled if `sampling_rate` is given. A list of numbers is an array. `transform`
-    is applied to each sample as it is read. Other options (`revision`, `token`, `data_files`,
-    `cache_dir`, ...) go to `datasets.load_dataset`; with `streaming=True` the result is a stream.
+    An image is a uint8 array, HW or HWC. Audio is `{"array", "sampling_rate"}`, with one float32
+    channel. A list of numbers is an array.
 
-    A dataset that is defined by a Python script is refused unless `trust_remote_code=True`. The
-    script then runs with your rights, in an environment that also has `script_requirements`.
+    Args:
+        path: A Hub name, a folder or a file.
+        name: The configuration, for a dataset that has several.
+        split: Such as "train" or "train[:90%]".
+        trust_remote_code: Whether to allow a dataset that is a Python script. It then runs with
+            your rights, in an environment of its own.
+        transform: Applied to each sample as it is read.
+        sampling_rate: What to resample audio to.
+        streaming: Whether to give a stream, which is read as it is needed.
+        script_requirements: The packages that such a script imports.
+        load_dataset_options: For `datasets.load_dataset`, such as `revision` or `data_files`.
     """
 
     def __new__(cls, *arguments: Any, streaming: bool = False, **options: Any) -> Any:

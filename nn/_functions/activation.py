@@ -29,14 +29,19 @@ _TANH_SCALE, _TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
-    """max(x, 0)."""
+    """max(x, 0), for each element x.
+
+    Args:
+        inplace: Whether to write the result over the input.
+    """
     return input.relu_() if inplace else input.relu()
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
-    """x * (1 + erf(x / sqrt(2))) / 2.
+    """x * (1 + erf(x / sqrt(2))) / 2, for each element x.
 
-    With `approximate="tanh"`, it is x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2.
+    Args:
+        approximate: "none", or "tanh" for x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2.
     """
     if approximate not in ("none", "tanh"):
         raise ValueError(f"approximate is 'none' or 'tanh', not {approximate!r}")
@@ -55,7 +60,13 @@ def _gelu(input: Tensor, *, is_exact: bool) -> Tensor:
 
 @fused
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
-    """x above `threshold`, and otherwise `value`."""
+    """x if x > threshold, and otherwise `value`, for each element x.
+
+    Args:
+        threshold: The greatest element that is replaced.
+        value: What replaces it.
+        inplace: Whether to write the result over the input.
+    """
     check_bound(threshold, input)
     return where(input <= threshold, value, input)
 
@@ -64,7 +75,12 @@ def threshold(input: Tensor, threshold: float, value: float, inplace: bool = Fal
 def hardtanh(
     input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
 ) -> Tensor:
-    """x, limited to [min_val, max_val]."""
+    """min(max(x, min_val), max_val), for each element x.
+
+    Args:
+        min_val, max_val: The least and the greatest result.
+        inplace: Whether to write the result over the input.
+    """
     if min_val > max_val:
         raise ValueError(f"min_val {min_val} is above max_val {max_val}")
     check_bound(min_val, input)
@@ -73,7 +89,11 @@ def hardtanh(
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
-    """x, limited to [0, 6]."""
+    """min(max(x, 0), 6), for each element x.
+
+    Args:
+        inplace: Whether to write the result over the input.
+    """
     return hardtanh(input, 0, 6, inplace)
 
 
@@ -81,7 +101,12 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 def leaky_relu(
     input: Tensor, negative_slope: float | Tensor = 0.01, inplace: bool = False
 ) -> Tensor:
-    """x where it is positive, and otherwise x times `negative_slope`."""
+    """x if x > 0, and otherwise negative_slope * x, for each element x.
+
+    Args:
+        negative_slope: The slope below 0.
+        inplace: Whether to write the result over the input.
+    """
     return where(input > 0, input, input * negative_slope)
 
 
@@ -100,7 +125,13 @@ def rrelu(
     training: bool = False,
     inplace: bool = False,
 ) -> Tensor:
-    """`leaky_relu` with random slopes when training, and otherwise with their mean."""
+    """x if x > 0, and otherwise slope * x, with a random slope for each element x.
+
+    Args:
+        lower, upper: The bounds of the uniform slope. Outside training, it is their mean.
+        training: Whether to draw slopes.
+        inplace: Whether to write the result over the input.
+    """
     if lower > upper:
         raise ValueError(f"lower {lower} is above upper {upper}")
     fraction = singe.rand_like(input) if training else 0.5
@@ -109,13 +140,23 @@ def rrelu(
 
 @fused
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
-    """x where it is positive, and otherwise alpha * (exp(x) - 1)."""
+    """x if x > 0, and otherwise alpha * (exp(x) - 1), for each element x.
+
+    Args:
+        alpha: How far below 0 the result can go.
+        inplace: Whether to write the result over the input.
+    """
     return where(input > 0, input, alpha * input.clamp(max=0).expm1())
 
 
 @fused
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
-    """x where it is positive, and otherwise alpha * (exp(x / alpha) - 1)."""
+    """x if x > 0, and otherwise alpha * (exp(x / alpha) - 1), for each element x.
+
+    Args:
+        alpha: How far below 0 the result can go. The slope at 0 is 1 whatever it is.
+        inplace: Whether to write the result over the input.
+    """
     if alpha == 0:
         raise ValueError("celu's alpha can't be 0")
     return where(input > 0, input, alpha * (input.clamp(max=0) / alpha).expm1())
@@ -123,58 +164,91 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 @fused
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
-    """`elu`, scaled so that it keeps a mean of 0 and a variance of 1."""
+    """1.0507 * elu(x, alpha=1.6733), for each element x. It keeps mean 0 and variance 1.
+
+    Args:
+        inplace: Whether to write the result over the input.
+    """
     return SELU_SCALE * elu(input, SELU_ALPHA)
 
 
 @fused
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
-    """x * sigmoid(x)."""
+    """x * sigmoid(x), for each element x.
+
+    Args:
+        inplace: Whether to write the result over the input.
+    """
     return input * input.sigmoid()
 
 
 @float32_in_autocast("cuda")
 @fused
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
-    """log(1 + exp(beta * x)) / beta; just x once beta * x passes `threshold`."""
+    """log(1 + exp(beta * x)) / beta, for each element x.
+
+    Args:
+        beta: The higher it is, the nearer the curve is to `relu`.
+        threshold: Where beta * x is above this, the result is just x.
+    """
     scaled = input * beta
     return where(scaled > threshold, input, scaled.clamp(max=threshold).exp().log1p() / beta)
 
 
 @fused
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
-    """x * tanh(softplus(x))."""
+    """x * tanh(log(1 + exp(x))), for each element x.
+
+    Args:
+        inplace: Whether to write the result over the input.
+    """
     return input * softplus(input).tanh()
 
 
 @fused
 def logsigmoid(input: Tensor) -> Tensor:
-    """log(sigmoid(x)), without overflow."""
+    """-log(1 + exp(-x)), for each element x, without overflow."""
     return where(input < 0, input, 0) - where(input < 0, input, -input).exp().log1p()
 
 
 @fused
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
-    """relu6(x + 3) / 6."""
+    """min(max(x + 3, 0), 6) / 6, for each element x.
+
+    Args:
+        inplace: Whether to write the result over the input.
+    """
     return relu6(input + 3) / 6
 
 
 @fused
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
-    """x * hardsigmoid(x)."""
+    """x * min(max(x + 3, 0), 6) / 6, for each element x.
+
+    Args:
+        inplace: Whether to write the result over the input.
+    """
     return input * hardsigmoid(input)
 
 
 @fused
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
-    """0 within `lambd` of 0, and otherwise x."""
+    """x if abs(x) > lambd, and otherwise 0, for each element x.
+
+    Args:
+        lambd: The greatest magnitude that becomes 0.
+    """
     check_bound(lambd, input)
     return where(input.abs() <= lambd, 0, input)
 
 
 @fused
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
-    """x, moved toward 0 by up to `lambd`."""
+    """sign(x) * max(abs(x) - lambd, 0), for each element x.
+
+    Args:
+        lambd: How far each element moves toward 0.
+    """
     if lambd < 0:
         raise ValueError(f"lambd can't be negative, but is {lambd}")
     check_bound(lambd, input)
@@ -183,19 +257,23 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 
 @fused
 def softsign(input: Tensor) -> Tensor:
-    """x / (1 + |x|)."""
+    """x / (1 + abs(x)), for each element x."""
     return input / (1 + input.abs())
 
 
 @fused
 def tanhshrink(input: Tensor) -> Tensor:
-    """x - tanh(x)."""
+    """x - tanh(x), for each element x."""
     return input - input.tanh()
 
 
 @fused
 def glu(input: Tensor, dim: int = -1) -> Tensor:
-    """The first half of an axis, times the sigmoid of the second."""
+    """a * sigmoid(b), where a and b are the two halves of the input.
+
+    Args:
+        dim: The axis to halve. Its size must be even.
+    """
     if input.ndim == 0 or input.size(dim) % 2:
         raise ShapeError(f"dim {dim} must have an even size").naming("glu", input)
     half = input.size(dim) // 2
@@ -210,17 +288,32 @@ def _class_dim(x: Tensor, dim: int | None) -> int:
 
 
 def softmax(input: Tensor, dim: int | None = None, *, dtype: Dtype | None = None) -> Tensor:
-    """exp(x), scaled to sum to 1 along `dim`."""
+    """exp(x) / sum(exp(x)) along an axis. The shape stays.
+
+    Args:
+        dim: The axis of the classes. None means 0 for an input of 0, 1 or 3 axes, and else 1.
+        dtype: What to cast the input to first.
+    """
     return input.softmax(_class_dim(input, dim), dtype)
 
 
 def softmin(input: Tensor, dim: int | None = None, *, dtype: Dtype | None = None) -> Tensor:
-    """softmax(-x)."""
+    """exp(-x) / sum(exp(-x)) along an axis. The shape stays.
+
+    Args:
+        dim: The axis of the classes. None means 0 for an input of 0, 1 or 3 axes, and else 1.
+        dtype: What to cast the input to first.
+    """
     return softmax(-input, dim, dtype=dtype)
 
 
 def log_softmax(input: Tensor, dim: int | None = None, *, dtype: Dtype | None = None) -> Tensor:
-    """log(softmax(x)), without overflow."""
+    """x - log(sum(exp(x))) along an axis, without overflow. The shape stays.
+
+    Args:
+        dim: The axis of the classes. None means 0 for an input of 0, 1 or 3 axes, and else 1.
+        dtype: What to cast the input to first.
+    """
     return input.log_softmax(_class_dim(input, dim), dtype)
 
 

@@ -45,7 +45,14 @@ class AdaptiveAveragePooling(Protocol):
 
 def _average_pooling(rank: int) -> AdaptiveAveragePooling:
     def pool(input: Tensor, output_size: OutputSizes) -> Tensor:
-        """The means of nearly equal windows, `output_size` of them. None keeps an axis's size."""
+        """The means of nearly equal windows: from (N, C, ...) to (N, C, *output_size).
+
+        Along an axis, the window i runs from floor(i * n / output_size) to
+        ceil((i + 1) * n / output_size), where n is the input's size.
+
+        Args:
+            output_size: One size, or one for each pooled axis, where None keeps the input's.
+        """
         check_floats(pool.__name__, input)
         return average_to(input, _sizes(input, output_size, rank))
 
@@ -71,7 +78,15 @@ class AdaptiveMaxPooling(Protocol):
 
 def _max_pooling(rank: int) -> AdaptiveMaxPooling:
     def pool(input: Tensor, output_size: OutputSizes, return_indices: bool = False) -> Any:
-        """The maxima of nearly equal windows, and on request their flat positions in a channel."""
+        """The maxima of nearly equal windows: from (N, C, ...) to (N, C, *output_size).
+
+        Along an axis, the window i runs from floor(i * n / output_size) to
+        ceil((i + 1) * n / output_size), where n is the input's size.
+
+        Args:
+            output_size: One size, or one for each pooled axis, where None keeps the input's.
+            return_indices: Whether to give also each maximum's flat position in its channel.
+        """
         results = _adaptive_max(input, sizes=_sizes(input, output_size, rank))
         return results if return_indices else results[0]
 

@@ -41,7 +41,18 @@ def _average_pooling(rank: int) -> AveragePooling:
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> Tensor:
-        """The mean of each window. Padding counts as zeros if `count_include_pad`."""
+        """The mean of each window of (N, C, ...) or (C, ...).
+
+        An axis of size n becomes (n + 2 * padding - kernel_size) // stride + 1.
+
+        Args:
+            kernel_size: The window's size: one for all axes, or one for each.
+            stride: The step between windows; by default, `kernel_size`.
+            padding: The zeros added on each side.
+            ceil_mode: Whether to keep a last window that is cut short.
+            count_include_pad: Whether those zeros count in a window's size.
+            divisor_override: What to divide each sum by, in place of that size.
+        """
         if divisor_override == 0:
             raise ValueError("divisor_override can't be 0")
         pool = pool_for(input, rank, ceil_mode, kernel_size, stride, padding, 1)
@@ -96,7 +107,16 @@ def _power_pooling(rank: int) -> PowerPooling:
         stride: Sizes | None = None,
         ceil_mode: bool = False,
     ) -> Tensor:
-        """sum(x ** p) ** (1 / p) over each window."""
+        """sum(x**norm_type) ** (1 / norm_type) over each window of (N, C, ...) or (C, ...).
+
+        An axis of size n becomes (n - kernel_size) // stride + 1.
+
+        Args:
+            norm_type: 1 gives the sum, and infinity the largest magnitude.
+            kernel_size: The window's size: one for all axes, or one for each.
+            stride: The step between windows; by default, `kernel_size`.
+            ceil_mode: Whether to keep a last window that is cut short.
+        """
         if norm_type == 0:
             raise ValueError("norm_type can't be 0")
         if math.isinf(norm_type):

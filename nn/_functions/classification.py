@@ -28,13 +28,15 @@ def cross_entropy(
 ) -> Tensor:
     """The loss of logits against classes: -weight[target] * log_softmax(input)[target].
 
+    `input` is (N, C, ...) or (C,). `target` has class indices in that shape without C, or else
+    probabilities in the whole shape.
+
     Args:
-        input: Logits, (N, C, ...) or (C,).
-        target: Class indices (N, ...), or probabilities in the shape of `input`.
         weight: (C,), a factor for each class.
         ignore_index: A target that adds nothing to the loss, and doesn't count in the mean.
         reduction: "mean", "sum" or "none". With indices, the mean divides by their total weight.
         label_smoothing: The share of each target that is spread evenly over all classes.
+        size_average, reduce: Older switches, which override `reduction`.
     """
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
@@ -62,7 +64,16 @@ def nll_loss(
     reduce: Legacy = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """Like `cross_entropy`, for log-probabilities."""
+    """The loss of log-probabilities against classes: -weight[target] * input[target].
+
+    `input` is (N, C, ...) or (C,), and `target` has class indices in that shape without C.
+
+    Args:
+        weight: (C,), a factor for each class.
+        ignore_index: A target that adds nothing to the loss, and doesn't count in the mean.
+        reduction: "mean", "sum" or "none". The mean divides by the targets' total weight.
+        size_average, reduce: Older switches, which override `reduction`.
+    """
     return _class_loss(
         widened(input), target, weight, from_logits=False, ignore_index=ignore_index,
         reduction=chosen(size_average, reduce, reduction),

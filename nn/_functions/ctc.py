@@ -31,10 +31,16 @@ def ctc_loss(
     reduction: str = "mean",
     zero_infinity: bool = False,
 ) -> Tensor:
-    """The loss of (time, N, C) over all alignments with targets, padded (N, length) or joined.
+    """-log of the probability of each target, summed over its alignments (Graves et al., 2006).
 
-    "mean" first divides each loss by its target's length. A target that can't fit its input has
-    an infinite loss, or with `zero_infinity` none.
+    An alignment gives each frame a class, and spells the target once repeats are merged and blanks
+    dropped. `log_probs` is (time, N, C). `targets` is padded (N, length), or all of them joined.
+    `input_lengths` and `target_lengths` are (N,).
+
+    Args:
+        blank: The blank's class.
+        reduction: "mean", which first divides each loss by its target's length, "sum" or "none".
+        zero_infinity: Whether a target that can't fit its input has a loss of 0, or of infinity.
     """
     check_rank("ctc_loss", log_probs, 2, 3)
     check_floats("ctc_loss", log_probs)

@@ -21,7 +21,12 @@ def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) 
 @float32_in_autocast("cuda")
 @fused
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
-    """The cosine of the angle between vectors along `dim`."""
+    """sum(x1 * x2) / (norm(x1) * norm(x2)) along an axis, which the result lacks.
+
+    Args:
+        dim: The axis of the vectors, once `x1` and `x2` are broadcast together.
+        eps: The least that a norm counts as.
+    """
     shape = (x1 * x2).shape
     first, second = (normalize(x.expand(shape), 2, dim, eps) for x in (x1, x2))
     return (first * second).sum(dim)
@@ -31,7 +36,13 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
 def pairwise_distance(
     x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Tensor:
-    """The p-norm of x1 - x2 + eps, along the last axis."""
+    """norm(x1 - x2 + eps, p) along the last axis: from (..., width) twice to (...).
+
+    Args:
+        p: The order of the norm.
+        eps: Keeps equal vectors from a distance of 0, where the norm has a kink.
+        keepdim: Whether the result is (..., 1).
+    """
     return (x1 - x2 + eps).norm(p, -1, keepdim=keepdim)
 
 

@@ -24,9 +24,12 @@ def dropout_numbers(p: float) -> tuple[float, float, int, int]:
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """Zero each element with probability `p`, and multiply the rest by 1 / (1 - p).
+    """In training, zero random elements, and multiply the rest by 1 / (1 - p). The shape stays.
 
-    Unless `training` is true, it returns `input` itself.
+    Args:
+        p: The chance that an element is dropped.
+        training: If false, the input is returned as it is.
+        inplace: Whether to write the result over the input.
     """
     return _drop(input, input.shape, p, training, inplace)
 
@@ -47,7 +50,15 @@ def _by_channel(x: Tensor, leading: int = 2) -> Shape:
 def dropout1d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
-    """Dropout of whole channels of (N, C, length) or (C, length)."""
+    """In training, zero random channels, and multiply the rest by 1 / (1 - p).
+
+    The input is (N, C, length) or (C, length).
+
+    Args:
+        p: The chance that a channel of a sample is dropped.
+        training: If false, the input is returned as it is.
+        inplace: Whether to write the result over the input.
+    """
     check_rank("dropout1d", input, 2, 3)
     return _drop(input, _by_channel(input, input.ndim - 1), p, training, inplace)
 
@@ -55,14 +66,30 @@ def dropout1d(
 def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
-    """Dropout of whole channels. As in PyTorch, they are along axis 1 whatever the rank."""
+    """In training, zero random channels, and multiply the rest by 1 / (1 - p).
+
+    The input is (N, C, height, width). As in PyTorch, channels are axis 1 whatever the rank.
+
+    Args:
+        p: The chance that a channel of a sample is dropped.
+        training: If false, the input is returned as it is.
+        inplace: Whether to write the result over the input.
+    """
     return _drop(input, _by_channel(input), p, training, inplace)
 
 
 def dropout3d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
-    """Dropout of whole channels of (N, C, depth, height, width) or (C, depth, height, width)."""
+    """In training, zero random channels, and multiply the rest by 1 / (1 - p).
+
+    The input is (N, C, depth, height, width) or (C, depth, height, width).
+
+    Args:
+        p: The chance that a channel of a sample is dropped.
+        training: If false, the input is returned as it is.
+        inplace: Whether to write the result over the input.
+    """
     check_rank("dropout3d", input, 4, 5)
     return _drop(input, _by_channel(input, input.ndim - 3), p, training, inplace)
 
@@ -70,7 +97,10 @@ def dropout3d(
 def stochastic_depth(input: Tensor, p: float, mode: str = "row", training: bool = True) -> Tensor:
     """Dropout of a whole residual branch (Huang et al., 2016), as in x + stochastic_depth(f(x), p).
 
-    With the `mode` "row" each sample of (N, ...) is dropped on its own, and with "batch" all are.
+    Args:
+        p: The chance of a drop. What is kept is multiplied by 1 / (1 - p).
+        mode: With "row" each sample of (N, ...) is dropped on its own, and with "batch" all are.
+        training: If false, the input is returned as it is.
     """
     check_choice("mode", mode, "row", "batch")
     return _drop(input, _by_channel(input, int(mode == "row")), p, training, False)
@@ -79,14 +109,28 @@ def stochastic_depth(input: Tensor, p: float, mode: str = "row", training: bool 
 def alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:
-    """Dropout for `selu`, which keeps a mean of 0 and a variance of 1."""
+    """Dropout for `selu`, which keeps a mean of 0 and a variance of 1. The shape stays.
+
+    Random elements are set to selu's lower limit, and then all are scaled and shifted.
+
+    Args:
+        p: The chance that an element is dropped.
+        training: If false, the input is returned as it is.
+        inplace: Whether to write the result over the input.
+    """
     return _saturate(input, input.shape, p, training, inplace)
 
 
 def feature_alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:
-    """`alpha_dropout` of whole channels, along axis 1."""
+    """`alpha_dropout` of whole channels of (N, C, ...).
+
+    Args:
+        p: The chance that a channel of a sample is dropped.
+        training: If false, the input is returned as it is.
+        inplace: Whether to write the result over the input.
+    """
     return _saturate(input, _by_channel(input), p, training, inplace)
 
 

@@ -33,6 +33,8 @@ def fractional_max_pool2d(
     channel of each sample, the window i starts at floor((i + u) * a) - floor(u * a).
 
     Args:
+        kernel_size: The window's size: one for all axes, or one for each.
+        output_size: The result's size, likewise.
         output_ratio: In place of `output_size`, its share of the input's size.
         return_indices: Whether to give also each maximum's place in its flattened channel.
         _random_samples: The u, (N, C, 2), for the width and then the height.
@@ -49,7 +51,15 @@ def fractional_max_pool3d(
     return_indices: bool = False,
     _random_samples: Tensor | None = None,
 ) -> Any:
-    """`fractional_max_pool2d` over (N, C, depth, height, width), with samples in that order."""
+    """`fractional_max_pool2d` over (N, C, depth, height, width).
+
+    Args:
+        kernel_size: The window's size: one for all axes, or one for each.
+        output_size: The result's size, likewise.
+        output_ratio: In place of `output_size`, its share of the input's size.
+        return_indices: Whether to give also each maximum's place in its flattened channel.
+        _random_samples: (N, C, 3), for the depth, the height and the width.
+    """
     return _pool(input, 3, kernel_size, output_size, output_ratio, return_indices, _random_samples)
 
 

@@ -37,10 +37,16 @@ def interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Tensor:
-    """Resize the axes after (N, C), to `size` or by `scale_factor`.
+    """Resize the axes after (N, C). The modes for images also take uint8.
 
-    `mode` is "nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic", "area"
-    or, with `antialias`, "lanczos". The modes for images also take uint8.
+    Args:
+        size: The new size: one for all those axes, or one for each.
+        scale_factor: In its place, what each size is multiplied by, before it is rounded down.
+        mode: "nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic" or "area".
+        align_corners: For the linear and cubic modes, whether the centres of the corner pixels
+            line up with the input's, or their outer edges do.
+        recompute_scale_factor: Whether to sample by the ratio of the rounded sizes.
+        antialias: Whether to widen the filter when shrinking. It allows the mode "lanczos".
     """
     _check(input, mode, align_corners, antialias)
     old = input.shape[2:]

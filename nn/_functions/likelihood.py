@@ -58,9 +58,17 @@ def binary_cross_entropy(
     reduce: Legacy = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """The loss of probabilities against targets from 0 to 1. Logarithms stop at -100.
+    """The loss of probabilities against targets from 0 to 1, of one shape:
 
-    A value outside [0, 1] raises when eager on the CPU. On a GPU or under jit, its loss is NaN.
+        -weight * (target * log(input) + (1 - target) * log(1 - input))
+
+    Logarithms stop at -100. A value outside [0, 1] raises when eager on the CPU. On a GPU or under
+    jit, its loss is NaN.
+
+    Args:
+        weight: A factor for each element; it broadcasts.
+        reduction: "mean", "sum", or "none" for each loss on its own.
+        size_average, reduce: Older switches, which override `reduction`.
     """
     check_same_shape("binary_cross_entropy", input, target)
     losses = _weighted("binary_cross_entropy", _bernoulli(input, target), weight)
@@ -94,16 +102,17 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
-    """`binary_cross_entropy` of p = sigmoid(input), without overflow.
+    """The loss of logits against targets from 0 to 1, of one shape. With p = sigmoid(input):
 
         -weight * (pos_weight * target * log(p) + (1 - target) * log(1 - p))
 
+    It does not overflow, so prefer it to a sigmoid and `binary_cross_entropy`.
+
     Args:
-        input: Logits, of any shape.
-        target: Probabilities, of the same shape.
         weight: A factor for each element; it broadcasts.
-        reduction: "mean", "sum" or "none".
+        reduction: "mean", "sum", or "none" for each loss on its own.
         pos_weight: A factor for the positive term, usually one a class; it broadcasts.
+        size_average, reduce: Older switches, which override `reduction`.
     """
     name = "binary_cross_entropy_with_logits"
     check_same_shape(name, input, target)
@@ -122,7 +131,16 @@ def kl_div(
     reduction: str = "mean",
     log_target: bool = False,
 ) -> Tensor:
-    """The divergence of `target` from log-probabilities. "batchmean" gives its usual value."""
+    """The Kullback-Leibler divergence: target * (log(target) - input).
+
+    `input` has log-probabilities, and `target` probabilities of the same shape.
+
+    Args:
+        reduction: "batchmean", the sum over the size of axis 0, is the divergence's usual value.
+            The others are "mean", over all elements, "sum" and "none".
+        log_target: Whether `target` has log-probabilities too.
+        size_average, reduce: Older switches, which override `reduction`.
+    """
     if log_target:
         losses = target.exp() * (target - input)
     else:
@@ -144,7 +162,15 @@ def poisson_nll_loss(
     reduce: Legacy = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """The loss of a rate, or its logarithm, against counts. `full` adds Stirling's log(target!)."""
+    """The loss of a rate against counts of the same shape: rate - target * log(rate).
+
+    Args:
+        log_input: Whether `input` is the logarithm of the rate, or the rate itself.
+        full: Whether to add Stirling's estimate of log(target!), for counts above 1.
+        eps: Added to a plain rate before its logarithm is taken.
+        reduction: "mean", "sum", or "none" for each loss on its own.
+        size_average, reduce: Older switches, which override `reduction`.
+    """
     losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
     if full:
         n = target.clamp(min=1)
@@ -164,9 +190,15 @@ def gaussian_nll_loss(
     eps: float = 1e-6,
     reduction: str = "mean",
 ) -> Tensor:
-    """The loss of a mean and a variance, which is a number or may lack the last axis.
+    """The loss of a mean and a variance: (log(var) + (input - target)**2 / var) / 2.
 
-    A negative variance raises when eager on the CPU. On a GPU or under jit, its loss is NaN.
+    `input` and `target` have one shape. `var` broadcasts to it, lacks its last axis, or is a
+    number. A negative one raises when eager on the CPU. On a GPU or under jit, its loss is NaN.
+
+    Args:
+        full: Whether to add the constant log(2 * pi) / 2.
+        eps: The least that a variance counts as.
+        reduction: "mean", "sum", or "none" for each loss on its own.
     """
     if not isinstance(var, Tensor):
         var = input.new_full((), var)

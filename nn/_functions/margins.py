@@ -34,7 +34,15 @@ def margin_ranking_loss(
     reduce: Legacy = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """Asks the first score to lead by `margin` where the target is 1, and the second where -1."""
+    """The loss of a ranking: max(0, margin - target * (input1 - input2)).
+
+    All three have one shape. `target` is 1 where the first score should lead, and else -1.
+
+    Args:
+        margin: The lead that has no loss.
+        reduction: "mean", "sum", or "none" for each loss on its own.
+        size_average, reduce: Older switches, which override `reduction`.
+    """
     _check_same_rank("margin_ranking_loss", input1, input2, target)
     losses = (margin - target * (input1 - input2)).clamp(min=0)
     return reduced(losses, chosen(size_average, reduce, reduction))
@@ -49,7 +57,15 @@ def hinge_embedding_loss(
     reduce: Legacy = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """Asks a distance to be small where the target is 1, and above `margin` where it is -1."""
+    """The loss of distances: input where the target is 1, and max(0, margin - input) where -1.
+
+    `input` and `target` have one shape.
+
+    Args:
+        margin: The distance at which an unlike pair has no loss.
+        reduction: "mean", "sum", or "none" for each loss on its own.
+        size_average, reduce: Older switches, which override `reduction`.
+    """
     losses = where(target != -1, input, 0) + where(target != 1, (margin - input).clamp(min=0), 0)
     return reduced(losses, chosen(size_average, reduce, reduction))
 
@@ -64,7 +80,15 @@ def cosine_embedding_loss(
     reduce: Legacy = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """Asks for a cosine of 1 where the target is 1, and of at most `margin` where it is -1."""
+    """For pairs of vectors: 1 - cos where the target is 1, and max(0, cos - margin) where -1.
+
+    `input1` and `input2` are (N, width), and `target` is (N,). N may be left out.
+
+    Args:
+        margin: The cosine at which an unlike pair has no loss.
+        reduction: "mean", "sum", or "none" for each loss on its own.
+        size_average, reduce: Older switches, which override `reduction`.
+    """
     if target.ndim > 1 or not input1.ndim == input2.ndim == target.ndim + 1:
         reason = "it takes (N, width) twice and (N,), or the same without N"
         raise ShapeError(reason).naming("cosine_embedding_loss", input1, input2, target)
@@ -82,7 +106,12 @@ def soft_margin_loss(
     reduce: Legacy = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """The logistic loss against targets of 1 and -1."""
+    """The logistic loss, log(1 + exp(-target * input)), with a 1 or -1 for each score.
+
+    Args:
+        reduction: "mean", "sum", or "none" for each loss on its own.
+        size_average, reduce: Older switches, which override `reduction`.
+    """
     check_same_shape("soft_margin_loss", input, target)
     return reduced(-logsigmoid(input * target), chosen(size_average, reduce, reduction))
 
@@ -96,7 +125,15 @@ def multilabel_soft_margin_loss(
     reduce: Legacy = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """`binary_cross_entropy_with_logits`, averaged over the classes on the last axis."""
+    """The loss of logits (N, C) against labels of 0 and 1 (N, C). With p = sigmoid(input):
+
+        -mean(weight * (target * log(p) + (1 - target) * log(1 - p)), over C)
+
+    Args:
+        weight: (C,), a factor for each class.
+        reduction: "mean", "sum", or "none" for each loss on its own.
+        size_average, reduce: Older switches, which override `reduction`.
+    """
     losses = binary_cross_entropy_with_logits(input, target, weight, reduction="none").mean(-1)
     return reduced(losses, chosen(size_average, reduce, reduction))
 
@@ -112,7 +149,17 @@ def multi_margin_loss(
     reduce: Legacy = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """Asks the target class of (N, C) to lead every other by `margin`."""
+    """The hinge loss of scores (N, C) against classes (N,). Over each other class i:
+
+        weight[target] * sum(max(0, margin - input[target] + input[i]) ** p) / C
+
+    Args:
+        p: 1 or 2.
+        margin: The lead that has no loss.
+        weight: (C,), a factor for each class.
+        reduction: "mean", "sum", or "none" for each loss on its own.
+        size_average, reduce: Older switches, which override `reduction`.
+    """
     check_choice("p", p, 1, 2)
     check_rank("multi_margin_loss", input, 1, 2)
     is_weight_wrong = weight is not None and weight.shape != input.shape[-1:]
@@ -136,7 +183,16 @@ def multilabel_margin_loss(
     reduce: Legacy = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """Asks each class that a row of `target` lists, up to its first -1, to lead the rest by 1."""
+    """The hinge loss of scores (N, C). Over each listed class j, and each other class i:
+
+        sum(max(0, 1 - input[j] + input[i])) / C
+
+    A row of `target`, (N, C), lists its sample's classes, up to its first -1.
+
+    Args:
+        reduction: "mean", "sum", or "none" for each loss on its own.
+        size_average, reduce: Older switches, which override `reduction`.
+    """
     check_rank("multilabel_margin_loss", input, 1, 2)
     check_same_shape("multilabel_margin_loss", input, target)
     slots = singe.arange(input.shape[-1], device=input.device)
@@ -158,9 +214,15 @@ def triplet_margin_with_distance_loss(
     swap: bool = False,
     reduction: str = "mean",
 ) -> Tensor:
-    """Asks `anchor` to be nearer to `positive` than to `negative`, by `margin`.
+    """max(0, margin + distance(anchor, positive) - distance(anchor, negative)).
 
-    With `swap`, the negative's distance is from whichever of the other two is nearer to it.
+    The three have one shape, (N, ...).
+
+    Args:
+        distance_function: Gives (N,) from two of them; by default `pairwise_distance`.
+        margin: How much nearer the positive must be to have no loss.
+        swap: Whether the negative's distance is from the positive, where that is less.
+        reduction: "mean", "sum", or "none" for each loss on its own.
     """
     if margin <= 0:
         raise ValueError(f"margin must be positive, not {margin}")
@@ -184,7 +246,18 @@ def triplet_margin_loss(
     reduce: Legacy = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """`triplet_margin_with_distance_loss`, with the p-norm as the distance."""
+    """max(0, margin + norm(anchor - positive) - norm(anchor - negative)).
+
+    The three are (N, width) or (width,).
+
+    Args:
+        margin: How much nearer the positive must be to have no loss.
+        p: The order of the norm.
+        eps: Added to each difference.
+        swap: Whether the negative's distance is from the positive, where that is less.
+        reduction: "mean", "sum", or "none" for each loss on its own.
+        size_average, reduce: Older switches, which override `reduction`.
+    """
     return triplet_margin_with_distance_loss(
         anchor, positive, negative, distance_function=lambda a, b: pairwise_distance(a, b, p, eps),
         margin=margin, swap=swap, reduction=chosen(size_average, reduce, reduction),

@@ -64,7 +64,8 @@ def _max_pooling(rank: int) -> MaxPooling:
     ) -> Any:
         """The largest value in each window of (N, C, ...) or (C, ...).
 
-        An axis of size n becomes (n + 2 * padding - dilation * (kernel - 1) - 1) // stride + 1.
+        An axis of size n becomes
+        (n + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1.
 
         Args:
             kernel_size: The window's size. Like the next three, it is one size or one an axis.

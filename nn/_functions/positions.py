@@ -15,8 +15,12 @@ def positional_encoding(
 ) -> Tensor:
     """(..., length, width), plus the sinusoids of Vaswani and others (2017).
 
-    Positions count from `start`, a number or a tensor that broadcasts with (..., length). Sines and
-    cosines alternate, or unless `interleaved` fill one half each.
+    At the position t, the pair i gains the sine and cosine of t / max_timescale ** (2 * i / width).
+    Positions count from the call's `start`, a number or a tensor that broadcasts to (..., length).
+
+    Args:
+        max_timescale: About how many positions the slowest pair takes to turn by a radian.
+        interleaved: Whether sines and cosines alternate, or fill one half each.
     """
     _check("positional_encoding", input)
     return _with_sinusoids(input, start, base=max_timescale, interleaved=interleaved)
@@ -27,8 +31,13 @@ def rotary_encoding(
 ) -> Tensor:
     """(..., length, width), with pairs of features turned by their position (Su and others, 2021).
 
-    `start` is as in `positional_encoding`. A pair is two neighbours, or unless `interleaved` one
-    feature from each half, as in the Llama weights on the Hub.
+    At the position t, the pair i turns by t / theta ** (2 * i / width). Positions count from the
+    call's `start`, a number or a tensor that broadcasts to (..., length).
+
+    Args:
+        theta: About how many positions the slowest pair takes to turn by a radian.
+        interleaved: Whether a pair is two neighbours, or one feature from each half, as in the
+            Llama weights on the Hub.
     """
     _check("rotary_encoding", input)
     return _rotated(input, start, base=theta, interleaved=interleaved)

@@ -22,7 +22,11 @@ def _reordered(x: Tensor, parts: Shape, order: Shape, merged: Shape) -> Tensor:
 
 
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
-    """(..., C * r * r, H, W) to (..., C, H * r, W * r)."""
+    """Spread channels over blocks of pixels: from (..., C * r * r, H, W) to (..., C, H * r, W * r).
+
+    Args:
+        upscale_factor: r.
+    """
     r = upscale_factor
     if input.ndim < 3 or r < 1 or input.shape[-3] % r**2:
         raise ShapeError(f"its channels must divide by {r} * {r}").naming("pixel_shuffle", input)
@@ -31,7 +35,11 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
 
 
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
-    """(..., C, H * r, W * r) to (..., C * r * r, H, W)."""
+    """Make channels of blocks of pixels: from (..., C, H * r, W * r) to (..., C * r * r, H, W).
+
+    Args:
+        downscale_factor: r.
+    """
     r = downscale_factor
     if input.ndim < 3 or r < 1 or input.shape[-2] % r or input.shape[-1] % r:
         reason = f"its height and width must divide by {r}"
@@ -41,7 +49,11 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
 
 
 def channel_shuffle(input: Tensor, groups: int) -> Tensor:
-    """Deal the channels of (N, C, ...) out from `groups` groups in turn."""
+    """Interleave the channels of (N, C, ...): in two groups, 0 1 2 3 4 5 become 0 3 1 4 2 5.
+
+    Args:
+        groups: How many equal runs of channels there are.
+    """
     if input.ndim < 3 or groups < 1 or input.shape[1] % groups:
         reason = f"it takes (N, C, ...) with channels that make {groups} groups"
         raise ShapeError(reason).naming("channel_shuffle", input)
@@ -52,7 +64,16 @@ def channel_shuffle(input: Tensor, groups: int) -> Tensor:
 def unfold(
     input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
 ) -> Tensor:
-    """The patches of (N, C, H, W) as the columns of (N, C * taps, patches)."""
+    """The patches of (N, C, H, W), padded with zeros, as the columns of (N, C * taps, patches).
+
+    An axis of size n has (n + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1.
+
+    Args:
+        kernel_size: A patch's size. Like the next three, it is one size or (height, width).
+        dilation: The step between a patch's taps.
+        padding: The border on each side of the image.
+        stride: The step between patches.
+    """
     check_rank("unfold", input, 3, 4)
     return _unfold(input, pool=patches_for(input.shape, kernel_size, dilation, padding, stride)[0])
 
@@ -71,7 +92,15 @@ def fold(
     padding: Sizes = 0,
     stride: Sizes = 1,
 ) -> Tensor:
-    """Add the columns of (N, C * taps, patches) into images: the transpose of `unfold`."""
+    """Add the columns of (N, C * taps, patches) into (N, C, H, W): the transpose of `unfold`.
+
+    Args:
+        output_size: (H, W).
+        kernel_size: A patch's size. Like the next three, it is one size or (height, width).
+        dilation: The step between a patch's taps.
+        padding: The border on each side of the image.
+        stride: The step between patches.
+    """
     check_rank("fold", input, 2, 3)
     sizes = per_axis(output_size, 2, "output_size")
     taps = max(math.prod(per_axis(kernel_size, 2, "kernel_size")), 1)

@@ -33,7 +33,13 @@ def l1_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    """The absolute error."""
+    """The absolute error, abs(input - target), of two tensors of one shape.
+
+    Args:
+        reduction: "mean", "sum", or "none" for each loss on its own.
+        weight: A factor for each element. The mean then divides by their sum.
+        size_average, reduce: Older switches, which override `reduction`.
+    """
     losses = _errors(input, target).abs()
     return _weighted("l1_loss", losses, weight, chosen(size_average, reduce, reduction))
 
@@ -47,7 +53,13 @@ def mse_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    """The squared error."""
+    """The squared error, (input - target)**2, of two tensors of one shape.
+
+    Args:
+        reduction: "mean", "sum", or "none" for each loss on its own.
+        weight: A factor for each element. The mean then divides by their sum.
+        size_average, reduce: Older switches, which override `reduction`.
+    """
     losses = _errors(input, target).square()
     return _weighted("mse_loss", losses, weight, chosen(size_average, reduce, reduction))
 
@@ -64,7 +76,17 @@ def huber_loss(
     delta: float = 1.0,
     weight: Tensor | None = None,
 ) -> Tensor:
-    """Half the squared error up to `delta`, and linear beyond."""
+    """Squared for small errors, and linear for large ones. With e = abs(input - target):
+
+        e**2 / 2 if e < delta else delta * (e - delta / 2)
+
+    `input` and `target` have one shape.
+
+    Args:
+        reduction: "mean", "sum", or "none" for each loss on its own.
+        delta: The error at which the two meet.
+        weight: A factor for each element.
+    """
     if delta <= 0:
         raise ValueError(f"delta must be positive, not {delta}")
     losses = _huber(_errors(input, target), delta)
@@ -83,7 +105,17 @@ def smooth_l1_loss(
     reduction: str = "mean",
     beta: float = 1.0,
 ) -> Tensor:
-    """The absolute error, with its corner rounded within `beta`."""
+    """The absolute error, with a rounded corner. With e = abs(input - target):
+
+        e**2 / (2 * beta) if e < beta else e - beta / 2
+
+    `input` and `target` have one shape.
+
+    Args:
+        reduction: "mean", "sum", or "none" for each loss on its own.
+        beta: The error up to which it is rounded.
+        size_average, reduce: Older switches, which override `reduction`.
+    """
     if beta < 0:
         raise ValueError(f"beta can't be negative, but is {beta}")
     errors = _errors(input, target)

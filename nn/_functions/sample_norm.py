@@ -153,7 +153,12 @@ def _rms_norm(input: Tensor, weight: Tensor | None, *, axes: tuple[int, ...], ep
 def local_response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:
-    """x / (k + alpha * the mean square over `size` neighbouring channels) ** beta."""
+    """x / (k + alpha * mean(neighbours**2)) ** beta, for each element x of (N, C, ...).
+
+    Args:
+        size: How many channels around its own are neighbours. Those past the ends count as 0.
+        alpha, beta, k: The factor, the power and the offset in the formula.
+    """
     if input.ndim < 3:
         raise ShapeError("it takes at least 3 axes").naming("local_response_norm", input)
     squares = pad(input.square(), (0, 0) * (input.ndim - 2) + (size // 2, (size - 1) // 2))

@@ -39,11 +39,13 @@ def rnnt_loss(
 
         alpha[t, u] = alpha[t - 1, u] * p(blank | t - 1, u) + alpha[t, u - 1] * p(label | t, u - 1)
 
+    `logits` is (N, frames, labels + 1, classes), from the joint network, and `targets` is
+    (N, labels). Past `logit_lengths` and `target_lengths`, each (N,), they may hold anything.
+
     Args:
-        logits: (N, frames, labels + 1, classes), from the joint network.
-        targets: (N, labels). Past a sample's lengths, this and `logits` may hold anything.
         blank: The blank's class; by default the last.
         clamp: If above 0, the limit of each element of a sample's gradient.
+        reduction: "mean", "sum", or "none" for each loss on its own.
         fused_log_softmax: If false, `logits` are log-probabilities already.
     """
     check_rank("rnnt_loss", logits, 4)

@@ -37,7 +37,14 @@ def _unpooling(rank: int) -> MaxUnpooling:
         padding: Sizes = 0,
         output_size: Sequence[int] | None = None,
     ) -> Tensor:
-        """Zeros, with each value put back where max pooling found it."""
+        """Zeros, with each value of (N, C, ...) put back where max pooling's `indices` say.
+
+        An axis of size n becomes (n - 1) * stride + kernel_size - 2 * padding, unless the call
+        gives an `output_size`, which must be within a stride of that.
+
+        Args:
+            kernel_size, stride, padding: Those of the pooling.
+        """
         name = max_unpool.__name__
         check_rank(name, input, rank + 1, rank + 2)
         check_same_shape(name, input, indices)

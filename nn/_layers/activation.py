@@ -128,7 +128,7 @@ class Softsign(Stateless, function=F.softsign): ...
 
 
 class Softmax2d(Module):
-    """Softmax over the channels of (N, C, height, width)."""
+    """exp(x) / sum(exp(x)) over the channels of (N, C, height, width) or (C, height, width)."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -139,7 +139,13 @@ class Softmax2d(Module):
 
 
 class PReLU(Module):
-    """LeakyReLU with a learned slope: one, or one for each channel."""
+    """x if x > 0, and otherwise weight * x, for each element x of (N, C, ...).
+
+    Args:
+        num_parameters: 1 for one learned slope, or C for one a channel.
+        init: What each slope starts at.
+        device, dtype: Those of the weights.
+    """
 
     def __init__(
         self,

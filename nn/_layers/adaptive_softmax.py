@@ -27,11 +27,16 @@ class AdaptiveLogSoftmaxWithLoss(Module):
     """p(class) = p(its cluster) * p(class | its cluster), for classes sorted commonest first.
 
     The `head` scores the commonest classes and the clusters (Grave et al., 2017). A cluster's
-    layers in `tail` see only the rows whose targets are in it, so a call reads the targets.
+    layers in `tail` see only the rows whose targets are in it, so a call reads the targets. From
+    (N, in_features) and (N,), it gives each target's log-probability and the mean loss.
 
     Args:
+        in_features: The input's width.
+        n_classes: How many classes there are.
         cutoffs: The first class of each cluster, in rising order.
         div_value: Each cluster works on this many times fewer features than the one before.
+        head_bias: Whether the head adds a bias.
+        device, dtype: Those of the weights.
     """
 
     def __init__(

@@ -17,16 +17,23 @@ __all__ = ["MultiheadAttention", "PositionalEncoding", "RotaryEncoding"]
 
 
 class MultiheadAttention(Module):
-    """Projects queries, keys and values, attends in each head, and projects the joined heads.
+    """Projects queries, keys and values, attends in each head, and projects the joined heads:
+
+        head = softmax(q @ k.T / sqrt(embed_dim / num_heads) + mask) @ v
 
     It maps a query (L, N, embed_dim), a key (S, N, kdim) and a value (S, N, vdim) to
-    (L, N, embed_dim). N may be left out.
+    (L, N, embed_dim), and the weights (N, L, S). N may be left out.
 
     Args:
+        embed_dim: The width of the query and of the result.
         num_heads: Each head has the width embed_dim / num_heads.
         dropout: The dropout of the attention weights.
-        kdim: By default `embed_dim`, as is `vdim`.
+        bias: Whether the projections add one.
+        add_bias_kv: Whether a learned key and value join each sequence.
+        add_zero_attn: Whether a key and a value of zeros do.
+        kdim, vdim: The widths of the key and the value; by default `embed_dim`.
         batch_first: Whether N comes first in the inputs and the result.
+        device, dtype: Those of the weights.
     """
 
     def __init__(
@@ -84,10 +91,17 @@ class MultiheadAttention(Module):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | Any]:
-        """The result and the weights. It is faster, and gives None, if `need_weights` is false.
+        """The result and the weights.
 
-        A bool mask is true where a key is hidden. `is_causal` says that `attn_mask`, which may then
-        be left out, hides just the later keys.
+        A bool mask is true where a key is hidden, and a float one is added to the scores.
+
+        Args:
+            query, key, value: For self-attention, the same tensor.
+            key_padding_mask: (N, S).
+            need_weights: If false, the weights are None, and attention is fused.
+            attn_mask: (L, S) or (N * num_heads, L, S).
+            average_attn_weights: If false, the weights are (N, num_heads, L, S).
+            is_causal: Says that `attn_mask`, which may then be left out, hides just the later keys.
         """
         return F.multi_head_attention_forward(
             query, key, value, self.embed_dim, self.num_heads, self.in_proj_weight,

@@ -58,7 +58,11 @@ class _ModuleSequence(Module):
 
 
 class ModuleList(_ModuleSequence):
-    """A list whose modules are registered."""
+    """A list whose modules are registered.
+
+    Args:
+        modules: The first items.
+    """
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
@@ -76,7 +80,11 @@ class ModuleList(_ModuleSequence):
 
 
 class Sequential(_ModuleSequence):
-    """Runs its modules one after another. It takes modules, or one mapping from names to them."""
+    """Runs its modules one after another, each on the result of the one before.
+
+    Args:
+        modules: Modules, or one mapping from names to them.
+    """
 
     @overload
     def __init__(self, *modules: Module) -> None: ...
@@ -162,7 +170,11 @@ class _Dict(Module):
 
 
 class ModuleDict(_Dict):
-    """A dictionary whose modules are registered."""
+    """A dictionary whose modules are registered.
+
+    Args:
+        modules: The first items, as a mapping or as pairs. Their order is kept.
+    """
 
     _registry = "_modules"
 
@@ -182,7 +194,11 @@ def _as_parameter(value: Any) -> Any:
 
 
 class ParameterDict(_Dict):
-    """A dictionary whose tensors are registered as parameters."""
+    """A dictionary whose tensors are registered as parameters.
+
+    Args:
+        parameters: The first items, as a mapping or as pairs.
+    """
 
     _registry = "_parameters"
 
@@ -205,7 +221,11 @@ class ParameterDict(_Dict):
 
 
 class ParameterList(Module):
-    """A list whose tensors are registered as parameters."""
+    """A list whose tensors are registered as parameters.
+
+    Args:
+        values: The first items.
+    """
 
     def __init__(self, values: Iterable[Tensor] | None = None) -> None:
         super().__init__()

@@ -11,6 +11,7 @@ from singe._types.dtypes import Dtype
 from singe._types.errors import ShapeError
 from singe._types.shape import Shape
 from singe.nn import functional as F
+from singe.nn._docstrings import with_details_of
 from singe.nn._functions.checks import check_choice
 from singe.nn._functions.conv import same_padding, transposed_sizes
 from singe.nn._functions.families import Sizes
@@ -145,49 +146,83 @@ class _ConvTranspose(_Filters):
         return extra
 
 
-class Conv1d(_Conv):
-    """Convolution over (N, C, length), with the arguments of `Conv2d`."""
-
-    _rank = 1
-
-
 class Conv2d(_Conv):
     """Convolution, from (N, in_channels, height, width) to (N, out_channels, height', width').
 
+    For each result channel o and place p, over the input channels c and a filter's taps k:
+
+        place = p * stride + k * dilation - padding
+        result[o, p] = bias[o] + sum(weight[o, c, k] * input[c, place])
+
     An axis of size n becomes (n + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1.
-    `weight` is (out_channels, in_channels / groups, *kernel_size).
+    N may be left out. `weight` is (out_channels, in_channels / groups, *kernel_size). It and `bias`
+    start uniform within 1 / sqrt(the size of one filter).
 
     Args:
-        kernel_size: A filter's size. Like the next three, it is one size or one an axis.
+        in_channels, out_channels: How many channels the input and the result have.
+        kernel_size: A filter's size: one for all axes, or one for each, as the other sizes are.
         stride: The step between windows.
-        padding: What is added on each side, or "valid" or "same".
+        padding: What is added on each side, or "valid" for nothing, or "same" to keep the size.
         dilation: The step between a filter's taps.
         groups: The number of blocks of channels, each of which has its own filters.
+        bias: Whether to add one, of the shape (out_channels,).
         padding_mode: "zeros", "reflect", "replicate" or "circular".
+        device, dtype: Those of the weights.
     """
 
     _rank = 2
 
 
-class Conv3d(_Conv):
-    """Convolution over (N, C, depth, height, width), with the arguments of `Conv2d`."""
-
-    _rank = 3
-
-
-class ConvTranspose1d(_ConvTranspose):
-    """Transposed convolution over (N, C, length)."""
+@with_details_of(Conv2d)
+class Conv1d(_Conv):
+    """Convolution, from (N, in_channels, length) to (N, out_channels, length')."""
 
     _rank = 1
 
 
+@with_details_of(Conv2d)
+class Conv3d(_Conv):
+    """Convolution, from (N, in_channels, depth, height, width) to (N, out_channels, ...)."""
+
+    _rank = 3
+
+
 class ConvTranspose2d(_ConvTranspose):
-    """Transposed convolution over (N, C, height, width)."""
+    """Transposed convolution, from (N, in_channels, height, width) to (N, out_channels, ...).
+
+    Each input channel c and place p adds a filter into the result. For each tap k and channel o:
+
+        result[o, p * stride + k * dilation - padding] += weight[c, o, k] * input[c, p]
+
+    An axis of size n becomes
+    (n - 1) * stride - 2 * padding + dilation * (kernel_size - 1) + output_padding + 1.
+    N may be left out. `weight` is (in_channels, out_channels / groups, *kernel_size).
+
+    Args:
+        in_channels, out_channels: How many channels the input and the result have.
+        kernel_size: A filter's size: one for all axes, or one for each, as the other sizes are.
+        stride: How far apart neighbouring inputs land.
+        padding: What is cut from each side of the result.
+        output_padding: What is given back at its far side.
+        groups: The number of blocks of channels, each of which has its own filters.
+        bias: Whether to add one, of the shape (out_channels,).
+        dilation: The step between a filter's taps.
+        padding_mode: Only "zeros".
+        device, dtype: Those of the weights.
+    """
 
     _rank = 2
 
 
+@with_details_of(ConvTranspose2d)
+class ConvTranspose1d(_ConvTranspose):
+    """Transposed convolution, from (N, in_channels, length) to (N, out_channels, length')."""
+
+    _rank = 1
+
+
+@with_details_of(ConvTranspose2d)
 class ConvTranspose3d(_ConvTranspose):
-    """Transposed convolution over (N, C, depth, height, width)."""
+    """Transposed convolution of (N, in_channels, depth, height, width)."""
 
     _rank = 3

@@ -12,10 +12,19 @@ __all__ = ["DeformConv2d"]
 
 
 class DeformConv2d(_Filters):
-    """`functional.deform_conv2d`, with the weights and the arguments of `Conv2d`.
+    """`Conv2d`, in which each tap k of the filter at each place p reads somewhere of its own:
+
+        result[p] = sum(weight[k] * mask[p, k] * input[p + k + offset[p, k]]) + bias
 
     It is called on (N, in_channels, height, width) with an offset, and perhaps a mask, which are
-    usually the results of a plain convolution of the same input.
+    usually the results of a plain convolution of the same input. `functional.deform_conv2d` has
+    their shapes.
+
+    Args:
+        in_channels, out_channels: How many channels the input and the result have.
+        kernel_size: A filter's size: one for all axes, or one for each, as the other sizes are.
+        stride, padding, dilation, groups, bias: As in `Conv2d`, but padding is only sizes.
+        device, dtype: Those of the weights.
     """
 
     _rank, transposed = 2, False

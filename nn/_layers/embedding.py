@@ -52,14 +52,16 @@ class _Table(Module):
 
 
 class Embedding(_Table):
-    """A table of vectors: from integers of any shape (...) to (..., embedding_dim).
-
-    `weight` is (num_embeddings, embedding_dim), and starts standard normal.
+    """A table of vectors, weight[input]: from integers of any shape (...) to (..., embedding_dim).
 
     Args:
-        padding_idx: A row that starts at zero and is not trained.
-        max_norm: Rows that are looked up are first shrunk to this `norm_type`-norm, in place.
+        num_embeddings, embedding_dim: The shape of `weight`, which starts standard normal.
+        max_norm: Rows that are looked up are first shrunk to this norm, in place.
+        norm_type: The order of that norm.
         scale_grad_by_freq: Whether a row's gradient is divided by its count in the batch.
+        sparse: Must be false: the gradient is dense.
+        padding_idx: A row that starts at zero and is not trained.
+        device, dtype: Those of the weights.
     """
 
     @classmethod
@@ -87,7 +89,22 @@ class Embedding(_Table):
 
 
 class EmbeddingBag(_Table):
-    """A table of vectors, which gives the "sum", "mean" or "max" of each bag of them."""
+    """A table of vectors, which gives one vector for each bag of them: (bags, embedding_dim).
+
+    A bag is a row of an input (bags, length), or the part of a flat one that starts at one of the
+    call's `offsets`. An empty bag gives 0. A sum may take `per_sample_weights`, one an index.
+
+    Args:
+        num_embeddings, embedding_dim: The shape of `weight`, which starts standard normal.
+        max_norm: Rows that are looked up are first shrunk to this norm, in place.
+        norm_type: The order of that norm.
+        scale_grad_by_freq: Whether a row's gradient is divided by its count in the batch.
+        sparse: Must be false: the gradient is dense.
+        mode: "sum", "mean" or "max".
+        include_last_offset: Whether `offsets` also has the end of the last bag.
+        padding_idx: A row that bags leave out.
+        device, dtype: Those of the weights.
+    """
 
     def __init__(
         self,

@@ -9,6 +9,7 @@ import singe
 from singe import Tensor
 from singe._types.device import DeviceLike
 from singe._types.dtypes import Dtype
+from singe.nn._docstrings import with_details_of
 from singe.nn._functions.checks import check_rank
 from singe.nn._functions.families import Sizes
 from singe.nn._layers import conv, norm
@@ -99,6 +100,7 @@ class _LazyLayer(LazyModuleMixin):
                 tensor.copy_(values)
 
 
+@with_details_of(Linear)
 class LazyLinear(_LazyLayer, Linear):
     """`Linear`, whose `in_features` is the last size of its first input."""
 
@@ -196,72 +198,84 @@ class _LazyNorm(_LazyLayer):
         self._materialize((self.num_features,), self.num_features)
 
 
+@with_details_of(conv.Conv1d)
 class LazyConv1d(_LazyConv, conv.Conv1d):
     """`Conv1d`, whose `in_channels` comes from its first input."""
 
     cls_to_become = conv.Conv1d
 
 
+@with_details_of(conv.Conv2d)
 class LazyConv2d(_LazyConv, conv.Conv2d):
     """`Conv2d`, whose `in_channels` comes from its first input."""
 
     cls_to_become = conv.Conv2d
 
 
+@with_details_of(conv.Conv3d)
 class LazyConv3d(_LazyConv, conv.Conv3d):
     """`Conv3d`, whose `in_channels` comes from its first input."""
 
     cls_to_become = conv.Conv3d
 
 
+@with_details_of(conv.ConvTranspose1d)
 class LazyConvTranspose1d(_LazyConvTranspose, conv.ConvTranspose1d):
     """`ConvTranspose1d`, whose `in_channels` comes from its first input."""
 
     cls_to_become = conv.ConvTranspose1d
 
 
+@with_details_of(conv.ConvTranspose2d)
 class LazyConvTranspose2d(_LazyConvTranspose, conv.ConvTranspose2d):
     """`ConvTranspose2d`, whose `in_channels` comes from its first input."""
 
     cls_to_become = conv.ConvTranspose2d
 
 
+@with_details_of(conv.ConvTranspose3d)
 class LazyConvTranspose3d(_LazyConvTranspose, conv.ConvTranspose3d):
     """`ConvTranspose3d`, whose `in_channels` comes from its first input."""
 
     cls_to_become = conv.ConvTranspose3d
 
 
+@with_details_of(norm.BatchNorm1d)
 class LazyBatchNorm1d(_LazyNorm, norm.BatchNorm1d):
     """`BatchNorm1d`, whose `num_features` comes from its first input."""
 
     cls_to_become = norm.BatchNorm1d
 
 
+@with_details_of(norm.BatchNorm2d)
 class LazyBatchNorm2d(_LazyNorm, norm.BatchNorm2d):
     """`BatchNorm2d`, whose `num_features` comes from its first input."""
 
     cls_to_become = norm.BatchNorm2d
 
 
+@with_details_of(norm.BatchNorm3d)
 class LazyBatchNorm3d(_LazyNorm, norm.BatchNorm3d):
     """`BatchNorm3d`, whose `num_features` comes from its first input."""
 
     cls_to_become = norm.BatchNorm3d
 
 
+@with_details_of(norm.InstanceNorm1d)
 class LazyInstanceNorm1d(_LazyNorm, norm.InstanceNorm1d):
     """`InstanceNorm1d`, whose `num_features` comes from its first input."""
 
     cls_to_become = norm.InstanceNorm1d
 
 
+@with_details_of(norm.InstanceNorm2d)
 class LazyInstanceNorm2d(_LazyNorm, norm.InstanceNorm2d):
     """`InstanceNorm2d`, whose `num_features` comes from its first input."""
 
     cls_to_become = norm.InstanceNorm2d
 
 
+@with_details_of(norm.InstanceNorm3d)
 class LazyInstanceNorm3d(_LazyNorm, norm.InstanceNorm3d):
     """`InstanceNorm3d`, whose `num_features` comes from its first input."""
 

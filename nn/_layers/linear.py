@@ -25,8 +25,13 @@ def reset_affine(weight: Tensor, bias: Tensor | None) -> None:
 class Linear(Module):
     """x @ weight.T + bias, from (..., in_features) to (..., out_features).
 
-    `weight` is (out_features, in_features) and `bias`, unless it is turned off, is (out_features,).
-    Both start uniform within 1 / sqrt(in_features).
+    `weight` is (out_features, in_features). It and `bias` start uniform within
+    1 / sqrt(in_features).
+
+    Args:
+        in_features, out_features: The widths of the input and the result.
+        bias: Whether to add one, of the shape (out_features,).
+        device, dtype: Those of the weights.
     """
 
     def __init__(
@@ -54,7 +59,16 @@ class Linear(Module):
 
 
 class Bilinear(Module):
-    """x1 @ weight[k] @ x2 + bias[k], for each output k."""
+    """x1 @ weight[k] @ x2 + bias[k], for each output k.
+
+    It maps (..., in1_features) and (..., in2_features) to (..., out_features). `weight` is
+    (out_features, in1_features, in2_features).
+
+    Args:
+        in1_features, in2_features, out_features: The widths of the two inputs and the result.
+        bias: Whether to add one, of the shape (out_features,).
+        device, dtype: Those of the weights.
+    """
 
     def __init__(
         self,

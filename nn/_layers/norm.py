@@ -9,6 +9,7 @@ from singe._types.device import DeviceLike
 from singe._types.dtypes import Dtype
 from singe.nn import functional as F
 from singe.nn import init
+from singe.nn._docstrings import with_details_of
 from singe.nn._functions.checks import check_rank
 from singe.nn._functions.norm import tracking_norm
 from singe.nn._layers.stateless import Stateless
@@ -93,27 +94,37 @@ class _BatchNorm(_TrackingNorm):
         return tracking_norm(input, self.weight, self.bias, running, momentum, self.eps)
 
 
+class BatchNorm2d(_BatchNorm):
+    """Normalizes each channel of (N, C, height, width) over the batch.
+
+    Training uses the batch's statistics, and evaluation their running averages:
+
+        result = (x - mean) / sqrt(variance + eps) * weight + bias
+        running_mean += momentum * (mean - running_mean)
+
+    `running_var` moves likewise, toward the unbiased variance.
+
+    Args:
+        num_features: C.
+        eps: Keeps the divisor from 0.
+        momentum: A batch's share in the running averages. With None, all batches count equally.
+        affine: Whether there are a `weight`, which starts at 1, and a `bias`, each (C,).
+        bias: If false, there is only the weight.
+        track_running_stats: If false, evaluation too uses the batch's statistics.
+        device, dtype: Those of the weights.
+    """
+
+    _ranks = (4,)
+
+
+@with_details_of(BatchNorm2d)
 class BatchNorm1d(_BatchNorm):
     """Normalizes each channel of (N, C) or (N, C, length) over the batch."""
 
     _ranks = (2, 3)
 
 
-class BatchNorm2d(_BatchNorm):
-    """(x - mean) / sqrt(variance + eps) * weight + bias, for each channel of (N, C, height, width).
-
-    Training uses the batch's statistics, and evaluation their running averages.
-
-    Args:
-        num_features: C.
-        momentum: A batch's share in the running averages. With None, all batches count equally.
-        affine: Whether there are a `weight` and a `bias`, each (C,).
-        track_running_stats: If false, evaluation too uses the batch's statistics.
-    """
-
-    _ranks = (4,)
-
-
+@with_details_of(BatchNorm2d)
 class BatchNorm3d(_BatchNorm):
     """Normalizes each channel of (N, C, depth, height, width) over the batch."""
 
@@ -148,18 +159,34 @@ class _InstanceNorm(_TrackingNorm):
         )  # fmt: skip
 
 
+class InstanceNorm2d(_InstanceNorm):
+    """Normalizes each channel of each sample of (N, C, height, width).
+
+    N may be left out. With the statistics of that one channel:
+
+        result = (x - mean) / sqrt(variance + eps) * weight + bias
+
+    Args:
+        num_features: C.
+        eps: Keeps the divisor from 0.
+        momentum: A batch's share in the running averages. With None, they stay as they are.
+        affine: Whether there are a `weight`, which starts at 1, and a `bias`, each (C,).
+        bias: If false, there is only the weight.
+        track_running_stats: Whether to keep running averages, for evaluation to use.
+        device, dtype: Those of the weights.
+    """
+
+    _ranks = (3, 4)
+
+
+@with_details_of(InstanceNorm2d)
 class InstanceNorm1d(_InstanceNorm):
     """Normalizes each channel of each sample of (N, C, length)."""
 
     _ranks = (2, 3)
 
 
-class InstanceNorm2d(_InstanceNorm):
-    """Normalizes each channel of each sample of (N, C, height, width)."""
-
-    _ranks = (3, 4)
-
-
+@with_details_of(InstanceNorm2d)
 class InstanceNorm3d(_InstanceNorm):
     """Normalizes each channel of each sample of (N, C, depth, height, width)."""
 
@@ -167,7 +194,18 @@ class InstanceNorm3d(_InstanceNorm):
 
 
 class GroupNorm(_Norm):
-    """Normalizes groups of channels, in each sample of (N, C, ...)."""
+    """Normalizes each group of channels, in each sample of (N, C, ...):
+
+        result = (x - mean) / sqrt(variance + eps) * weight + bias
+
+    Args:
+        num_groups: How many equal runs of channels there are.
+        num_channels: C.
+        eps: Keeps the divisor from 0.
+        affine: Whether there are a `weight`, which starts at 1, and a `bias`, each (C,).
+        bias: If false, there is only the weight.
+        device, dtype: Those of the weights.
+    """
 
     def __init__(
         self,
@@ -191,11 +229,16 @@ class GroupNorm(_Norm):
 
 
 class LayerNorm(_Norm):
-    """(x - mean) / sqrt(variance + eps) * weight + bias, over the last axes.
+    """Normalizes (..., *normalized_shape) over those last axes:
+
+        result = (x - mean) / sqrt(variance + eps) * weight + bias
 
     Args:
         normalized_shape: The sizes of those axes, and the shape of `weight` and `bias`.
-        elementwise_affine: Whether there are a `weight` and, unless it is turned off, a `bias`.
+        eps: Keeps the divisor from 0.
+        elementwise_affine: Whether there are a `weight`, which starts at 1, and a `bias`.
+        bias: If false, there is only the weight.
+        device, dtype: Those of the weights.
     """
 
     def __init__(
@@ -216,7 +259,16 @@ class LayerNorm(_Norm):
 
 
 class RMSNorm(_Norm):
-    """x / sqrt(mean(x**2) + eps) * weight, over the last axes, which have `normalized_shape`."""
+    """Scales (..., *normalized_shape) by its root mean square over those last axes:
+
+        result = x / sqrt(mean(x**2) + eps) * weight
+
+    Args:
+        normalized_shape: The sizes of those axes, and the shape of `weight`.
+        eps: By default the resolution of float32, or for such an input, of float64.
+        elementwise_affine: Whether there is a `weight`, which starts at 1.
+        device, dtype: Those of the weights.
+    """
 
     def __init__(
         self,

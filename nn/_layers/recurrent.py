@@ -80,9 +80,12 @@ class _Recurrent(Module):
 
 
 class RNNBase(_Recurrent):
-    """Layers of one kind of cell over (length, N, features), (length, features) or packed rows.
+    """Layers of one kind of cell: the base of `RNN`, `GRU` and `LSTM`.
 
-    A state is (layers * directions, N, size), also with `batch_first`.
+    Args:
+        mode: "RNN_TANH", "RNN_RELU", "GRU" or "LSTM".
+        input_size, hidden_size, num_layers, bias, batch_first: As in `LSTM`.
+        dropout, bidirectional, proj_size, device, dtype: Likewise.
     """
 
     def __init__(
@@ -162,7 +165,26 @@ class RNNBase(_Recurrent):
 
 
 class RNN(RNNBase):
-    """Elman's network: h' = f(W_ih x + b_ih + W_hh h + b_hh), where f is "tanh" or "relu"."""
+    """Elman's network. At each time, from the input x and the state h:
+
+        h' = nonlinearity(W_ih x + b_ih + W_hh h + b_hh)
+
+    It maps (length, N, input_size), or a `PackedSequence`, and an optional state to the output
+    (length, N, directions * hidden_size) and the last state (layers * directions, N, hidden_size).
+    N may be left out.
+
+    Args:
+        input_size: The input's width.
+        hidden_size: The state's width.
+        num_layers: Each layer after the first reads the output of the one before.
+        bias: Whether each product adds one.
+        batch_first: Whether N comes first in the input and the output. A state keeps its shape.
+        dropout: The dropout between layers.
+        bidirectional: Whether each layer also runs backward, and joins both outputs.
+        nonlinearity: "tanh" or "relu".
+        proj_size: Must be 0; only an `LSTM` projects.
+        device, dtype: Those of the weights.
+    """
 
     def __init__(
         self,
@@ -208,29 +230,52 @@ class _Gated(RNNBase):
 
 
 class GRU(_Gated):
-    """Gated recurrent units. With a bias in each product:
+    """Gated recurrent units. At each time, with a bias in each product:
 
         reset, update = sigmoid(W_i x + W_h h)
         candidate = tanh(W_in x + reset * (W_hn h))
         h' = (1 - update) * candidate + update * h
 
-    It maps (length, N, input_size) and an optional state to the output (length, N, directions *
-    hidden_size) and the last state (layers * directions, N, hidden_size). `batch_first` puts N
-    first in the input and the output, and `dropout` acts between layers.
+    It maps (length, N, input_size), or a `PackedSequence`, and an optional state to the output
+    (length, N, directions * hidden_size) and the last state (layers * directions, N, hidden_size).
+    N may be left out.
+
+    Args:
+        input_size: The input's width.
+        hidden_size: The state's width.
+        num_layers: Each layer after the first reads the output of the one before.
+        bias: Whether each product adds one.
+        batch_first: Whether N comes first in the input and the output. A state keeps its shape.
+        dropout: The dropout between layers.
+        bidirectional: Whether each layer also runs backward, and joins both outputs.
+        proj_size: Must be 0; only an `LSTM` projects.
+        device, dtype: Those of the weights.
     """
 
     _mode = "GRU"
 
 
 class LSTM(_Gated):
-    """Long short-term memory. With a bias in each product:
+    """Long short-term memory. At each time, with a bias in each product:
 
         input, forget, output = sigmoid(W_i x + W_h h)
         c' = forget * c + input * tanh(W_ig x + W_hg h)
         h' = output * tanh(c')
 
-    The shapes and arguments are those of `GRU`, but the state is the pair (h, c). With a
-    `proj_size`, a further matrix maps h' to that width.
+    It maps (length, N, input_size), or a `PackedSequence`, and an optional state to the output
+    (length, N, directions * hidden_size) and the last state. A state is the pair (h, c), each
+    (layers * directions, N, hidden_size). N may be left out.
+
+    Args:
+        input_size: The input's width.
+        hidden_size: The state's width.
+        num_layers: Each layer after the first reads the output of the one before.
+        bias: Whether each product adds one.
+        batch_first: Whether N comes first in the input and the output. A state keeps its shape.
+        dropout: The dropout between layers.
+        bidirectional: Whether each layer also runs backward, and joins both outputs.
+        proj_size: If above 0, a further matrix maps h', and so the output, to this width.
+        device, dtype: Those of the weights.
     """
 
     _mode = "LSTM"
@@ -261,7 +306,16 @@ class _Cell(_Recurrent):
 
 
 class RNNCell(_Cell):
-    """One step of an `RNN`."""
+    """One step of an `RNN`, from (N, input_size) and an optional h to h', (N, hidden_size):
+
+        h' = nonlinearity(W_ih x + b_ih + W_hh h + b_hh)
+
+    Args:
+        input_size, hidden_size: The widths of the input and the state.
+        bias: Whether each product adds one.
+        nonlinearity: "tanh" or "relu".
+        device, dtype: Those of the weights.
+    """
 
     def __init__(
         self,
@@ -277,12 +331,34 @@ class RNNCell(_Cell):
 
 
 class GRUCell(_Cell):
-    """One step of a `GRU`."""
+    """One step of a `GRU`, from (N, input_size) and an optional h to h', (N, hidden_size):
+
+        reset, update = sigmoid(W_i x + W_h h)
+        candidate = tanh(W_in x + reset * (W_hn h))
+        h' = (1 - update) * candidate + update * h
+
+    Args:
+        input_size, hidden_size: The widths of the input and the state.
+        bias: Whether each product adds one.
+        device, dtype: Those of the weights.
+    """
 
     _mode = "GRU"
 
 
 class LSTMCell(_Cell):
-    """One step of an `LSTM`."""
+    """One step of an `LSTM`, from (N, input_size) and an optional (h, c) to (h', c'):
+
+        input, forget, output = sigmoid(W_i x + W_h h)
+        c' = forget * c + input * tanh(W_ig x + W_hg h)
+        h' = output * tanh(c')
+
+    Each of h and c is (N, hidden_size).
+
+    Args:
+        input_size, hidden_size: The widths of the input and the state.
+        bias: Whether each product adds one.
+        device, dtype: Those of the weights.
+    """
 
     _mode = "LSTM"

@@ -20,7 +20,11 @@ class Identity(Module):
 
 
 class Flatten(Module):
-    """Merges axes, by default all but the batch."""
+    """Merges a run of axes into one: by default, from (N, a, b, c) to (N, a * b * c).
+
+    Args:
+        start_dim, end_dim: The first and the last axis of the run.
+    """
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()
@@ -31,7 +35,12 @@ class Flatten(Module):
 
 
 class Unflatten(Module):
-    """Splits one axis into several."""
+    """Splits one axis into several: from (..., a * b, ...) to (..., a, b, ...).
+
+    Args:
+        dim: The axis.
+        unflattened_size: The new sizes. One may be -1, for what is left.
+    """
 
     def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
         super().__init__()

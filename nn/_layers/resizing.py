@@ -20,14 +20,24 @@ class Upsample(Stateless, function=F.interpolate):
 
 
 class UpsamplingNearest2d(Upsample):
-    """`Upsample` in the mode "nearest"."""
+    """`Upsample` of (N, C, height, width) in the mode "nearest".
+
+    Args:
+        size: The new (height, width), or one size for both.
+        scale_factor: In its place, what they are multiplied by.
+    """
 
     def __init__(self, size: Sizes | None = None, scale_factor: Factors | None = None) -> None:
         super().__init__(size, scale_factor)
 
 
 class UpsamplingBilinear2d(Upsample):
-    """`Upsample` in the mode "bilinear", with aligned corners."""
+    """`Upsample` of (N, C, height, width) in the mode "bilinear", with aligned corners.
+
+    Args:
+        size: The new (height, width), or one size for both.
+        scale_factor: In its place, what they are multiplied by.
+    """
 
     def __init__(self, size: Sizes | None = None, scale_factor: Factors | None = None) -> None:
         super().__init__(size, scale_factor, "bilinear", align_corners=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, dataclass_transform
 
 from singe import Tensor
+from singe.nn._docstrings import docstring_for
 from singe.nn._module import Module
 
 
@@ -13,7 +14,8 @@ class Stateless(Module):
     """A layer that is declared like a dataclass, with the function that it calls.
 
     Its fields are its constructor's arguments, and are passed to the function by name; so is
-    `training`, if the function takes it. Fields for tensors become buffers.
+    `training`, if the function takes it. Fields for tensors become buffers. Its docstring is the
+    function's.
     """
 
     _fields: ClassVar[dict[str, inspect.Parameter]] = {}
@@ -30,8 +32,7 @@ class Stateless(Module):
             cls._options = [*cls._fields, "training"] if takes_mode else list(cls._fields)
             cls._function = staticmethod(function)
             cls.__init__ = _constructor(cls)  # type: ignore[method-assign]
-            summary = f"`functional.{function.__name__}` as a module."
-            cls.__doc__ = f"{summary}\n\n{inspect.getdoc(function)}"
+            cls.__doc__ = docstring_for(cls, function)
 
     def __init__(self) -> None:
         """What a type checker sees of a layer with no fields."""

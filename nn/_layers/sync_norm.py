@@ -23,6 +23,11 @@ class SyncBatchNorm(_BatchNorm):
 
     In training the ranks then meet in forward and in backward, by way of the host, which splits a
     jitted step.
+
+    Args:
+        num_features, eps, momentum, affine, track_running_stats, bias: As in `BatchNorm2d`.
+        process_group: Only None: all ranks share their statistics.
+        device, dtype: Those of the weights.
     """
 
     _ranks = (2, 3, 4, 5)

@@ -82,7 +82,25 @@ class _Layer(Module):
 
 
 class TransformerEncoderLayer(_Layer):
-    """Self-attention, then a feed-forward network."""
+    """Self-attention, then a feed-forward network, over (length, N, d_model):
+
+        x = norm1(x + attention(x, x))
+        x = norm2(x + linear2(activation(linear1(x))))
+
+    Its masks are those of `MultiheadAttention`.
+
+    Args:
+        d_model: The width of the sequences.
+        nhead: How many heads each attention has.
+        dim_feedforward: The hidden width of the feed-forward network.
+        dropout: The dropout of attention weights, of that hidden layer, and of each block's result.
+        activation: That hidden layer's: "relu", "gelu" or a function.
+        layer_norm_eps: The norms' `eps`.
+        batch_first: Whether N comes before the length.
+        norm_first: Whether each block is x + block(norm(x)), in place of norm(x + block(x)).
+        bias: Whether the linear layers and the norms add one.
+        device, dtype: Those of the weights.
+    """
 
     _attentions = ("self_attn",)
 
@@ -98,7 +116,27 @@ class TransformerEncoderLayer(_Layer):
 
 
 class TransformerDecoderLayer(_Layer):
-    """Self-attention, attention to the encoder's `memory`, then a feed-forward network."""
+    """Self-attention, attention to the encoder's `memory`, then a feed-forward network:
+
+        x = norm1(x + attention(x, x))
+        x = norm2(x + attention(x, memory))
+        x = norm3(x + linear2(activation(linear1(x))))
+
+    x is (length, N, d_model), and `memory` has a length of its own. Its masks are those of
+    `MultiheadAttention`.
+
+    Args:
+        d_model: The width of the sequences.
+        nhead: How many heads each attention has.
+        dim_feedforward: The hidden width of the feed-forward network.
+        dropout: The dropout of attention weights, of that hidden layer, and of each block's result.
+        activation: That hidden layer's: "relu", "gelu" or a function.
+        layer_norm_eps: The norms' `eps`.
+        batch_first: Whether N comes before the length.
+        norm_first: Whether each block is x + block(norm(x)), in place of norm(x + block(x)).
+        bias: Whether the linear layers and the norms add one.
+        device, dtype: Those of the weights.
+    """
 
     _attentions = ("self_attn", "multihead_attn")
 
@@ -133,7 +171,14 @@ class _Stack(Module):
 
 
 class TransformerEncoder(_Stack):
-    """Copies of an encoder layer, then `norm`. The last two arguments are speed hints."""
+    """Copies of an encoder layer, one after another, over (length, N, d_model).
+
+    Args:
+        encoder_layer: The layer to copy. All copies start with its weights.
+        num_layers: How many copies to make.
+        norm: A module that comes last.
+        enable_nested_tensor, mask_check: Speed hints, which have no effect.
+    """
 
     def __init__(
         self,
@@ -158,7 +203,13 @@ class TransformerEncoder(_Stack):
 
 
 class TransformerDecoder(_Stack):
-    """Copies of a decoder layer, then `norm`."""
+    """Copies of a decoder layer over (length, N, d_model), which all attend to one `memory`.
+
+    Args:
+        decoder_layer: The layer to copy. All copies start with its weights.
+        num_layers: How many copies to make.
+        norm: A module that comes last.
+    """
 
     def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
         super().__init__(decoder_layer, num_layers, norm)
@@ -183,7 +234,24 @@ class TransformerDecoder(_Stack):
 
 
 class Transformer(Module):
-    """An encoder and a decoder, without embeddings or positions."""
+    """decoder(tgt, encoder(src)), without embeddings or positions.
+
+    It maps `src` (S, N, d_model) and `tgt` (T, N, d_model) to (T, N, d_model).
+
+    Args:
+        d_model: The width of the sequences.
+        nhead: How many heads each attention has.
+        dim_feedforward: The hidden width of the feed-forward network.
+        dropout: The dropout of attention weights, of that hidden layer, and of each block's result.
+        activation: That hidden layer's: "relu", "gelu" or a function.
+        layer_norm_eps: The norms' `eps`.
+        batch_first: Whether N comes before the length.
+        norm_first: Whether each block is x + block(norm(x)), in place of norm(x + block(x)).
+        bias: Whether the linear layers and the norms add one.
+        num_encoder_layers, num_decoder_layers: The depth of each half.
+        custom_encoder, custom_decoder: A module to use in place of either.
+        device, dtype: Those of the weights.
+    """
 
     def __init__(
         self,

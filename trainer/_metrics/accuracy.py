@@ -41,7 +41,12 @@ def _matches(prediction: Tensor, target: Tensor, reading: Reading) -> tuple[Tens
 
 
 class TopKAccuracy(LabelMetric):
-    """The fraction of labels among the `k` highest scores. Ties go to the lower class."""
+    """The fraction of labels among the `k` highest scores. Ties go to the lower class.
+
+    Args:
+        k: How many classes count as predicted.
+        options: Those of `Accuracy`.
+    """
 
     def __init__(self, k: int = 5, **options: Any) -> None:
         if k < 1:

@@ -150,6 +150,10 @@ class Logged(Loss):
     """The mean of one figure of the step's `log`, by the batches' weights.
 
     The history has each such figure anyway. Among the metrics, it can be the `monitor`.
+
+    Args:
+        name: Its key in the `log`.
+        higher_is_better: Which way is best.
     """
 
     def __init__(self, name: str, *, higher_is_better: bool = False) -> None:

@@ -109,7 +109,14 @@ class Recall(OverlapMetric):
 
 
 class FScore(OverlapMetric):
-    """The harmonic mean of precision and recall, with recall `beta` times as important."""
+    """The harmonic mean of precision and recall:
+
+        (1 + beta**2) * precision * recall / (beta**2 * precision + recall)
+
+    Args:
+        beta: How many times as important recall is.
+        options: Those of `Precision`.
+    """
 
     def __init__(self, beta: float = 1.0, **options: Any) -> None:
         if not beta > 0:

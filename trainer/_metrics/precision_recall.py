@@ -11,7 +11,10 @@ class AUCPR(AUROC):
     """Average precision: the mean, over a class's members, of the precision at each one's score.
 
     That is scikit-learn's `average_precision_score`, averaged over the classes that have members.
-    It suits rare classes better than `AUROC`, whose inputs and options it has.
+    It suits rare classes better than `AUROC`.
+
+    Args:
+        options: Those of `Accuracy`.
     """
 
     name = "aucpr"

@@ -21,7 +21,10 @@ _STRAY = 2**31 - 1  # no class's number; it stands for a negative target that is
 class AUROC(LabelMetric):
     """How likely a member of a class is to outscore a non-member, averaged over the classes.
 
-    It is exact, so it keeps every score until the epoch ends. The options are those of `Accuracy`.
+    It is exact, so it keeps every score until the epoch ends.
+
+    Args:
+        options: Those of `Accuracy`.
     """
 
     name = "auroc"

@@ -28,7 +28,11 @@ def _errors(prediction: Tensor, target: Tensor, power: int) -> tuple[Tensor, int
 
 
 class MAE(_Distance):
-    """The mean absolute error."""
+    """The mean absolute error: mean(abs(prediction - target)).
+
+    Args:
+        name: The metric's name in the history.
+    """
 
     higher_is_better = False
     _power = 1
@@ -38,7 +42,12 @@ class MAE(_Distance):
 
 
 class PSNR(_Distance):
-    """The peak signal-to-noise ratio of all pixels, in dB. `data_range` is white minus black."""
+    """The peak signal-to-noise ratio of all pixels, in dB: 10 * log10(data_range**2 / MSE).
+
+    Args:
+        data_range: White minus black.
+        name: The metric's name in the history.
+    """
 
     higher_is_better = True
     _power = 2

@@ -20,6 +20,7 @@ class SSIM(SummedMetric):
         data_range: White minus black. c1 is (0.01 * data_range)**2, and c2 (0.03 * data_range)**2.
         kernel_size: The window's width, in pixels.
         sigma: Its standard deviation.
+        name: The metric's name in the history.
     """
 
     higher_is_better = True

@@ -14,7 +14,11 @@ from singe.trainer._output import Output
 
 
 class Speed(Loss):
-    """Samples a second, loading included; or whatever else the Output's `weight` counts."""
+    """Samples a second, loading included; or whatever else the Output's `weight` counts.
+
+    Args:
+        name: The metric's name in the history.
+    """
 
     higher_is_better = True
 
@@ -39,7 +43,11 @@ class Speed(Loss):
 
 
 class Memory(Metric):
-    """The peak so far, in MiB: of the GPU's allocations, or on the CPU of the whole process."""
+    """The peak so far, in MiB: of the GPU's allocations, or on the CPU of the whole process.
+
+    Args:
+        name: The metric's name in the history.
+    """
 
     higher_is_better = False
     is_live = True

@@ -49,12 +49,12 @@ class BLEU(_Overlap):
 
         BLEU = min(1, exp(1 - reference_length / length)) * geometric_mean(precisions)
 
-    The precisions are those of runs of 1 to `max_order` words. The inputs and options are those of
-    `WordErrorRate`, and a target may also be a list of references.
+    The inputs are those of `WordErrorRate`, and a target may also be a list of references.
 
     Args:
-        tokenize: Splits a string into words. By default, spaces and punctuation do, so for a
-            language without spaces pass `list`.
+        decode: Turns a list of ids into a string.
+        max_order: The precisions are those of runs of 1 to this many words.
+        options: Those of `RougeL`. By default, spaces and punctuation part the words.
     """
 
     name = "bleu"
@@ -109,9 +109,15 @@ def _runs(words: Sequence[str], order: int) -> Counter[tuple[str, ...]]:
 class RougeL(_Overlap):
     """The mean over the samples of 2 * L / (length + reference_length), from 0 to 1.
 
-    L is the length of the longest sequence of words that both have in order. The inputs and options
-    are those of `BLEU`; of several references, the best counts. By default a word is a run of
-    letters and digits, in lower case. rouge-score does the same, but drops all that is not ASCII.
+    L is the length of the longest sequence of words that both have in order. The inputs are those
+    of `BLEU`; of several references, the best counts.
+
+    Args:
+        decode: Turns a list of ids into a string.
+        tokenize: Splits a string into words; for a language without spaces, pass `list`. By
+            default a word is a run of letters and digits, in lower case. rouge-score does the
+            same, but drops all that is not ASCII.
+        options: Those of `WordErrorRate`.
     """
 
     name = "rouge_l"

@@ -138,8 +138,12 @@ class MLflowLogger:
 class WandbLogger:
     """Sends a run's settings and figures to Weights & Biases.
 
-    The arguments are those of `wandb.init`. `name` is by default that of the Learner's directory.
     If the script has already begun a run of its own, that is used, and is left open.
+
+    Args:
+        project: Its name there.
+        name: The run's; by default that of the Learner's directory.
+        options: For `wandb.init`.
 
     Attributes:
         run: That of `wandb`, from the start of `fit` on.

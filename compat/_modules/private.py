@@ -7,6 +7,7 @@ from typing import Any
 
 import singe
 from singe import Tensor, nn
+from singe._engine.exporting import is_exporting
 from singe.compat._catalog import provide
 from singe.nn._layers import conv, dropout, norm
 from singe.nn._loading import EXTRA_STATE, LoadReport
@@ -22,6 +23,8 @@ def _assert(condition: object, message: str = "") -> None:
 
 
 def _check_with(error: type[Exception], condition: object, message: Message = None) -> None:
+    if isinstance(condition, Tensor) and is_exporting():
+        return  # an ONNX graph has no assertions
     if not (condition.all() if isinstance(condition, Tensor) else condition):
         raise error(message() if message else "a condition that should hold does not")
 

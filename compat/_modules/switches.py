@@ -2,11 +2,13 @@
 
 import contextlib
 import enum
+import importlib
 import types
 import typing
 from typing import Any
 
 import singe
+from singe._engine.exporting import is_exporting
 from singe.compat._catalog import provide
 from singe.compat._missing import missing
 
@@ -50,9 +52,16 @@ def _isinstance(obj: Any, kind: Any) -> bool:
     return not origin or all(_isinstance(item, parts[0]) for item in obj)
 
 
+def _from_onnx(name: str) -> property:
+    """Imported on first use, since it needs the `onnx` package."""
+    return property(lambda _: getattr(importlib.import_module("singe.record.onnx"), name))
+
+
+_EXPORT_TYPES = "ONNX ONNX_ATEN ONNX_ATEN_FALLBACK ONNX_FALLTHROUGH"
 _script_module = missing("torch.jit.script", "use the module itself, and save its state_dict()")
 
-# Your Python always runs as it is written: nothing traces, scripts, compiles or captures it.
+# Your Python always runs as it is written: nothing scripts, compiles or captures it. Only an export
+# traces it, and then libraries must leave out their branches on values.
 
 provide("torch.jit", is_scripting=never, is_tracing=never, script=_script, isinstance=_isinstance)
 provide("torch.jit", annotate=lambda kind, value: value, Attribute=lambda value, kind: value)
@@ -61,7 +70,10 @@ provide("torch.jit", script_if_tracing=unchanged, _script_if_tracing=unchanged)
 provide("torch.jit", _overload=unchanged, _overload_method=unchanged)
 provide("torch.fx", wrap=lambda function_or_name: function_or_name)
 provide("torch.fx._symbolic_trace", is_fx_tracing=never, is_fx_symbolic_tracing=never)
-provide("torch.onnx", is_in_onnx_export=never, register_custom_op_symbolic=hint)
+provide("torch.onnx", is_in_onnx_export=is_exporting, register_custom_op_symbolic=hint)
+provide("torch.onnx", export=_from_onnx("save_onnx"), OnnxExporterError=_from_onnx("ExportError"))
+provide("torch.onnx", TrainingMode=enum.Enum("TrainingMode", "EVAL PRESERVE TRAINING"))
+provide("torch.onnx", OperatorExportTypes=enum.Enum("OperatorExportTypes", _EXPORT_TYPES))
 provide("torch.onnx.symbolic_helper", parse_args=unchanged)
 provide("torch._C", _get_tracing_state=hint, _log_api_usage_once=hint)
 provide("torch._C", DispatchKeySet=lambda key: frozenset([key]))  # named at import, never used
@@ -69,9 +81,9 @@ provide("torch.cuda", is_current_stream_capturing=never)
 provide("torch.utils._python_dispatch", is_traceable_wrapper_subclass=never)
 provide(
     "torch.{compiler _dynamo}",
-    is_compiling=never,
+    is_compiling=is_exporting,
     is_dynamo_compiling=never,
-    is_exporting=never,
+    is_exporting=is_exporting,
     allow_in_graph=unchanged,
     assume_constant_result=unchanged,
     disable=unchanged,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from singe._engine.backend import backend_of
@@ -27,6 +27,7 @@ class Recorder:
     hides_values = False  # so that a check of an argument's values has to be left out
     is_tracing = False
     is_batching = False  # inside `vmap`
+    stand_ins: Mapping[Any, Any] | None = None  # an exporter's, for `replaceable` functions
 
     def __init__(self) -> None:
         self.tapes: dict[Device, Tape] = {}

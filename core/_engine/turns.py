@@ -157,6 +157,7 @@ class Turn(Recorder):
         super().__init__()
         self._outer, self.start = modes.recorder, now()
         self.is_tracing, self.is_batching = self._outer.is_tracing, self._outer.is_batching
+        self.stand_ins = self._outer.stand_ins
         self.tape = BodyTape(CPU)
         self.results: list[tuple[Value, Edge | None]] = []
         self.written: dict[Owner, tuple[Value, Value]] = {}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from singe._engine.dispatch import apply
+from singe._engine.exporting import replaceable
 from singe._engine.handle import Handle
 from singe._engine.modes import modes
 from singe._engine.reading import copy_of, read, shared_array
@@ -128,6 +129,7 @@ def numpy(input: Tensor, *, force: bool = False) -> Array:
     return shared_array(input) if may_share else copy_of(input)
 
 
+@replaceable
 def tolist(input: Tensor) -> Any:
     """The values as nested lists of Python numbers."""
     array = read(input)

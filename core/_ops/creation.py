@@ -10,6 +10,7 @@ import numpy as np
 
 from singe._engine.backend import backend_of
 from singe._engine.dispatch import apply, snapshot
+from singe._engine.exporting import replaceable
 from singe._engine.handle import Handle, wrap
 from singe._engine.reading import share_with_numpy
 from singe._engine.value import Value
@@ -82,6 +83,7 @@ def like(input: Tensor, options: Mapping[str, object]) -> dict[str, Any]:
     return {"dtype": input.dtype, "device": input.device, **given}
 
 
+@replaceable
 def tensor(
     data: Any,
     dtype: Dtype | None = None,
@@ -172,7 +174,7 @@ def full(
         if value.imag and dtype.kind not in "cb":
             raise OverflowError(f"{value} doesn't fit in {dtype.name}; use complex64")
         return tensor(np.full(size, value), dtype, device, requires_grad)
-    default = dtypes.default_of(dtypes.kind(dtypes.as_dtype(type(value))))
+    default = dtypes.default_of(dtypes.kind(dtypes.as_dtype(value.__class__)))
     spec = spec_for(as_shape([size]), dtype, device, default)
     check_fits(value, spec.dtype)
     return apply(Full(spec), value).requires_grad_(requires_grad)

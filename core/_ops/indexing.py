@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from singe._engine import aliasing
 from singe._engine.dispatch import apply
+from singe._engine.exporting import replaceable
 from singe._engine.handle import Handle
 from singe._ops.arguments import as_axis, numpy_keywords
 from singe._ops.creation import full_like, ones_like
@@ -261,6 +262,7 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     return x.flatten()[mask.flatten()]
 
 
+@replaceable
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """A copy that takes the next element of `source` wherever `mask` holds."""
     x, mask = _with_mask("masked_scatter", input, mask)

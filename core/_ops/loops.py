@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from singe._engine.handle import Handle
 from singe._engine.modes import switched
+from singe._ops.arguments import as_size
 from singe._ops.bodies import looped
 from singe._ops.trees import leaves_of, with_leaves
 from singe._types import dtypes
@@ -142,9 +142,7 @@ def _outline(tree: Any) -> str:
 def _length(stacks: Sequence[Tensor], length: int | None) -> int:
     if not all(each.ndim for each in stacks):
         raise ShapeError("each of scan's xs needs an axis 0 to go along")
-    lengths = [each.shape[0] for each in stacks] + (
-        [] if length is None else [operator.index(length)]
-    )
+    lengths = [each.shape[0] for each in stacks] + ([] if length is None else [as_size(length)])
     if not lengths or lengths[0] < 0 or any(each != lengths[0] for each in lengths):
         raise ShapeError(
             f"scan needs one length from 0 up, of its xs or as `length`; it has {lengths}"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,7 @@ from singe._engine import aliasing
 from singe._engine.dispatch import apply, apply_all
 from singe._engine.handle import Handle
 from singe._engine.op import Op
-from singe._ops.arguments import as_axis, as_shape, existing_axis, numpy_keywords
+from singe._ops.arguments import as_axis, as_shape, as_size, existing_axis, numpy_keywords
 from singe._ops.shape import atleast_1d, atleast_2d, atleast_3d, unsqueeze
 from singe._primitives.assembly import Cat
 from singe._primitives.base import replaced
@@ -108,9 +107,9 @@ def split(
     if isinstance(split_size_or_sections, Sequence):
         sizes = as_shape(split_size_or_sections)
     else:
-        size = operator.index(split_size_or_sections)
-        starts = range(0, length, size) if size > 0 else ()
-        sizes = tuple(min(size, length - start) for start in starts) or (min(size, 0),)
+        size = as_size(split_size_or_sections)
+        parts = range(-(-length // size)) if size > 0 else ()
+        sizes = tuple(min(size, length - part * size) for part in parts) or (min(size, 0),)
     if sum(sizes) != length or min(sizes, default=0) < 0:
         reason = f"{split_size_or_sections} doesn't divide up dim {dim}, of size {length}"
         raise ShapeError(reason).naming("split", tensor)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, overload
 
@@ -201,7 +200,7 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """The view of one position along an axis, without that axis."""
-    return input[(slice(None),) * existing_axis("select", input, dim) + (operator.index(index),)]
+    return input[(slice(None),) * existing_axis("select", input, dim) + (as_size(index),)]
 
 
 def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:

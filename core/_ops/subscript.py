@@ -106,7 +106,7 @@ def _without_leading_ones(value: Tensor, rank: int) -> Tensor:
 
 def _parsed(part: Any, x: Tensor) -> Any:
     """None, Ellipsis, a slice, an int, or an index tensor on the device of `x`."""
-    if part is None or part is ... or type(part) in (slice, int):
+    if part is None or part is ... or part.__class__ in (slice, int):
         return part
     index = as_tensor(part, device=None if isinstance(part, Handle) else CPU)
     if index.numel() == 0 and not isinstance(part, Handle | np.ndarray):
@@ -168,12 +168,14 @@ def _split_key(x: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
 
 def _span(part: slice, size: int) -> Span:
     """`range(size)[part]`, worked out by hand where it is easy, so that a symbol stays one."""
-    if part.step is not None:
+    step = 1 if part.step is None else as_size(part.step)
+    if step < 1:
         positions = range(size)[part]
         return Span(positions.start, len(positions), positions.step) if positions else Span(0, 0)
     start = 0 if part.start is None else _clipped(part.start, size)
     stop = size if part.stop is None else _clipped(part.stop, size)
-    return Span(start, stop - start) if start < stop else Span(0, 0)
+    count = max(stop - start if step == 1 else -((start - stop) // step), 0)
+    return Span(start, count, step) if count else Span(0, 0)
 
 
 def _clipped(bound: Any, size: int) -> int:

@@ -71,7 +71,8 @@ def _is_part(x: Tensor) -> bool:
 
 def _can_update(target: Tensor) -> bool:
     alias, device = alias_of(target), target.device
-    is_special = modes.recorder.is_tracing or modes.recorder.is_batching
+    recorder = modes.recorder
+    is_special = recorder.is_tracing or recorder.is_batching or recorder.stand_ins
     if type(alias.storage) is not Storage or is_special or not device.has_values:
         return False
     is_computable = device.is_host or target.dtype in dtypes.KINDS

@@ -55,7 +55,7 @@ def _taken_apart(whole: Call | Layout) -> Measures:
             values.append(thing)
             are_sizes.append(is_size)
             return min(thing, 2)  # 0 and 1 change what ops do, so they are never symbols
-        if (parts := _parts(thing)) is None:
+        if (parts := parts_of(thing)) is None:
             return type(thing), thing
         is_size = is_size or isinstance(thing, Size | Layout | Span)
         return type(thing), *(frame_of(part, is_size) for part in parts)
@@ -65,9 +65,9 @@ def _taken_apart(whole: Call | Layout) -> Measures:
 
 def substituted(thing: Any, replace: Callable[[Any], Any]) -> Any:
     """`thing`, with `replace` applied to its ints and symbols. What stays is not copied."""
-    if type(thing) in (int, Symbol):
+    if type(thing) is int or isinstance(thing, Symbol):
         return replace(thing)
-    old = _parts(thing) or ()
+    old = parts_of(thing) or ()
     new = [substituted(part, replace) for part in old]
     if all(map(operator.is_, old, new)):
         return thing
@@ -75,7 +75,7 @@ def substituted(thing: Any, replace: Callable[[Any], Any]) -> Any:
     return type(thing)(new) if is_plain else type(thing)(*new)
 
 
-def _parts(thing: Any) -> Sequence[Any] | None:
+def parts_of(thing: Any) -> Sequence[Any] | None:
     """What a container, or anything that describes a call, is made from."""
     if isinstance(thing, Wiring):  # its numbers are names
         return None

@@ -99,7 +99,7 @@ def exactly(is_wanted: bool = True) -> Iterator[None]:
 
 def roughly(number: Number) -> Number:
     """The plain value, with no guard: for weighing choices that are all correct at any size."""
-    return number.samples[0] if type(number) is Symbol and not _is_exact.get() else number
+    return number.samples[0] if isinstance(number, Symbol) and not _is_exact.get() else number
 
 
 def log2(number: int) -> float:

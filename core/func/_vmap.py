@@ -47,7 +47,7 @@ def vmap(
         size = _common_size(list(batches.values()))
         step, chunks = chunk_size or max(size, 1), []
         state = default_generator.get_state() if randomness == "same" else None
-        for start in range(0, max(size, 1), step):
+        for start in range(0, max(size, 1), step) if chunk_size else [0]:
             if state is not None:  # so that each chunk draws the same numbers
                 default_generator.set_state(state)
             parts = {n: x[start : start + step] if step < size else x for n, x in batches.items()}
@@ -73,7 +73,7 @@ def _batch_first(x: Any, dim: Any) -> Tensor:
 
 def _common_size(batches: Sequence[Tensor]) -> int:
     sizes = [each.shape[0] for each in batches]
-    if len(set(sizes)) != 1:
+    if not sizes or any(size != sizes[0] for size in sizes):
         raise ValueError(f"vmap needs tensors whose mapped axes have one size, not {sizes}")
     return sizes[0]
 

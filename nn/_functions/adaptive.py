@@ -9,6 +9,7 @@ import numpy as np
 import singe
 from singe import Tensor
 from singe._engine.composite import composite
+from singe._engine.exporting import replaceable
 from singe._ops.arguments import per_axis
 from singe._types.dtypes import wide
 from singe._types.errors import ShapeError
@@ -97,7 +98,7 @@ adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(_average_poo
 adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = map(_max_pooling, (1, 2, 3))
 
 
-def _bounds(results: Any, old: int, new: int) -> tuple[Any, Any]:
+def window_bounds(results: Any, old: int, new: int) -> tuple[Any, Any]:
     """Where the windows of `results`, an array or a tensor, start and stop."""
     return results * old // new, ((results + 1) * old + new - 1) // new
 
@@ -106,6 +107,7 @@ def _widest(old: int, new: int) -> int:
     return old // new if old % new == 0 else old // new + 2
 
 
+@replaceable
 def average_to(input: Tensor, sizes: Shape) -> Tensor:
     """Pool the last axes to `sizes`."""
     axes = list(enumerate(sizes, input.ndim - len(sizes)))
@@ -125,7 +127,7 @@ def _block_means(x: Tensor, *, sizes: Shape) -> Tensor:
 
 
 def _window_taps(old: int, new: int) -> Taps:
-    start, stop = _bounds(np.arange(new), old, new)
+    start, stop = window_bounds(np.arange(new), old, new)
     sources = start + np.arange((stop - start).max())[:, None]
     return Taps(sources.clip(max=old - 1), (sources < stop) / (stop - start))
 
@@ -136,7 +138,7 @@ def _windows(x: Tensor, sizes: Shape) -> Tensor:
     for axis, new in enumerate(sizes, first):
         old = x.shape[axis]
         if old % new:
-            start, stop = _bounds(singe.arange(new, device=x.device).unsqueeze(1), old, new)
+            start, stop = window_bounds(singe.arange(new, device=x.device).unsqueeze(1), old, new)
             sources = (start + singe.arange(_widest(old, new), device=x.device)).minimum(stop - 1)
             x = x.index_select(axis, sources.flatten())
         x = x.unflatten(axis, (new, _widest(old, new)))

@@ -10,6 +10,7 @@ import numpy as np
 import singe
 from singe import Tensor
 from singe._engine.composite import composite
+from singe._engine.exporting import replaceable
 from singe._ops.arguments import per_axis
 from singe._types.dtypes import Dtype, wide
 from singe._types.errors import ShapeError
@@ -52,6 +53,7 @@ def interpolate(
     old = input.shape[2:]
     if (size is None) == (scale_factor is None) or (size is not None and recompute_scale_factor):
         raise ValueError("give size or scale_factor; recompute_scale_factor goes with the second")
+    factors = None
     if size is not None:
         new = per_axis(size, len(old), "size")
     else:
@@ -61,15 +63,30 @@ def interpolate(
         raise ShapeError(f"it can't resize {old} to {new}").naming("interpolate", input)
     if mode == "area":
         return average_to(input, new)
+    factors = None if recompute_scale_factor or align_corners else factors
+    return resize(input, new, factors, mode, bool(align_corners), antialias)
+
+
+@replaceable
+def resize(
+    input: Tensor,
+    new: Shape,
+    factors: Sequence[float] | None,
+    mode: str,
+    align_corners: bool,
+    antialias: bool,
+) -> Tensor:
+    """The samples are spaced by the `factors` or, without those, by the old and new sizes."""
+    old = input.shape[2:]
     if align_corners:  # a step is the distance between two results, in input pixels
         steps = [(n - 1) / (m - 1) if m > 1 else 0.0 for n, m in zip(old, new)]
-    elif size is not None or recompute_scale_factor:
+    elif factors is None:
         steps = [n / m for n, m in zip(old, new)]
     else:
         steps = [1 / factor for factor in factors]
     if mode in _NEAREST:
         return _nearest(input, new, steps, mode == "nearest-exact")
-    return _smooth(input, new, steps, mode, bool(align_corners), antialias)
+    return _smooth(input, new, steps, mode, align_corners, antialias)
 
 
 upsample = interpolate

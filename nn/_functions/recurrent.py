@@ -9,6 +9,7 @@ import singe
 from singe import Tensor
 from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
+from singe._engine.exporting import replaceable
 from singe._ops.loops import trusted
 from singe._types.dtypes import wide
 from singe.nn._functions.linear import linear
@@ -56,18 +57,44 @@ def _cell(
     return (sums[0].tanh() if mode == "RNN_TANH" else sums[0].relu()).to(x.dtype)
 
 
+class Grid:
+    """Between packed rows and (time, N, features).
+
+    Time step t has `batch_sizes[t]` rows, those of the longest sequences; by default, all N.
+    """
+
+    def __init__(
+        self, like: Tensor, length: int, batch: int, batch_sizes: Sequence[int] = ()
+    ) -> None:
+        self.shape = length, batch
+        self.is_live: Tensor | None = None
+        if batch_sizes and batch_sizes[-1] != batch:
+            is_live = np.arange(batch) < np.array(batch_sizes)[:, None]
+            self.is_live, self._rows, self._places = (
+                singe.tensor(each, device=like.device)
+                for each in (is_live[..., None], is_live.cumsum() - 1, np.flatnonzero(is_live))
+            )
+
+    def padded(self, rows: Tensor) -> Tensor:
+        return (rows if self.is_live is None else rows.index_select(0, self._rows)).unflatten(
+            0, self.shape
+        )
+
+    def packed(self, padded: Tensor) -> Tensor:
+        rows = padded.flatten(0, 1)
+        return rows if self.is_live is None else rows.index_select(0, self._places)
+
+
+@replaceable
 def over_time(
     mode: str,
     rows: Tensor,
-    batch_sizes: Sequence[int],
+    grid: Grid,
     initial: Sequence[Tensor],
     weights: Weights,
     reverse: bool = False,
 ) -> tuple[Tensor, list[Tensor]]:
-    """Run over packed rows, of which time step t has `batch_sizes[t]`: the longest sequences'.
-
-    Gives the output for each row, and each sequence's last state.
-    """
+    """Run over packed rows. Gives the output for each row, and each sequence's last state."""
     rows, weight_ih, weight_hh, bias_ih, bias_hh, projection, hidden = narrowed(
         rows, *weights, initial[0]
     )
@@ -88,35 +115,11 @@ def over_time(
             new = [singe.where(is_live, *pair) for pair in zip(new, old)]
         return (linear(new[0], weight_hh, bias_hh), new), new[0]
 
-    if len(batch_sizes) == 1:
+    if grid.shape[0] == 1:
         state = advanced(inputs, recurrent, state)
         outputs = state[0]
     else:
-        grid = _Grid(batch_sizes, rows)
         given = (grid.padded(inputs), grid.is_live)
         (_, state), outputs = singe.scan(trusted(step), (recurrent, state), given, reverse=reverse)
         outputs = grid.packed(outputs)
     return outputs, [each.to(rows.dtype) for each in state]
-
-
-class _Grid:
-    """Between packed rows and (time, N, features)."""
-
-    def __init__(self, batch_sizes: Sequence[int], like: Tensor) -> None:
-        self._shape = len(batch_sizes), batch_sizes[0]
-        self.is_live: Tensor | None = None
-        if batch_sizes[-1] != batch_sizes[0]:
-            is_live = np.arange(batch_sizes[0]) < np.array(batch_sizes)[:, None]
-            self.is_live, self._rows, self._places = (
-                singe.tensor(each, device=like.device)
-                for each in (is_live[..., None], is_live.cumsum() - 1, np.flatnonzero(is_live))
-            )
-
-    def padded(self, rows: Tensor) -> Tensor:
-        return (rows if self.is_live is None else rows.index_select(0, self._rows)).unflatten(
-            0, self._shape
-        )
-
-    def packed(self, padded: Tensor) -> Tensor:
-        rows = padded.flatten(0, 1)
-        return rows if self.is_live is None else rows.index_select(0, self._places)

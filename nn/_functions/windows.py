@@ -21,6 +21,7 @@ class Pool:
 
     windows: tuple[Windows, ...]
     padded: Shape
+    ceil_mode: bool  # whether a last window that is cut short is kept
     interior: Slice
 
     @property
@@ -78,14 +79,14 @@ def _pool(
         end = pad + shape[each.axis]  # of the input, counted from the start of the padding
         room = end + pad - each.span + (each.step - 1 if ceil_mode else 0)
         last_start = room // each.step * each.step
-        if ceil_mode and last_start >= end:  # that window would hold nothing but padding
-            last_start -= each.step
+        if ceil_mode:  # no window may hold nothing but padding
+            last_start = min(last_start, (end - 1) // each.step * each.step)
         if last_start < 0:
             raise ShapeError(
                 f"a kernel of {kernel} with padding {padding} doesn't fit {shape[-rank:]}"
             )
         padded[each.axis] = max(last_start + each.span, end)
-    return Pool(windows, Size(padded), _interior(shape, padding))
+    return Pool(windows, Size(padded), bool(ceil_mode), _interior(shape, padding))
 
 
 def patches_for(
@@ -108,7 +109,7 @@ def _patches(
             f"doesn't fit {shape[-2:]}"
         )
     counts = tuple((padded[each.axis] - each.span) // each.step + 1 for each in windows)
-    return Pool(windows, Size(padded), _interior(shape, padding)), counts
+    return Pool(windows, Size(padded), False, _interior(shape, padding)), counts
 
 
 def _per_axis(rank: int, *sizes: Sizes) -> list[Shape]:

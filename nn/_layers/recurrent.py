@@ -12,7 +12,7 @@ from singe.nn import functional as F
 from singe.nn import init
 from singe.nn._functions.checks import check_choice, check_rank
 from singe.nn._functions.dropout import check_probability
-from singe.nn._functions.recurrent import GATES, Weights, over_time
+from singe.nn._functions.recurrent import GATES, Grid, Weights, over_time
 from singe.nn._module import Module
 from singe.nn._parameter import Parameter
 from singe.nn.utils.rnn import PackedSequence
@@ -131,7 +131,7 @@ class RNNBase(_Recurrent):
         given = self._state(input, hx, (count, *x.shape[1:-1]))
         batch = x.shape[1] if x.ndim == 3 else 1
         initial = [each.view(count, batch, each.shape[-1]) for each in given]
-        rows, state = self._run(x.flatten(0, -2), [batch] * len(x), initial)
+        rows, state = self._run(x.flatten(0, -2), Grid(x, len(x), batch), initial)
         output = rows.unflatten(0, x.shape[:-1])
         state = [new.view(old.shape) for new, old in zip(state, given)]
         output = output.transpose(0, 1) if is_swapped else output
@@ -144,12 +144,12 @@ class RNNBase(_Recurrent):
         check_rank(type(self).__name__, packed.data, 2)
         sizes = packed.batch_sizes.tolist()
         initial = reordered(self._state(packed.data, hx, (count, sizes[0])), packed.sorted_indices)
-        rows, state = self._run(packed.data, sizes, initial)
+        rows, state = self._run(
+            packed.data, Grid(packed.data, len(sizes), sizes[0], sizes), initial
+        )
         return packed._replace(data=rows), self._as_given(reordered(state, packed.unsorted_indices))
 
-    def _run(
-        self, rows: Tensor, sizes: list[int], initial: list[Tensor]
-    ) -> tuple[Tensor, list[Tensor]]:
+    def _run(self, rows: Tensor, grid: Grid, initial: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         finals: list[list[Tensor]] = []
         for layer in range(self.num_layers):
             rows = F.dropout(rows, self.dropout, self.training and layer > 0)
@@ -157,7 +157,7 @@ class RNNBase(_Recurrent):
             for direction in self._directions:
                 state = [each[len(finals)] for each in initial]
                 weights = self._weights(f"_l{layer}{direction}")
-                output, final = over_time(self.mode, rows, sizes, state, weights, bool(direction))
+                output, final = over_time(self.mode, rows, grid, state, weights, bool(direction))
                 outputs.append(output)
                 finals.append(final)
             rows = singe.cat(outputs, 1)
@@ -301,7 +301,7 @@ class _Cell(_Recurrent):
         check_rank(type(self).__name__, input, 1, 2)
         given = self._state(input, hx, input.shape[:-1])
         x, *initial = (each.view(-1, each.shape[-1]) for each in (input, *given))
-        _, state = over_time(self.mode, x, [len(x)], initial, self._weights(""))
+        _, state = over_time(self.mode, x, Grid(x, 1, len(x)), initial, self._weights(""))
         return self._as_given([new.view(old.shape) for new, old in zip(state, given)])
 
 

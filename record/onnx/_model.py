@@ -18,7 +18,7 @@ from singe.record.onnx._functions import opsets_of
 from singe.record.onnx._graph import Declared, Graph
 from singe.record.onnx._parse import Parser
 from singe.record.onnx._passes import normalize, simplify
-from singe.record.onnx._protos import Source, name_of, open_model, pytorch_parameters
+from singe.record.onnx._protos import Source, exported_parameters, name_of, open_model
 from singe.record.onnx._registry import find
 from singe.record.onnx._values import Host
 
@@ -41,7 +41,7 @@ class Model:
             self.buffers: dict[str, Tensor] = {}
             graph.constants = parser.constants
             normalize(graph)
-            self._classify(parser.initializers, pytorch_parameters(proto.graph))
+            self._classify(parser.initializers, exported_parameters(proto))
             if not self.unsupported:
                 self._simplify()
 

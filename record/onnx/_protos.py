@@ -14,6 +14,10 @@ from singe._types.dtypes import Dtype
 from singe.record._errors import FREE_BYTES, RecordError
 from singe.record.onnx._graph import Declared
 
+BUFFERS_KEY = (
+    "singe.buffers"  # in a model's metadata: the initializers that don't train, a line each
+)
+
 Source = str | os.PathLike[str] | onnx.ModelProto
 
 
@@ -40,9 +44,12 @@ def open_model(source: Source) -> tuple[onnx.ModelProto, Path | None]:
     return model, model_path
 
 
-def pytorch_parameters(graph: onnx.GraphProto) -> dict[str, bool]:
-    """Whether each tensor was a parameter, if the graph came from `torch.export`, which says so."""
-    notes = {each.key: each.value for each in graph.metadata_props}
+def exported_parameters(model: onnx.ModelProto) -> dict[str, bool]:
+    """Whether each tensor was a parameter, if the exporter says so: singe, or `torch.export`."""
+    notes = {each.key: each.value for each in (*model.metadata_props, *model.graph.metadata_props)}
+    if BUFFERS_KEY in notes:
+        buffers = set(notes[BUFFERS_KEY].splitlines())
+        return {each.name: each.name not in buffers for each in model.graph.initializer}
     signature = notes.get("pkg.torch.export.ExportedProgram.graph_signature", "")
     found = re.findall(r": ([A-Z_]+) target='([^'\n]*)'", signature)
     return {name: kind == "PARAMETER" for kind, name in found}

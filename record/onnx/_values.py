@@ -9,8 +9,11 @@ import numpy as np
 
 import singe
 from singe import Tensor
-from singe._engine.modes import modes
+from singe._engine.exporting import is_exporting
+from singe._engine.modes import at_once, modes
 from singe._engine.reading import read
+from singe._ops.trees import leaves_of
+from singe._types.symbols import Symbol
 
 
 class Host:
@@ -25,7 +28,8 @@ class Host:
 
     def on(self, device: str) -> Tensor:
         if device not in self._copies:
-            self._copies[device] = self.tensor.to(device)
+            with at_once():
+                self._copies[device] = self.tensor.to(device)
         return self._copies[device]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -38,7 +42,15 @@ Value: TypeAlias = Tensor | Host | list[Tensor] | None  # None is an absent inpu
 @functools.lru_cache(maxsize=4096, typed=True)
 def on_host(numbers: bool | int | tuple[int, ...]) -> Host:
     """A flag, a count or a shape. Equal numbers give the same object."""
-    return Host(singe.tensor(np.array(numbers, bool if isinstance(numbers, bool) else np.int64)))
+    with at_once():
+        return Host(singe.tensor(np.array(numbers, bool if type(numbers) is bool else np.int64)))
+
+
+def measured(sizes: int | tuple[int, ...], x: Tensor) -> Host | Tensor:
+    """Some sizes of `x`. An export traces those that are dynamic."""
+    if is_exporting() and any(isinstance(size, Symbol) for size in leaves_of(sizes)):
+        return singe.tensor(sizes, device=x.device)
+    return on_host(sizes)
 
 
 def placed(value: Value, device: str) -> Any:
@@ -52,6 +64,8 @@ def read_vector(value: Any) -> list[Any]:
         value = value.tensor
     elif modes.recorder.is_tracing:
         raise LookupError("shape inference knows no values")
+    elif is_exporting():
+        return leaves_of(value.tolist())
     return read(value).ravel().tolist()
 
 

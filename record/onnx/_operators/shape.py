@@ -9,17 +9,17 @@ from singe import Tensor
 from singe._ops.arguments import as_axis
 from singe.nn import functional as F
 from singe.record.onnx._registry import Ints, operator
-from singe.record.onnx._values import Host, on_host
+from singe.record.onnx._values import Host, measured
 
 
 @operator("Shape", takes_any_dtype=True)
-def shape(x: Tensor | Host, *, start: int = 0, end: int | None = None) -> Host:
-    return on_host(tuple(x.shape[start:end]))
+def shape(x: Tensor | Host, *, start: int = 0, end: int | None = None) -> Host | Tensor:
+    return measured(tuple(x.shape[start:end]), x)
 
 
 @operator("Size", takes_any_dtype=True)
-def size(x: Tensor | Host) -> Host:
-    return on_host(math.prod(x.shape))
+def size(x: Tensor | Host) -> Host | Tensor:
+    return measured(math.prod(x.shape), x)
 
 
 @operator("Reshape")

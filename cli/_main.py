@@ -18,7 +18,9 @@ EXPECTED_ERRORS = (RecordError, OSError, ValueError, ImportError)
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line `argv`, by default the process's, and return its exit status."""
-    args = _parser().parse_args(argv)
+    args, unknown = _parser().parse_known_args(argv)
+    if unknown:  # the command's own usage lists its options
+        args.refuse(f"unrecognized arguments: {' '.join(unknown)}")
     try:
         status = args.run(args) or 0
         sys.stdout.flush()
@@ -42,5 +44,5 @@ def _parser() -> argparse.ArgumentParser:
         summary = (module.__doc__ or "").partition("\n")[0]
         command = commands.add_parser(name, help=summary, description=module.__doc__)
         module.add_arguments(command)
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, refuse=command.error)
     return parser

@@ -1,111 +1,155 @@
 """Transcribe speech with Whisper, as text, subtitles or JSON.
 
-It reads wav, flac, mp3, ogg and m4a, of any length. Transcripts go to standard output, or with
---output-dir to a file each. A file that can't be read or written is reported, and the others
-are still done.
+It reads wav, flac, mp3, ogg, m4a and videos, of any length: files, whole folders, or live audio on
+standard input. Text goes to standard output as it is ready, or with --output-dir to a file for each
+format. A file that can't be read or written is reported, and the others are still done. Ctrl-C
+keeps what is ready.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
+import itertools
 import sys
-from collections import Counter
+import warnings
+from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import singe
 from singe._extras import needs
 from singe._text import printable
-from singe.cli._output import add_overwrite, write_output
+from singe.cli._output import write_output
+from singe.cli._transcribe_flags import add_arguments, chosen_formats, transcribe_options
+from singe.cli._transcribe_inputs import STANDARD_INPUT, Input, find_inputs, opened
 
 if TYPE_CHECKING:
-    from singe.models.whisper import Transcript, Whisper
+    from singe.models.whisper import Segment, Transcript, Whisper
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("files", nargs="+", type=Path, metavar="FILE", help="audio files")
-    add(
-        "--model",
-        default="openai/whisper-base",
-        metavar="NAME_OR_PATH",
-        help="a Hub name, a size such as small.en, a folder or a file (default: %(default)s)",
-    )
-    add("--revision", help="the model's branch, tag or commit on the Hub (default: main)")
-    add("--format", choices=["txt", "srt", "vtt", "json"], default="txt", help="(default: txt)")
-    add("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
-    add("--quantize", choices=["int8"], help="keep the weights as integers, to save memory")
-    add("--output-dir", type=Path, metavar="DIR", help="write DIR/NAME.FORMAT for each file")
-    add_overwrite(parser)
-    add("--language", help="a code or an English name (default: the model's own, or detected)")
-    add(
-        "--task",
-        choices=["transcribe", "translate"],
-        default="transcribe",
-        help="translate writes English (default: transcribe)",
-    )
-    add("--beam-size", type=int, metavar="N", help="search with N beams (default: greedy)")
-    add("--prompt", help="text that suggests spellings and style")
-    add("--tokenizer", metavar="PATH", help="a tokenizer.json, to use a .pt with no network")
+__all__ = ["add_arguments", "run"]
 
 
 def run(args: argparse.Namespace) -> int:
-    from singe.data.audio import load_audio
+    from singe.models.whisper._transcribe_options import read_keywords
 
-    if args.output_dir:
-        _check_names(args.files)
-    if not (find_spec("av") and find_spec("tokenizers")):  # at once, and before any download
+    # All that can be refused is, before any download.
+    formats, options = chosen_formats(args), transcribe_options(args)
+    read_keywords(options)
+    inputs, problems = find_inputs(args.files, need_names=bool(args.output_dir))
+    if args.raw and STANDARD_INPUT not in args.files:
+        raise ValueError("--raw describes standard input; give - as the file")
+    if not (find_spec("av") and find_spec("tokenizers")):
         raise ImportError(f"this command {needs('whisper')}")
     if args.output_dir:
         args.output_dir.mkdir(parents=True, exist_ok=True)
 
-    @functools.cache  # so that a bad file is reported before any download
-    def whisper() -> Whisper:
+    has_titles = len(inputs) > 1 or any(path.is_dir() for path in args.files)
+    command = _Command(args, formats, options, has_titles)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: _say(message)
+        for problem in problems:
+            command.report(problem)
+        for each in inputs:
+            command.transcribe(each)
+    return command.status
+
+
+class _Command:
+    def __init__(
+        self,
+        args: argparse.Namespace,
+        formats: list[str],
+        options: dict[str, Any],
+        has_titles: bool,
+    ) -> None:
+        self.args, self.formats, self.options, self.has_titles = args, formats, options, has_titles
+        self.layout = {"max_line_width": args.max_line_width, "max_line_count": args.max_line_count}
+        self.status = 0
+
+    @functools.cached_property  # so that a bad file is reported before any download
+    def whisper(self) -> Whisper:
+        args = self.args
         options = {"revision": args.revision, "device": args.device, "tokenizer": args.tokenizer}
         model = singe.models.Whisper.from_pretrained(args.model, **options)
         return singe.nn.quantize_module(model, dtype=args.quantize) if args.quantize else model
 
-    status = 0
-    for file in args.files:
-        try:
-            samples = load_audio(file)
-        except (OSError, ValueError) as error:
-            status = _report(error)
-            continue
-        model = whisper()
-        singe.manual_seed(0)  # a window that has to be sampled comes out the same each time
-        options = {"task": args.task, "beam_size": args.beam_size, "initial_prompt": args.prompt}
-        transcript = model.transcribe(samples, args.language, **options)
-        if not args.output_dir:
-            _print(transcript, file, args)
-            continue
-        target = args.output_dir / f"{file.stem}.{args.format}"
-        try:
-            write_output(target, transcript.save, args.overwrite)
-        except OSError as error:
-            status = _report(error)
-        else:
-            print(printable(f"wrote {target}"))
-    return status
+    def report(self, problem: Exception | str) -> None:
+        """Say what went wrong with one file."""
+        _say(problem)
+        self.status = 1
+
+    def transcribe(self, source: Input) -> None:
+        from singe.data._bars import can_show_bars
+
+        args, segments = self.args, list["Segment"]()
+        with contextlib.ExitStack() as stack:
+            try:
+                audio = stack.enter_context(opened(source.path, args.channels, args.raw))
+            except (OSError, ValueError) as error:
+                return self.report(error)
+            whisper = self.whisper
+            singe.manual_seed(0)  # a window that has to be sampled comes out the same each time
+            is_printing = not args.output_dir and self.formats != ["json"]
+            has_bar = can_show_bars() and not (is_printing and sys.stdout.isatty())
+            stream = whisper.stream(audio, args.language, progress=has_bar, **self.options)
+            try:
+                if is_printing:
+                    return self._print(source, stream)
+                segments.extend(stream)
+            except (KeyboardInterrupt, ValueError):  # the second, if a live stream breaks
+                if segments:
+                    self._finish(source, segments, is_whole=False)
+                raise
+            self._finish(source, segments, is_whole=True)
+
+    def _print(self, source: Input, segments: Iterable[Segment]) -> None:
+        from singe.models.whisper._formats import written
+
+        if self.has_titles:
+            _write(printable(f"==> {source.path} <==") + "\n")
+        is_split = self.args.channels == "split"
+        for part in written(segments, self.formats[0], names_channels=is_split, **self.layout):
+            _write(part)
+
+    def _finish(self, source: Input, segments: list[Segment], is_whole: bool) -> None:
+        from singe.models.whisper import Transcript
+
+        language = self.args.language or self.whisper.default_language
+        code = language and self.whisper.tokenizer.to_language_code(language)
+        transcript = Transcript.from_segments(segments, code)
+        if not self.args.output_dir:
+            return _write(transcript.format("json"))  # a line for each file
+        for format in self.formats:
+            try:
+                print(
+                    printable(f"wrote {self._save(transcript, source, format, is_whole)}"),
+                    flush=True,
+                )
+            except BrokenPipeError:
+                raise
+            except OSError as error:
+                self.report(error)
+
+    def _save(self, transcript: Transcript, source: Input, format: str, is_whole: bool) -> Path:
+        """A part never replaces a file. Nor is live text dropped for one that is in its way."""
+        name = self.args.output_dir / f"{source.name}{'' if is_whole else '.partial'}"
+        names = itertools.chain([f"{name}"], (f"{name}-{n}" for n in itertools.count(2)))
+        targets: Iterator[Path] = (Path(f"{each}.{format}") for each in names)
+        if not is_whole or (source.path == STANDARD_INPUT and not self.args.overwrite):
+            targets = (target for target in targets if not target.exists())
+        save = functools.partial(transcript.save, format=format, **self.layout)
+        write_output(target := next(targets), save, self.args.overwrite)
+        return target
 
 
-def _report(error: Exception) -> int:
-    """Say what went wrong with one file, and give the exit status."""
-    print(f"singe transcribe: {printable(str(error))}", file=sys.stderr)
-    return 1
+def _say(message: object) -> None:
+    print(f"singe transcribe: {printable(str(message))}", file=sys.stderr)
 
 
-def _check_names(files: list[Path]) -> None:
-    stem, count = Counter(file.stem.casefold() for file in files).most_common(1)[0]
-    if count > 1:
-        raise ValueError(f"{count} files are named {stem} and would share one output; rename them")
-
-
-def _print(transcript: Transcript, file: Path, args: argparse.Namespace) -> None:
-    if len(args.files) > 1 and args.format != "json":  # JSON is a line for each file
-        print(printable(f"==> {file} <=="))
+def _write(text: str) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(transcript.format(args.format).encode())  # UTF-8 in any locale
+    sys.stdout.buffer.write(text.encode())  # UTF-8 in any locale
     sys.stdout.flush()

@@ -1,52 +1,67 @@
 """Putting decoded sound at the times that its file gives it."""
 
+import collections
+
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 _JITTER = 0.05  # seconds that the timestamps of unbroken sound may be off by
 _RESTART = 0.5  # seconds: a clock that goes back by more has started again
 _NEIGHBOURS = 7  # frames on each side, which outvote a damaged timestamp
+_CHUNK = 1 << 20  # bytes
 
 
 class Clock:
-    """The stated time of each frame, against the length of the sound before it."""
+    """The stated time of each frame, against the length of the sound before it.
 
-    def __init__(self) -> None:
+    A step beyond `longest_gap` is a new clock.
+    """
+
+    def __init__(self, longest_gap: float) -> None:
         self.seconds = 0.0  # of sound so far
-        self._starts: list[float] = []
-        self._delays: list[float] = []
+        self._longest_gap = longest_gap
+        self._starts = collections.deque[float](maxlen=_NEIGHBOURS + 1)
+        self._delays = collections.deque[float](maxlen=2 * _NEIGHBOURS + 1)
+        self._settled = 0.0
+        self._gaps: list[tuple[float, float]] = []
 
     def add(self, time: float | None, duration: float) -> None:
         """Count the next frame, whose `time` is None if the file doesn't say."""
         if time is not None:
-            self._starts.append(self.seconds)
-            self._delays.append(time - self.seconds)
+            delay = time - self.seconds
+            if not self._delays:
+                self._delays += [delay] * _NEIGHBOURS
+                self._settled = min(delay, 0.0)  # a codec's lead-in has times below zero
+            self._judge(delay)
         self.seconds += duration
 
-    def gaps(self, longest: float) -> list[tuple[float, float]]:
-        """Where in the sound silence belongs, and how much. A longer step is a new clock."""
-        if not self._delays:
-            return []
-        padded = np.pad(self._delays, _NEIGHBOURS, mode="edge")
-        delays = np.median(sliding_window_view(padded, 2 * _NEIGHBOURS + 1), axis=1).tolist()
-        gaps, settled = [], min(delays[0], 0.0)  # a codec's lead-in has times below zero
-        for start, delay in zip(self._starts, delays):
-            step = delay - settled
-            if _JITTER < step <= longest:
-                gaps.append((start, step))
+    def gaps(self) -> list[tuple[float, float]]:
+        """After the last frame: where in the sound silence belongs, and how much."""
+        for _ in range(_NEIGHBOURS if self._delays else 0):
+            self._judge(self._delays[-1])
+        return self._gaps
+
+    def _judge(self, newest: float) -> None:
+        """The frame whose last neighbour this is."""
+        self._starts.append(self.seconds)
+        self._delays.append(newest)
+        if len(self._starts) > _NEIGHBOURS:
+            delay = sorted(self._delays)[_NEIGHBOURS]
+            step = delay - self._settled
+            if _JITTER < step <= self._longest_gap:
+                self._gaps.append((self._starts[0], step))
             if not -_RESTART <= step <= _JITTER:
-                settled = delay
-        return gaps
+                self._settled = delay
 
 
-def with_gaps(samples: np.ndarray, gaps: list[tuple[float, float]], rate: int) -> np.ndarray:
-    """`samples`, with silence in each of a Clock's gaps."""
-    if not gaps:
-        return samples
-    starts, lengths = np.rint(np.array(gaps).T * rate).astype(np.int64)
-    spaced = np.zeros(len(samples) + lengths.sum(), samples.dtype)
-    place = 0
-    for piece, silence in zip(np.split(samples, starts), [*lengths, 0]):
-        spaced[place : place + len(piece)] = piece
-        place += len(piece) + silence
-    return spaced
+def insert_gaps(data: bytearray, gaps: list[tuple[float, float]], rate: int, width: int) -> None:
+    """Put silence in each of a Clock's gaps, in place. An instant of sound has `width` bytes."""
+    end = len(data)
+    places = [(min(round(at * rate) * width, end), round(gap * rate) * width) for at, gap in gaps]
+    shift = sum(length for _, length in places)
+    while len(data) < end + shift:
+        data += bytes(min(end + shift - len(data), _CHUNK))
+    with memoryview(data) as view:
+        for start, length in reversed(places):
+            view[start + shift : end + shift] = view[start:end]
+            shift, end = shift - length, start
+            np.frombuffer(view[start + shift :][:length], np.uint8).fill(0)

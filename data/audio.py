@@ -2,18 +2,19 @@
 
 import functools
 import os
+from collections.abc import Iterator
 from typing import IO, TypeVar
 
 import numpy as np
 
 import singe
 from singe import Tensor
-from singe.data._audio_files import decode_audio
+from singe.data._audio_files import decode_audio, decode_stream
 from singe.data._checks import whole_number
 
 __all__ = [
     "HOP_LENGTH", "N_FFT", "N_FRAMES", "N_SAMPLES", "SAMPLE_RATE", "load_audio",
-    "log_mel_spectrogram", "pad_or_trim",
+    "log_mel_spectrogram", "pad_or_trim", "stream_audio",
 ]  # fmt: skip
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
 
@@ -26,14 +27,32 @@ N_FRAMES = N_SAMPLES // HOP_LENGTH
 Signal = TypeVar("Signal", np.ndarray, Tensor)
 
 
-def load_audio(file: str | os.PathLike[str] | IO[bytes], sr: int = SAMPLE_RATE) -> np.ndarray:
+def load_audio(
+    file: str | os.PathLike[str] | IO[bytes], sr: int = SAMPLE_RATE, *, mono: bool = True
+) -> np.ndarray:
     """Read a path or a binary file as one float32 channel at `sr` samples a second.
 
     Takes wav, flac, mp3, ogg, m4a and whatever else FFmpeg reads, and gives its default track on
     the file's own clock: gaps are silence, and damage is passed over. Channels are averaged, and
-    put in phase first where they would cancel. Needs the `audio` extra.
+    put in phase first where they would cancel; with `mono=False` they are rows, (channels, time).
+    Needs the `audio` extra.
     """
-    return decode_audio(file, sr)[0]
+    return decode_audio(file, sr, mono)[0]
+
+
+def stream_audio(
+    file: str | os.PathLike[str] | IO[bytes], sr: int = SAMPLE_RATE, *, raw_rate: int | None = None
+) -> Iterator[np.ndarray]:
+    """Read sound as it comes, as from a pipe, in float32 blocks of (channels, time).
+
+    Args:
+        file: In any format of `load_audio`'s that can be read from start to end. Open a pipe
+            unbuffered, or each read waits for its buffer to fill.
+        sr: The samples a second to give.
+        raw_rate: Says that the file has no header, and is one channel of 16-bit little-endian
+            samples at this rate.
+    """
+    return decode_stream(file, sr, raw_rate)
 
 
 def pad_or_trim(array: Signal, length: int = N_SAMPLES, *, axis: int = -1) -> Signal:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import math
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -29,6 +29,7 @@ class Model(Protocol):
     encoder: AudioEncoder
     decoder: TextDecoder
     can_translate: bool
+    alignment_heads: list[list[int]] | None
     _searches: Searches
 
     @property
@@ -91,20 +92,22 @@ def decode(
     languages: Sequence[str],
     prompts: Sequence[Prompt],
     options: DecodingOptions,
+    hotwords: Sequence[int] = (),
 ) -> list[DecodingResult]:
     """The text of each clip's features. Each has its own language and prompt."""
     if not model.tokenizer.timestamps:
         options = replace(options, without_timestamps=True)
-    steps = options.sample_len or model.dims.n_text_ctx // 2
-    starts = [_start(model, *clip, steps, options) for clip in zip(languages, prompts)]
+    steps = _most_steps(model, options)
+    starts = [start_tokens(model, *clip, options, hotwords) for clip in zip(languages, prompts)]
     needed = max(map(len, starts)) + steps
     capacity = min(math.ceil(needed / _CAPACITY_STEP) * _CAPACITY_STEP, model.dims.n_text_ctx)
     suppressed = () if options.suppress_tokens is None else tuple(options.suppress_tokens)
     # What a step does not depend on is left out, so that the last search can serve again.
     shared = replace(options, language=None, prompt=None, suppress_tokens=suppressed)
+    shared = replace(shared, temperature=1.0) if options.temperature else shared
     setup = Setup(model.decoder, model.tokenizer, shared, audio._spec, capacity)
     with model._searches.lend(setup) as search:
-        texts = search.run(audio, starts, steps)
+        texts = search.run(audio, starts, steps, options.temperature)
         no_speech = search.no_speech_prob.tolist()
     if not all(math.isfinite(text.logprob) for text in texts):
         raise ValueError("Whisper's logits are not finite; check its input, or use float32")
@@ -121,16 +124,23 @@ def decode(
     ]
 
 
-def _start(
-    model: Model, language: str, prompt: Prompt, steps: int, options: DecodingOptions
+def _most_steps(model: Model, options: DecodingOptions) -> int:
+    return options.sample_len or model.dims.n_text_ctx // 2
+
+
+def start_tokens(
+    model: Model, language: str, prompt: Prompt, options: DecodingOptions, hotwords: Sequence[int]
 ) -> list[int]:
-    """What the decoder reads before it writes: as much of the prompt as fits, then the task."""
-    tokenizer, n_ctx = model.tokenizer, model.dims.n_text_ctx
+    """What the decoder reads first: the hotwords, as much of the prompt as fits, and the task."""
+    tokenizer, n_ctx, steps = model.tokenizer, model.dims.n_text_ctx, _most_steps(model, options)
     task = tokenizer.start(language, options.task, not options.without_timestamps)
     if len(task) + steps > n_ctx:
         raise ValueError(f"sample_len can be at most {n_ctx - len(task)} here, not {steps}")
-    room = min(n_ctx // 2, n_ctx - steps - len(task)) - 1
-    earlier = prompt_tokens(model, prompt)[-room:] if room > 0 else []
+    room = max(min(n_ctx // 2, n_ctx - steps - len(task)) - 1, 0)
+    if len(hotwords) > room:
+        raise ValueError(f"the hotwords take {len(hotwords)} tokens, and {room} fit; drop some")
+    room -= len(hotwords)
+    earlier = [*hotwords, *(prompt_tokens(model, prompt)[-room:] if room else [])]
     return [tokenizer.sot_prev, *earlier, *task] if earlier else list(task)
 
 
@@ -142,26 +152,31 @@ def prompt_tokens(model: Model, prompt: Prompt) -> list[int]:
 
 
 class Searches:
-    """Keeps a model's last search. Reusing its tensors keeps the addresses that GPU graphs hold."""
+    """Keeps a model's last searches. Their tensors keep the addresses that GPU graphs hold."""
 
     def __init__(self) -> None:
-        self._idle: collections.deque[tuple[object, Search]] = collections.deque(maxlen=1)
+        self._idle: dict[tuple[object, ...], Search] = {}  # the latest last
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[object, ...]:
         return Searches, ()  # a copy of the model starts with none
 
     @contextlib.contextmanager
     def lend(self, setup: Setup) -> Iterator[Search]:
-        """The idle search if that fits, or a new one. No two threads get the same."""
+        """An idle search that fits, or a new one. No two threads get the same."""
         decoder = setup.decoder
         wanted = (setup, decoder.positional_embedding.dtype, *decoder.modules())
-        search = self._take(wanted) or (BeamSearch if setup.options.beam_size else Sampling)(setup)
+        with self._lock:
+            search = self._idle.pop(wanted, None)
+            self._make_room(setup)
+        search = search or (BeamSearch if setup.options.beam_size else Sampling)(setup)
         yield search
-        self._idle.append((wanted, search))
+        with self._lock:
+            self._idle[wanted] = search
 
-    def _take(self, wanted: object) -> Search | None:
-        try:
-            key, search = self._idle.pop()
-        except IndexError:
-            return None
-        return search if key == wanted else None
+    def _make_room(self, setup: Setup) -> None:
+        """A GPU keeps a full batch and the smaller ones that follow it. The CPU gains nothing."""
+        clips = [len(search.audio) for search in self._idle.values()] + [setup.audio.shape[0]]
+        most = 2 * max(clips) if setup.audio.device.is_accelerator else 0
+        while self._idle and sum(clips) > most:
+            del self._idle[next(iter(self._idle))], clips[0]

@@ -5,11 +5,9 @@ from __future__ import annotations
 import copy
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self, TypeVar, Unpack, cast, overload
-
-import numpy as np
 
 import singe
 from singe import Tensor, nn
@@ -30,14 +28,15 @@ from singe.models.whisper._network import AudioEncoder, ModelDimensions, TextDec
 from singe.models.whisper._options import (
     DecodeKeywords,
     DecodingOptions,
-    SearchKeywords,
     TranscribeKeywords,
+    check_names,
 )
-from singe.models.whisper._recording import Audio
+from singe.models.whisper._samples import Audio
+from singe.models.whisper._segments import Segment
 from singe.models.whisper._settings import Settings
 from singe.models.whisper._tokenizer import Tokenizer
 from singe.models.whisper._transcript import Transcript
-from singe.models.whisper._transcription import Thresholds, Transcriber, attempts
+from singe.models.whisper._transcription import Transcriber
 from singe.nn._quantized import quantize_as_saved
 from singe.record import RecordError
 
@@ -53,6 +52,8 @@ class Whisper(nn.Module):
     Attributes:
         default_language: The language of audio for which none is given. If None, it is detected.
         can_translate: False for turbo, which was trained only to transcribe.
+        alignment_heads: The [layer, head] of each cross-attention head that word timestamps follow.
+            If None, they follow all heads in the decoder's last half.
     """
 
     def __init__(self, dims: ModelDimensions, tokenizer: Source | None = None) -> None:
@@ -71,6 +72,7 @@ class Whisper(nn.Module):
     def _adopt(self, settings: Settings) -> None:
         self._added_tokens = settings.added_tokens
         self.default_language, self.can_translate = settings.language, settings.can_translate
+        self.alignment_heads = settings.alignment_heads
 
     @classmethod
     def from_pretrained(
@@ -122,7 +124,9 @@ class Whisper(nn.Module):
                 f"a Whisper's file can't hold replaced layers, as at {min(foreign)}; "
                 "save this model's state_dict() with a recorder"
             )
-        settings = Settings(self._added_tokens, self.default_language, self.can_translate)
+        settings = Settings(
+            self._added_tokens, self.default_language, self.can_translate, self.alignment_heads
+        )
         save_checkpoint(path, self.dims, state, settings, precision)
 
     @functools.cached_property
@@ -171,6 +175,7 @@ class Whisper(nn.Module):
 
         Keywords set or change fields of the `options`.
         """
+        check_names(changes, DecodeKeywords.__optional_keys__)
         options = replace(options or DecodingOptions(), **changes)
         language = self._or_default(options.language)
         check_task(self, language, options.task)
@@ -196,16 +201,7 @@ class Whisper(nn.Module):
         self,
         audio: Audio | list[_Audio] | tuple[Audio, ...],
         language: str | None = None,
-        *,
-        temperature: float | Sequence[float] = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0),
-        compression_ratio_threshold: float | None = 2.4,
-        logprob_threshold: float | None = -1.0,
-        no_speech_threshold: float | None = 0.6,
-        condition_on_previous_text: bool = True,
-        initial_prompt: str | None = None,
-        batch_size: int = 8,
-        progress: bool | None = None,
-        **options: Unpack[SearchKeywords],
+        **options: Unpack[TranscribeKeywords],
     ) -> Transcript | list[Transcript]:
         """The Transcript of a recording of any length, or a list of them for a list.
 
@@ -213,31 +209,27 @@ class Whisper(nn.Module):
             audio: A path, a binary file, or float samples at 16 kHz; or a list of these.
             language: A code or an English name. By default it is `default_language`, or else
                 detected in the first speech.
-            temperature: Those to try in turn, until a window's text passes the next two tests.
-            compression_ratio_threshold: A text that compresses better than this is a loop.
-            logprob_threshold: A text whose mean log-probability is lower is unlikely.
-            no_speech_threshold: An unlikely text is dropped if the chance of no speech is higher.
-            condition_on_previous_text: Whether each window sees the text before it.
-            initial_prompt: Text to suggest spellings and style, as if it came before the audio.
-            batch_size: How many recordings of a list are decoded side by side.
-            progress: Whether to show a bar; by default, only in a terminal or a notebook.
-            options: `task`, `beam_size` and the other fields of DecodingOptions, but not `prompt`.
+            options: The fields of `TranscribeOptions`, such as `word_timestamps`, `hotwords`,
+                `channels` and `vad`; and `task`, `beam_size` and the other fields of
+                `DecodingOptions`, but not `prompt`.
         """
-        if not (isinstance(batch_size, int) and batch_size >= 1):
-            raise ValueError(f"batch_size must be a positive whole number, not {batch_size!r}")
-        if "prompt" in options:
-            raise TypeError("transcribe prompts each window itself; pass initial_prompt instead")
-        language, temperatures = self._or_default(language), np.ravel(temperature).tolist()
-        transcriber = Transcriber(
-            self,
-            attempts(temperatures, dict(language=language, prompt=initial_prompt, **options)),
-            Thresholds(compression_ratio_threshold, logprob_threshold, no_speech_threshold),
-            condition_on_previous_text,
-        )
-        with inference(self):
-            if isinstance(audio, list | tuple):
-                return transcriber.run(audio, batch_size, progress)
-            return transcriber.run([audio], batch_size, progress)[0]
+        transcriber = Transcriber(self, self._or_default(language), options)
+        if isinstance(audio, list | tuple):
+            return transcriber.transcripts(audio)
+        return transcriber.transcripts([audio])[0]
+
+    def stream(
+        self, audio: Audio, language: str | None = None, **options: Unpack[TranscribeKeywords]
+    ) -> Iterator[Segment]:
+        """The segments that `transcribe` would give, each as soon as it is ready.
+
+        Args:
+            audio: A path, a binary file, or float samples at 16 kHz. Live audio is an iterator of
+                such samples, which is read in a thread of its own and transcribed at each pause.
+            language: As for `transcribe`.
+            options: As for `transcribe`.
+        """
+        return Transcriber(self, self._or_default(language), options).segments(audio)
 
     def _or_default(self, language: str | None) -> str | None:
         return self.default_language if language is None else language

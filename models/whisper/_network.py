@@ -1,6 +1,7 @@
 """Whisper's encoder and decoder, with the module names of OpenAI's checkpoints."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 import singe
@@ -81,6 +82,17 @@ class ResidualAttentionBlock(nn.Module):
             assert self.cross_attn is not None and self.cross_attn_ln is not None
             x = x + self.cross_attn(self.cross_attn_ln(x), xa, kv_cache=kv_cache)
         return x + self.mlp(self.mlp_ln(x))
+
+    def audio_scores(self, x: Tensor, xa: Tensor, heads: Sequence[int]) -> Tensor:
+        """The cross-attention's `heads` before softmax: (batch, heads, length, frames)."""
+        assert self.cross_attn is not None and self.cross_attn_ln is not None
+        x = self.cross_attn_ln(x + self.attn(self.attn_ln(x)))
+        query, key = (
+            each.unflatten(2, (self.cross_attn.n_head, -1)).float()
+            for each in (self.cross_attn.query(x), self.cross_attn.key(xa))
+        )
+        scores = [query[:, :, head] @ key[:, :, head].mT for head in heads]
+        return singe.stack(scores, dim=1) / math.sqrt(query.shape[3])
 
 
 class AudioEncoder(nn.Module):

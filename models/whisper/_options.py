@@ -1,8 +1,10 @@
 """What a caller can choose about decoding one window, and what comes back."""
 
+import os
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import TypedDict
 
 from singe.models.whisper._tokenizer import Tokenizer
@@ -93,14 +95,29 @@ class DecodeKeywords(SearchKeywords, total=False):
 class TranscribeKeywords(SearchKeywords, total=False):
     """All the keywords of `transcribe`."""
 
+    word_timestamps: bool
+    hotwords: str | Sequence[str] | None
+    initial_prompt: str | None
+    condition_on_previous_text: bool | None
+    vad: bool | str | os.PathLike[str]
+    vad_threshold: float
+    channels: str | int
     temperature: float | Sequence[float]
     compression_ratio_threshold: float | None
     logprob_threshold: float | None
     no_speech_threshold: float | None
-    condition_on_previous_text: bool
-    initial_prompt: str | None
-    batch_size: int
+    batch_size: int | None
     progress: bool | None
+
+
+def check_names(given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse an option that is not `known`."""
+    for name in given:
+        if name not in known:
+            hint = "".join(f" (did you mean {x}?)" for x in get_close_matches(name, known, 1))
+            raise TypeError(
+                f"there is no option {name!r}{hint}; they are {', '.join(sorted(known))}"
+            )
 
 
 @dataclass(frozen=True)

@@ -1,166 +1,166 @@
-"""Moving through a recording of any length, 30 seconds at a time."""
+"""A recording on its way through Whisper: cut into pieces, whose segments come out in order."""
 
-import os
+import bisect
+import math
 from collections.abc import Iterator
-from typing import IO, cast
 
 import numpy as np
 
-from singe import Tensor
-from singe.data.audio import N_SAMPLES, SAMPLE_RATE, load_audio
-from singe.models.whisper._loudness import SYLLABLE, is_hiss, is_silent, longest_pause, sounding
-from singe.models.whisper._options import DecodingResult
-from singe.models.whisper._tokenizer import SECONDS_PER_TIMESTAMP, Tokenizer
-from singe.models.whisper._transcript import Segment, Transcript
+from singe.data.audio import SAMPLE_RATE
+from singe.models.whisper._batches import padded_size
+from singe.models.whisper._cutting import Cutter
+from singe.models.whisper._detector import FRAME, LANE, VoiceDetector
+from singe.models.whisper._listening import Listener
+from singe.models.whisper._loudness import loudness
+from singe.models.whisper._piece import Channel, Piece
+from singe.models.whisper._samples import channel_rows, peak
+from singe.models.whisper._segments import Segment
+from singe.models.whisper._transcribe_options import TranscribeOptions
 
-Audio = str | os.PathLike[str] | IO[bytes] | np.ndarray | Tensor
-Span = tuple[int, int | None, list[int]]  # start and end in samples, and the tokens
-
-_SAMPLES_PER_TIMESTAMP = round(SECONDS_PER_TIMESTAMP * SAMPLE_RATE)
-_SHORTEST_REMARK = 6  # syllables of sound; a shorter scrap of audio invites invention
-_SHORTEST_TWO_TURNS = 4 * SAMPLE_RATE
-_FEWEST_BYTES_PER_SYLLABLE = 1.15  # of text in UTF-8; English that is read aloud has about 1.7
-_TRUSTED_TEMPERATURE = 0.5  # text sampled above it would mislead the next window
+_LANE = LANE * FRAME
+_LANES_ON_CPU, _LANES_ON_GPU = 8, 64  # that the detector hears at a time
 
 
 class Recording:
-    """Samples, how far they are transcribed, and the segments so far.
+    """Rows of samples, one for each channel. The detector runs only a little ahead of Whisper.
 
-    At a change of speaker Whisper often writes as if no more were said. It either ends its text
-    there, or stretches a segment's time over the other speaker. In both cases the sound that
-    its words don't account for is heard again.
+    Attributes:
+        pieces: Those that are cut and not done, by their start.
+        is_cut: Whether no more will come.
     """
 
     def __init__(
-        self, audio: Audio, tokenizer: Tokenizer, language: str | None, prompt: list[int]
+        self,
+        rows: np.ndarray,
+        options: TranscribeOptions,
+        detector: VoiceDetector | None,
+        language: str | None,
+        prompt: list[int],
     ) -> None:
-        self.samples, self.tokenizer = _samples(audio), tokenizer
+        self.rows, self.options, self.detector, self.peak = rows, options, detector, peak(rows)
         self.language, self.prompt = language, prompt
-        self.offset = 0
-        self.segments: list[Segment] = []
-        self.is_leftover = False  # whether the model has already passed over the rest once
-        self._cut = 0  # a pause at which the window ends early, while that lies ahead
-        self._pass_silence()
+        self.pieces: list[Piece] = []
+        self.is_cut = False
+        self._cutters: dict[Channel, Cutter] = {}
+        self._origin = 0  # the sample that the rows start at
+        self._detected = 0  # samples
+        self._ready: list[Segment] = []
 
     @property
-    def window(self) -> np.ndarray:
-        """The next 30 seconds, or what is left."""
-        end = self._cut if self.offset < self._cut else self.offset + N_SAMPLES
-        return self.samples[self.offset : end]
+    def length(self) -> int:
+        """In samples, so far."""
+        return self._origin + self.rows.shape[1]
+
+    @property
+    def position(self) -> int:
+        """All before this sample is transcribed."""
+        uncut = [] if self.is_cut else [each.position for each in self._cutters.values()] or [0]
+        return min([*uncut, *(piece.position for piece in self.pieces)], default=self.length)
 
     @property
     def is_done(self) -> bool:
-        return self.offset >= len(self.samples)
+        return self.is_cut and not self.pieces
 
-    def skip(self) -> None:
-        """Move past a window that holds no speech."""
-        self.offset += len(self.window)
-        self._pass_silence()
+    @property
+    def would_wait(self) -> bool:
+        """Whether `cut_more` has to wait for audio."""
+        return False
 
-    def add(self, result: DecodingResult, keep_context: bool) -> None:
-        """Take the window's segments, and move to where the last whole one ends."""
-        window = self.window
-        length, is_cut = len(window), self.offset < self._cut
-        is_last = self.offset + length == len(self.samples)
-        spans = list(_spans(result.tokens, self.tokenizer.timestamps))
-        resume = _resume_point(spans, window, ends_speech=is_last or is_cut)
-        self.is_leftover = is_last and bool(spans) and spans[-1][1] is not None
-        if not is_cut and (stretched := _first_stretched(spans, window, self.tokenizer)):
-            resume, pause = stretched
-            self._cut, self.is_leftover = self.offset + pause, False
-        for start, end, tokens in spans:
-            if start < resume and (text := self.tokenizer.decode(tokens)).strip():
-                self.segments.append(
-                    Segment(
-                        (self.offset + start) / SAMPLE_RATE,
-                        (self.offset + min(end or length, length)) / SAMPLE_RATE,
-                        text,
-                        tokens,
-                        result.temperature,
-                        result.avg_logprob,
-                        result.compression_ratio,
-                        result.no_speech_prob,
-                    )
-                )
-                self.prompt = self.prompt + tokens
-        if not keep_context or result.temperature > _TRUSTED_TEMPERATURE:
-            self.prompt = []
-        self.language = result.language
-        self.offset += resume
-        self._pass_silence()
+    def cut_more(self) -> None:
+        """Find the next pieces, if the next minutes have any."""
+        if self.detector is None:
+            for channel, row in zip(self._channels(), self.rows):
+                self._add(Piece(row, 0, channel, None))
+            self.is_cut = True
+        else:
+            self._detect(self.length, is_last=True)
+            self.is_cut = self._detected >= self.length
 
-    def transcript(self) -> Transcript:
-        tokens = [token for segment in self.segments for token in segment.tokens]
-        text = self.tokenizer.decode(tokens).strip() if tokens else ""
-        return Transcript(text, self.language, self.segments)
+    def keep(self, segments: list[Segment]) -> None:
+        """Until all before them are ready too."""
+        self._ready += segments
 
-    def _pass_silence(self) -> None:
-        """Whisper makes up words for silence, so it doesn't get to hear that."""
-        while not self.is_done:
-            window = self.window
-            if is_silent(window[:SAMPLE_RATE]):
-                self.offset += min(SAMPLE_RATE, len(window))
-            elif len(window) < SYLLABLE or is_hiss(window):
-                self.offset += len(window)
-            else:
+    def release(self) -> list[Segment]:
+        """The kept segments that no other can come before."""
+        self.pieces = [piece for piece in self.pieces if not piece.is_done]
+        self._ready.sort(key=lambda segment: (segment.start, segment.channel))
+        limit = math.inf if self.is_done else self.position / SAMPLE_RATE
+        count = bisect.bisect_left(self._ready, limit, key=lambda segment: segment.start)
+        released, self._ready = self._ready[:count], self._ready[count:]
+        return released
+
+    def close(self) -> None:
+        """Stop reading."""
+
+    def _channels(self) -> list[Channel]:
+        if not self._cutters:
+            chosen = self.options.channels
+            numbers = {"mix": [None], "split": range(len(self.rows))}.get(chosen) or [int(chosen)]
+            for number in numbers:
+                cutter = Cutter(self.options.vad_threshold, isinstance(self, LiveRecording))
+                self._cutters[Channel(number, self.language, self.prompt)] = cutter
+        return list(self._cutters)
+
+    def _detect(self, end: int, is_last: bool) -> None:
+        """Go one block further toward the sample `end`."""
+        first = self._detected // _LANE * _LANE  # so that lanes don't depend on how audio came
+        device = self.detector.device if self.detector else None
+        most = _LANES_ON_GPU if device and device.is_accelerator else _LANES_ON_CPU
+        lanes = min(max(math.ceil((end - first) / _LANE), 1), most)
+        stop = min(first + lanes * _LANE, math.ceil(end / FRAME) * FRAME)
+        for channel, row in zip(self._channels(), self.rows):
+            if self.detector:
+                count = padded_size(lanes, most, self.detector.device)
+                chances = self.detector.chances(row, first - self._origin, count, self.peak)
+            else:  # all counts as speech, and is cut where it is faintest
+                levels = loudness(row[first - self._origin : stop - self._origin], FRAME)
+                chances = 1 + np.append(levels, 0) / (self.peak or 1)
+            new = chances[(self._detected - first) // FRAME : (stop - first) // FRAME]
+            for start, until, speech in self._cutters[channel].cut(new, is_last and stop >= end):
+                samples = row[start - self._origin : until - self._origin]
+                self._add(Piece(samples, start, channel, speech if self.detector else None))
+        self._detected = stop
+
+    def _add(self, piece: Piece) -> None:
+        if not piece.is_done:
+            bisect.insort(self.pieces, piece, key=lambda each: each.start)
+
+
+class LiveRecording(Recording):
+    """It holds only the samples that are still to be cut."""
+
+    def __init__(
+        self,
+        blocks: Iterator[np.ndarray] | Listener,
+        options: TranscribeOptions,
+        detector: VoiceDetector | None,
+        language: str | None,
+        prompt: list[int],
+    ) -> None:
+        super().__init__(np.zeros((1, 0), np.float32), options, detector, language, prompt)
+        self._listener = blocks if isinstance(blocks, Listener) else Listener(blocks)
+
+    @property
+    def would_wait(self) -> bool:
+        return not self._listener.has_more
+
+    def cut_more(self) -> None:
+        blocks = next(self._listener, None)
+        self.is_cut = blocks is None
+        if blocks:
+            self._append([channel_rows(block, self.options.channels) for block in blocks])
+        end = self.length if self.is_cut else self.length // FRAME * FRAME
+        while end:
+            self._detect(end, is_last=not blocks)
+            if self._detected >= end:
                 break
 
+    def close(self) -> None:
+        self._listener.close()
 
-def _spans(tokens: list[int], timestamps: range) -> Iterator[Span]:
-    """Split <start> words <end> <start> words ... The last may lack its end, or both times."""
-    start, pending = 0, list[int]()
-    for token in tokens:
-        time = (token - timestamps.start) * _SAMPLES_PER_TIMESTAMP
-        pending.append(token)
-        if token in timestamps and len(pending) == 1:
-            start = time
-        elif token in timestamps:
-            yield start, time, pending
-            start, pending = time, []
-    if pending:
-        yield start, None, pending
-
-
-def _resume_point(spans: list[Span], window: np.ndarray, ends_speech: bool) -> int:
-    """Where in a window the next one starts: after its last whole segment.
-
-    If the window `ends_speech`, and so does its text, what follows has to sound like more.
-    """
-    length = len(window)
-    last_end = min(max((end for _, end, _ in spans if end), default=0), length)
-    if not last_end:
-        return length
-    if spans[-1][1] is None:
-        return last_end if last_end >= SAMPLE_RATE else length
-    is_more_said = sounding(window, last_end, length).sum() >= _SHORTEST_REMARK
-    if not is_more_said and (ends_speech or last_end < SAMPLE_RATE):
-        return length
-    return max(last_end, SAMPLE_RATE // 2)
-
-
-def _first_stretched(
-    spans: list[Span], window: np.ndarray, tokenizer: Tokenizer
-) -> tuple[int, int] | None:
-    """The start of the first segment with too few words for its sound, and a pause to cut it at."""
-    for start, end, tokens in spans:
-        if end is None or end - start < _SHORTEST_TWO_TURNS:
-            continue
-        is_sounding, text = sounding(window, start, end), tokenizer.decode(tokens).encode()
-        is_sparse = len(text) < _FEWEST_BYTES_PER_SYLLABLE * is_sounding.sum()
-        if is_sparse and (pause := longest_pause(is_sounding)):
-            return start, start + pause
-    return None
-
-
-def _samples(audio: Audio) -> np.ndarray:
-    if isinstance(audio, str | os.PathLike) or hasattr(audio, "read"):
-        audio = load_audio(cast("str | IO[bytes]", audio))
-    samples = np.asarray(audio)
-    if samples.ndim != 1 or samples.dtype.kind != "f":
-        raise ValueError(
-            f"audio is a file, or one channel of floats from -1 to 1 at {SAMPLE_RATE} Hz, not "
-            f"{samples.dtype} {samples.shape}; average channels, and divide 16-bit samples by 32768"
-        )
-    if len(samples) and not np.isfinite([samples.min(), samples.max()]).all():
-        raise ValueError("the audio has samples that are NaN or infinite")
-    return samples
+    def _append(self, blocks: list[np.ndarray]) -> None:
+        uncut = min((cutter.position for cutter in self._cutters.values()), default=0)
+        origin = max(uncut - 2 * _LANE, self._origin)  # the detector hears a lane from its start
+        held = [self.rows[:, origin - self._origin :]] if self.length else []
+        self.rows, self._origin = np.concatenate([*held, *blocks], axis=1), origin
+        self.peak = max(self.peak, *map(peak, blocks))

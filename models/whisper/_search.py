@@ -54,9 +54,13 @@ class Search:
         self.tokens = self.count.new_zeros(batch * self.group, capacity)  # without the prompt
         self.logprob = singe.zeros(batch * self.group, 1, device=device)
         self.no_speech_prob = singe.zeros(batch, device=device)
+        self.temperature = 0.0
 
-    def run(self, audio: Tensor, prompts: Sequence[list[int]], steps: int) -> list[Text]:
+    def run(
+        self, audio: Tensor, prompts: Sequence[list[int]], steps: int, temperature: float
+    ) -> list[Text]:
         """The best text of at most `steps` tokens after each clip's prompt."""
+        self.temperature = temperature
         self.start(audio, prompts)
         repeat_while(lambda: (self.count < steps) & ~self.has_ended(), self.step, self.decoder)
         return self.best()
@@ -144,13 +148,13 @@ class Sampling(Search):
 
     def reset(self) -> None:
         self.logprob.zero_()
-        if self.options.temperature:
+        if self.temperature:
             self.seed.fill_(hash(next_draw()))  # a stream of its own, which `count` moves along
 
     def choose(self, logits: Tensor) -> Tensor:
         scores = logits
-        if temperature := self.options.temperature:
-            scores = _with_noise(logits, temperature, self.seed, self.count.view(()))
+        if self.temperature:
+            scores = _with_noise(logits, self.temperature, self.seed, self.count.view(()))
         token = scores.argmax(1, keepdim=True)
         logprob = logits.gather(1, token) - logits.logsumexp(1, keepdim=True)
         has_ended = self.last == self.tokenizer.eot

@@ -24,11 +24,15 @@ _TURBO_LAYERS = (32, 4)  # of the encoder and the decoder
 
 @dataclass(frozen=True)
 class Settings:
-    """A model's added tokens, the language that it was tuned for, and whether it translates."""
+    """A model's added tokens, the language that it was tuned for, and whether it translates.
+
+    `alignment_heads` are the [layer, head] of the cross-attention that follows the words in time.
+    """
 
     added_tokens: AddedTokens
     language: str | None
     can_translate: bool
+    alignment_heads: list[list[int]] | None = None
 
     def __post_init__(self) -> None:
         for name, token in self.added_tokens.items():
@@ -71,11 +75,18 @@ def hub_settings(
         can_translate = openai.can_translate or generation.get("task") == "translate"
         stated = {key: value for key, value in generation.items() if value is not None}
         language = _language(config | stated, tokens)
-        return Settings(tokens, language, can_translate)
+        return Settings(tokens, language, can_translate, _heads(generation, dims))
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(
             f"{files.name}: its tokenizer's files or generation_config.json are damaged: {error!r}"
         ) from None
+
+
+def _heads(generation: dict[str, Any], dims: ModelDimensions) -> list[list[int]] | None:
+    """A distilled model may list its teacher's, which are of no use."""
+    heads = generation.get("alignment_heads") or []
+    layers, each_layer = range(dims.n_text_layer), range(dims.n_text_head)
+    return heads if heads and all(a in layers and b in each_layer for a, b in heads) else None
 
 
 def _added_tokens(tokenizer: dict[str, Any]) -> AddedTokens:

@@ -1,28 +1,16 @@
 """A recording's text with its times, and the files that it is saved as."""
 
-import html
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Self
 
+from singe.models.whisper._formats import check_layout, written
+from singe.models.whisper._segments import Segment
+from singe.models.whisper._subtitles import LINE_COUNT, LINE_WIDTH
 from singe.record._atomic import atomic_write
-
-FORMATS = ("txt", "srt", "vtt", "json")
-
-
-@dataclass(frozen=True)
-class Segment:
-    """What was said from `start` to `end`, in seconds. The last four describe its whole window."""
-
-    start: float
-    end: float
-    text: str
-    tokens: list[int]
-    temperature: float
-    avg_logprob: float
-    compression_ratio: float
-    no_speech_prob: float
 
 
 @dataclass(frozen=True)
@@ -33,38 +21,47 @@ class Transcript:
     language: str | None
     segments: list[Segment]
 
-    def format(self, format: str = "txt") -> str:
-        """The content of a txt file (a segment a line), or of an srt, vtt or json file."""
-        lines = [" ".join(segment.text.split()) for segment in self.segments]
-        match format:
-            case "txt":
-                return "".join(f"{line}\n" for line in lines)
-            case "srt":  # which has no way to escape the arrow of its time lines
-                return "".join(
-                    f"{number}\n{_span(segment, ',')}\n{line.replace('-->', '-- >')}\n\n"
-                    for number, (segment, line) in enumerate(zip(self.segments, lines), start=1)
-                )
-            case "vtt":
-                return "WEBVTT\n\n" + "".join(
-                    f"{_span(segment, '.')}\n{html.escape(line, quote=False)}\n\n"
-                    for segment, line in zip(self.segments, lines)
-                )
-            case "json":
-                return json.dumps(asdict(self), ensure_ascii=False) + "\n"
-        raise ValueError(f"a transcript's format is one of {', '.join(FORMATS)}, not {format!r}")
+    @classmethod
+    def from_segments(cls, segments: Iterable[Segment], language: str | None = None) -> Self:
+        """Of segments such as `Whisper.stream` gives. `language` counts if they have none."""
+        segments = list(segments)
+        text = "".join(segment.text for segment in segments).strip()
+        return cls(text, segments[0].language or language if segments else language, segments)
 
-    def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
-        """Write UTF-8 atomically, by default in the format that the path's suffix names."""
-        content = self.format(format or Path(path).suffix.removeprefix(".").lower())
+    def format(
+        self,
+        format: str = "txt",
+        *,
+        max_line_width: int | None = LINE_WIDTH,
+        max_line_count: int | None = LINE_COUNT,
+    ) -> str:
+        """The content of a txt file (a segment a line), or of an srt, vtt or json file.
+
+        If the segments are of several channels, each line or cue starts with its own: "[0]".
+
+        Args:
+            max_line_width: The most characters in a line of subtitles, or None for any number.
+            max_line_count: The most lines in a cue. With None, each segment is one cue.
+        """
+        check_layout(format, max_line_width, max_line_count)
+        if format == "json":
+            return json.dumps(asdict(self), ensure_ascii=False) + "\n"
+        is_split = len({segment.channel for segment in self.segments}) > 1
+        return "".join(written(self.segments, format, max_line_width, max_line_count, is_split))
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        *,
+        max_line_width: int | None = LINE_WIDTH,
+        max_line_count: int | None = LINE_COUNT,
+    ) -> None:
+        """Write UTF-8 atomically, by default in the format that the path's suffix names.
+
+        The limits are as for `format`.
+        """
+        format = format or Path(path).suffix.removeprefix(".").lower()
+        content = self.format(format, max_line_width=max_line_width, max_line_count=max_line_count)
         with atomic_write(path) as file:
             file.write(content.encode())
-
-
-def _span(segment: Segment, decimal_mark: str) -> str:
-    return " --> ".join(_clock(time, decimal_mark) for time in (segment.start, segment.end))
-
-
-def _clock(time: float, decimal_mark: str) -> str:
-    seconds, milliseconds = divmod(round(time * 1000), 1000)
-    minutes, seconds = divmod(seconds, 60)
-    return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}{decimal_mark}{milliseconds:03}"

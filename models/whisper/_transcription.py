@@ -2,136 +2,202 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, cast
 
 import numpy as np
 
 import singe
-from singe import Tensor
+from singe import Tensor, nn
+from singe._ops.creation import adopt
 from singe.data._bars import can_show_bars, progress_bar
-from singe.data.audio import SAMPLE_RATE, log_mel_spectrogram, pad_or_trim
+from singe.data.audio import N_SAMPLES, SAMPLE_RATE, log_mel_spectrogram
+from singe.models._inference import inference
+from singe.models.whisper._batches import default_batch_size, padded_size
 from singe.models.whisper._decoding import (
     Model,
     check_task,
     decode,
     encode,
     prompt_tokens,
+    start_tokens,
     with_detected,
 )
-from singe.models.whisper._options import DecodingOptions, DecodingResult
-from singe.models.whisper._recording import Audio, Recording
+from singe.models.whisper._detector_weights import open_detector
+from singe.models.whisper._options import DecodingResult
+from singe.models.whisper._piece import Piece
+from singe.models.whisper._recording import LiveRecording, Recording
+from singe.models.whisper._samples import Audio, channel_rows, is_file
+from singe.models.whisper._segments import Segment
+from singe.models.whisper._transcribe_options import read_keywords
 from singe.models.whisper._transcript import Transcript
+from singe.models.whisper._words import with_words
 
 
-@dataclass(frozen=True)
-class Thresholds:
-    """When to doubt a window's text. None turns a test off."""
-
-    compression_ratio: float | None
-    logprob: float | None
-    no_speech: float | None
-
-    def is_silence(self, result: DecodingResult) -> bool:
-        """The model expected no speech, and then found no words that it was sure of."""
-        expects_none = self.no_speech is not None and result.no_speech_prob > self.no_speech
-        return expects_none and (self.logprob is None or result.avg_logprob < self.logprob)
-
-    def rejects(self, result: DecodingResult) -> bool:
-        """The text is a loop, or unlikely."""
-        limit = self.compression_ratio
-        is_loop = limit is not None and result.compression_ratio > limit
-        is_unlikely = self.logprob is not None and result.avg_logprob < self.logprob
-        return (is_loop or is_unlikely) and not self.is_silence(result)
-
-
-def attempts(temperatures: Sequence[float], options: dict[str, Any]) -> list[DecodingOptions]:
-    """The options at each temperature: beams apply at 0, and `best_of` above it."""
-    beams: dict[str, Any] = {name: options.get(name) for name in ("beam_size", "patience")}
-    samples: dict[str, Any] = {"best_of": options.get("best_of")}
-    shared = DecodingOptions(**{k: v for k, v in options.items() if k not in beams | samples})
-    if not temperatures:
-        raise ValueError("temperature must be a number, or at least one to try in turn")
-    # Where no temperature suits an option, DecodingOptions gets both, and says what is wrong.
-    cold = beams | (samples if max(temperatures) == 0 else {})
-    warm = samples | (beams if min(temperatures) > 0 else {})
-    return [replace(shared, temperature=t, **(warm if t else cold)) for t in temperatures]
-
-
-@dataclass(frozen=True)
 class Transcriber:
-    """One call of `Whisper.transcribe`."""
+    """One call of `Whisper.transcribe` or `Whisper.stream`."""
 
-    model: Model
-    attempts: list[DecodingOptions]
-    thresholds: Thresholds
-    keep_context: bool
+    def __init__(self, model: Model, language: str | None, keywords: Mapping[str, Any]) -> None:
+        self.model = model
+        self.options, self.attempts = options, attempts = read_keywords(keywords)
+        self.language = None if language is None else model.tokenizer.to_language_code(language)
+        check_task(model, self.language, attempts[0].task)
+        self.prompt = prompt_tokens(model, options.initial_prompt)
+        self.hotwords = prompt_tokens(model, options.hotword_text)
+        start_tokens(model, self.language or "en", None, attempts[0], self.hotwords)  # they fit
+        rows = max(each.beam_size or each.best_of or 1 for each in attempts)
+        self.batch_size = options.batch_size or default_batch_size(model, rows)
+        self.detector = open_detector(options.vad, model.device)
+        keeps_context = options.condition_on_previous_text
+        self.keeps_context = self.detector is None if keeps_context is None else keeps_context
 
-    def run(
-        self, sources: Sequence[Audio], batch_size: int, progress: bool | None
-    ) -> list[Transcript]:
-        """Transcribe `batch_size` recordings side by side. One is read only when its turn comes."""
-        options, tokenizer = self.attempts[0], self.model.tokenizer
-        language = (
-            None if options.language is None else tokenizer.to_language_code(options.language)
-        )
-        check_task(self.model, language, options.task)
-        prompt = prompt_tokens(self.model, options.prompt)
-        waiting = list(enumerate(sources))[::-1]
-        active: dict[int, Recording] = {}
-        done: dict[int, Transcript] = {}
-        total = finished = 0  # in samples
-        with _progress_bar(progress) as bar:
-            while waiting or active:
-                if waiting and len(active) < batch_size:
-                    index, source = waiting.pop()
-                    active[index] = Recording(source, tokenizer, language, prompt)
-                    total += len(active[index].samples)
-                else:
-                    self._advance(list(active.values()))
-                for index in [index for index in active if active[index].is_done]:
-                    finished += len(active[index].samples)
-                    done[index] = active.pop(index).transcript()
-                bar.total = total / SAMPLE_RATE
-                bar.n = (finished + sum(each.offset for each in active.values())) / SAMPLE_RATE
+    def transcripts(self, sources: Sequence[Audio]) -> list[Transcript]:
+        """A recording is read only when its turn comes."""
+        found: list[list[Segment]] = [[] for _ in sources]
+        is_shown = can_show_bars() if self.options.progress is None else self.options.progress
+        for index, segment in self._run(map(self._open, sources), is_shown):
+            found[index].append(segment)
+        return [Transcript.from_segments(segments, self.language) for segments in found]
+
+    def segments(self, source: Audio) -> Iterator[Segment]:
+        """A file that can't be read raises here, and not at the first segment."""
+        found = self._run(iter([self._open(source)]), bool(self.options.progress))
+        return (segment for _, segment in found)
+
+    def _open(self, source: Audio) -> Recording:
+        shared = (self.options, self.detector, self.language, self.prompt)
+        if isinstance(source, Iterator) and not is_file(source):
+            return LiveRecording(cast(Iterator[np.ndarray], source), *shared)
+        return Recording(channel_rows(source, self.options.channels), *shared)
+
+    def _run(self, recordings: Iterator[Recording], has_bar: bool) -> Iterator[tuple[int, Segment]]:
+        """Each segment, with its recording's place in the list."""
+        upcoming, active = enumerate(recordings), dict[int, Recording]()
+        finished, is_first = 0, True
+        with _progress_bar(has_bar) as bar, _closing(active):
+            while (windows := self._gather(active, upcoming)) or active:
+                # With more than a batch to do, a small one goes first, so that text comes soon.
+                is_small = is_first and len(windows) > self.batch_size
+                if windows := windows[
+                    : max(self.batch_size // 4, 1) if is_small else self.batch_size
+                ]:
+                    is_first = False
+                    with inference(cast(nn.Module, self.model)):
+                        self._advance(windows)
+                for index, recording in list(active.items()):
+                    yield from ((index, segment) for segment in recording.release())
+                    if recording.is_done:
+                        finished += active.pop(index).length
+                bar.total = (finished + sum(each.length for each in active.values())) / SAMPLE_RATE
+                bar.n = (finished + sum(each.position for each in active.values())) / SAMPLE_RATE
                 bar.refresh()
-        return [done[index] for index in range(len(sources))]
 
-    def _advance(self, recordings: list[Recording]) -> None:
-        """Transcribe the next window of each recording."""
-        model = self.model
-        windows = np.stack([pad_or_trim(each.window) for each in recordings], dtype=np.float32)
-        audio = encode(model, log_mel_spectrogram(windows, model.dims.n_mels, device=model.device))
-        for recording, result in zip(recordings, self._plausible(audio, recordings)):
-            is_invented = recording.is_leftover and self.thresholds.rejects(result)
-            if is_invented or self.thresholds.is_silence(result):
-                recording.skip()
+    def _gather(
+        self, active: dict[int, Recording], upcoming: Iterator[tuple[int, Recording]]
+    ) -> list[tuple[Recording, Piece]]:
+        """Cut and open recordings until more than a batch of pieces can be decoded, or no more."""
+        while True:
+            found = [(each, piece) for each in active.values() for piece in self._free(each)]
+            uncut = (each for each in active.values() if not each.is_cut)
+            short = next((each for each in uncut if len(each.pieces) <= self.batch_size), None)
+            if len(found) > self.batch_size or (short and short.would_wait and found):
+                return found
+            if short:
+                short.cut_more()
+                if not (
+                    found or short.pieces
+                ):  # it may have segments to release, or progress to show
+                    return found
+            elif len(active) < self.batch_size and (opened := next(upcoming, None)):
+                active[opened[0]] = opened[1]
             else:
-                recording.add(result, self.keep_context)
+                return found
 
-    def _plausible(self, audio: Tensor, recordings: list[Recording]) -> list[DecodingResult]:
+    def _free(self, recording: Recording) -> list[Piece]:
+        """The pieces that wait for no other's text."""
+        if not self.keeps_context:
+            return recording.pieces
+        return list({piece.channel: piece for piece in reversed(recording.pieces)}.values())
+
+    def _advance(self, windows: list[tuple[Recording, Piece]]) -> None:
+        """Transcribe the next window of each piece."""
+        model, options, pieces = self.model, self.options, [piece for _, piece in windows]
+        audio = self._encode(pieces)
+        for row, result in enumerate(self._plausible(audio, pieces)):
+            recording, piece = windows[row]
+            if options.is_silence(result) or (piece.is_leftover and options.rejects(result)):
+                piece.skip()
+                continue
+            align = None
+            if options.word_timestamps:
+                align = functools.partial(
+                    with_words, model, self._rows(audio, [row]), self.attempts[0].task
+                )
+            segments = piece.take(result, model.tokenizer, align)
+            recording.keep(segments)
+            piece.channel.language = result.language
+            if self.keeps_context:
+                piece.channel.remember(segments, result.temperature)
+            elif self.detector is None:
+                piece.channel.prompt = []
+
+    def _encode(self, pieces: list[Piece]) -> Tensor:
+        model = self.model
+        size = padded_size(len(pieces), self.batch_size, model.device)
+        windows = np.zeros((size, N_SAMPLES), np.float32)
+        for window, piece in zip(windows, pieces):
+            window[: len(piece.window)] = piece.window
+        return encode(model, log_mel_spectrogram(adopt(windows, model.device), model.dims.n_mels))
+
+    def _padded(self, rows: list[int]) -> list[int]:
+        """Spare rows repeat the first, so that they end no later."""
+        size = padded_size(len(rows), self.batch_size, self.model.device)
+        return rows + rows[:1] * (size - len(rows))
+
+    def _rows(self, audio: Tensor, rows: list[int]) -> Tensor:
+        """Those rows of the features, and the spare ones."""
+        return audio.index_select(0, singe.tensor(self._padded(rows), device=audio.device))
+
+    def _languages(self, audio: Tensor, pieces: list[Piece]) -> list[str]:
+        """A channel that has none yet is judged by its longest window."""
+        by_length = sorted(range(len(pieces)), key=lambda row: len(pieces[row].window))
+        judges = {pieces[row].channel: row for row in by_length if not pieces[row].channel.language}
+        rows = self._rows(audio, [*judges.values()]) if judges else audio
+        detected = dict(zip(judges, with_detected(self.model, rows, [None] * len(judges))))
+        return [piece.channel.language or detected[piece.channel] for piece in pieces]
+
+    def _plausible(self, audio: Tensor, pieces: list[Piece]) -> list[DecodingResult]:
         """For each window, the first attempt that passes the thresholds, or else the last."""
-        languages = with_detected(self.model, audio, [each.language for each in recordings])
+        languages = self._languages(audio, pieces)
         results: dict[int, DecodingResult] = {}
-        rows = list(range(len(recordings)))
-        for options in self.attempts:
+        rows = list(range(len(pieces)))
+        for attempt in self.attempts:
             found = decode(
                 self.model,
-                audio.index_select(0, singe.tensor(rows, device=audio.device)),
-                [languages[row] for row in rows],
-                [recordings[row].prompt for row in rows],
-                options,
+                self._rows(audio, rows),
+                [languages[row] for row in self._padded(rows)],
+                [pieces[row].channel.prompt for row in self._padded(rows)],
+                attempt,
+                self.hotwords,
             )
             results.update(zip(rows, found))
-            rows = [row for row in rows if self.thresholds.rejects(results[row])]
-            if not rows:
+            if not (rows := [row for row in rows if self.options.rejects(results[row])]):
                 break
         return list(results.values())
 
 
-def _progress_bar(progress: bool | None) -> Any:
-    """It counts seconds of audio. With None, it shows only in a terminal or a notebook."""
+@contextlib.contextmanager
+def _closing(recordings: dict[int, Recording]) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        for recording in recordings.values():
+            recording.close()
+
+
+def _progress_bar(is_shown: bool) -> Any:
+    """It counts seconds of audio."""
     layout = "{l_bar}{bar:20}| {n:.0f}/{total:.0f} s of audio [{elapsed}<{remaining}]"
-    is_shown = can_show_bars() if progress is None else progress
     return progress_bar(total=0, bar_format=layout, disable=not is_shown)

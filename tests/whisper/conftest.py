@@ -1,5 +1,6 @@
 import pytest
 
+from singe.models.whisper import _detector_weights
 from support.whisper import small_whisper, write_tokenizer
 
 
@@ -11,3 +12,10 @@ def tokenizer_file(tmp_path_factory):
 @pytest.fixture
 def model(tokenizer_file):
     return small_whisper(tokenizer_file)
+
+
+@pytest.fixture(autouse=True)
+def _no_detector(request, monkeypatch):
+    """Made-up sound is no voice, so only tests of real speech get the real detector."""
+    if "shared" not in request.fixturenames:
+        monkeypatch.setattr(_detector_weights, "_default", lambda device: None)

@@ -28,7 +28,7 @@ def options(model, tokenizer_file, tmp_path, monkeypatch):
 
 def test_the_command_and_the_example_print_the_transcript(model, options, capsys):
     singe.manual_seed(0)
-    expected = model.transcribe("talk.mp3").format("srt")
+    expected = model.transcribe("talk.mp3", word_timestamps=True).format("srt")
     assert " --> " in expected
     assert main(["transcribe", "talk.mp3", "--format", "srt", *options]) == 0
     assert capsys.readouterr() == (expected, "")

@@ -171,7 +171,12 @@ def test_in_a_notebook_the_bar_is_not_marked_as_an_error(model, capsys, monkeypa
 @pytest.mark.parametrize(
     ("samples", "options", "message"),
     [
-        (np.zeros((2, 100)), {}, "average channels"),
+        (np.zeros((100, 100)), {}, r"\(channels, time\)"),
+        (np.zeros((2, 100)), {"channels": 2}, "no channel 2: the audio has 2"),
+        (np.zeros(1), {"channels": "left"}, "'mix', 'split' or a number"),
+        (np.zeros(1), {"vad_threshold": 1}, "between 0 and 1"),
+        (np.zeros(1), {"hotwords": "long " * 9}, "hotwords take 46 tokens, and 12 fit"),
+        (np.zeros(1), {"hotwords": [7]}, "a list of texts"),
         (np.zeros(100, np.int16), {}, "divide 16-bit samples"),
         (np.array([0, np.nan]), {}, "NaN or infinite"),
         (np.zeros(1), {"language": "klingon"}, "no language 'klingon'"),
@@ -179,7 +184,7 @@ def test_in_a_notebook_the_bar_is_not_marked_as_an_error(model, capsys, monkeypa
         (np.zeros(1), {"temperature": ()}, "at least one"),
         (np.zeros(1), {"batch_size": 0}, "batch_size must be"),
         (np.zeros(1), {"prompt": "Hi"}, "pass initial_prompt"),
-        (np.zeros(1), {"word_timestamps": True}, "word_timestamps"),
+        (np.zeros(1), {"beams": 5}, "no option 'beams'.* they are batch_size, beam_size"),
     ],
 )
 def test_bad_input(model, samples, options, message):
@@ -196,7 +201,7 @@ def test_formats(tmp_path):
     expected = {
         "txt": "Grüße all\n<b> & a --> b\n",
         "SRT": "1\n00:00:00,000 --> 00:01:00,000\nGrüße all\n\n"
-        "2\n01:01:01,500 --> 01:01:02,000\n<b> & a -- > b\n\n",
+        "2\n01:01:01,500 --> 01:01:02,000\n\uff1cb\uff1e & a --\uff1e b\n\n",
         "vtt": "WEBVTT\n\n00:00:00.000 --> 00:01:00.000\nGrüße all\n\n"
         "01:01:01.500 --> 01:01:02.000\n&lt;b&gt; &amp; a --&gt; b\n\n",
     }

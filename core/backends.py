@@ -1,5 +1,6 @@
 """PyTorch's flags: `cudnn.allow_tf32`, `cudnn.deterministic` and `cuda.matmul.allow_tf32`.
 
+`cpu.allow_int8` is singe's own: whether a quantized Linear may round its input, to use integers.
 `mps.is_available()`, which programs ask when they choose a device, is always False.
 """
 
@@ -76,14 +77,18 @@ class _Matmul:
     fp32_precision = _precision("matmul_tf32")
 
 
-def _cpu_capability() -> str:
-    """The widest vectors that this CPU has, by PyTorch's names."""
-    from numpy._core._multiarray_umath import __cpu_features__ as features
+class _Cpu:
+    __slots__ = ()
+    allow_int8 = _flag("cpu_int8")
 
-    return "AVX512" if features.get("AVX512_SKX") else "AVX2" if features.get("AVX2") else "DEFAULT"
+    def get_cpu_capability(self) -> str:
+        """The widest vectors that this CPU has, by PyTorch's names."""
+        from numpy._core._multiarray_umath import __cpu_features__ as has
+
+        return "AVX512" if has.get("AVX512_SKX") else "AVX2" if has.get("AVX2") else "DEFAULT"
 
 
-cpu = _Namespace(get_cpu_capability=_cpu_capability)
+cpu = _Cpu()
 cudnn = _Cudnn()
 cuda = _Namespace(matmul=_Matmul(), is_built=_cuda.is_available)
 mps = _Namespace(is_available=lambda: False, is_built=lambda: False)

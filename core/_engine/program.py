@@ -17,6 +17,7 @@ class Settings(NamedTuple):
     deterministic: bool = False
     matmul_tf32: bool = False
     conv_tf32: bool = True
+    cpu_int8: bool = True
 
 
 class Program(NamedTuple):

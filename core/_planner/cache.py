@@ -128,7 +128,7 @@ class PlanCache:
             "layouts": "an input has another memory layout",
             "held": "other results are still held at the end",
             "writes": "other tensors are written",
-            "settings": "the TF32 or deterministic setting changed",
+            "settings": "the TF32, int8 or deterministic setting changed",
             "recompute": "recompute changed",
             "update_ends": "an optimizer's step ends elsewhere",
             "is_turn": "only one is a loop's turn",

@@ -17,6 +17,7 @@ from singe._primitives.conv import Convolution
 from singe._primitives.loop import Repeat
 from singe._primitives.masked_attention import MaskedAttention, MaskedAttentionGradient
 from singe._primitives.matmul import Affine, Matmul
+from singe._primitives.quantized import QuantizedLinear
 from singe._primitives.reduce import Reduce
 from singe._primitives.updates import Update
 from singe._primitives.views import Permute
@@ -104,6 +105,8 @@ class Demands:
         if isinstance(node.op, Matmul | Affine):
             factors = [s.like((*node.spec.shape[:-2], *s.shape[-2:])) for s in specs[:2]]
             return [*map(self._matrices, factors), *map(_row_major, specs[2:])]
+        if isinstance(node.op, QuantizedLinear):
+            return list(map(_row_major, specs))
         if isinstance(node.op, Convolution):
             return [_exactly(spec, channels_last(spec.shape)) for spec in specs]
         if isinstance(node.op, Attention | AttentionGradient):

@@ -9,6 +9,7 @@ from singe._engine.op import Call
 from singe._primitives.attention import Attention, AttentionGradient
 from singe._primitives.conv import Convolution
 from singe._primitives.matmul import Affine, Matmul
+from singe._primitives.quantized import QuantizedLinear
 
 
 class Event(NamedTuple):
@@ -27,7 +28,7 @@ events: list[Event] | None = None  # of the profile that is being taken
 def flops(call: Call) -> int:
     """The arithmetic that a library call has to do; 0 where it is not known."""
     op = call.op
-    if isinstance(op, Matmul | Affine):
+    if isinstance(op, Matmul | Affine | QuantizedLinear):
         return 2 * call.output.numel * call.inputs[0].shape[-1]
     if isinstance(op, Convolution):
         return 2 * math.prod(op.geometry.result) * math.prod(op.geometry.filter[1:])

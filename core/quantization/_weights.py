@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import Literal
 
+from singe._engine import program
 from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
-from singe._engine.dispatch import value_of
+from singe._engine.dispatch import apply, value_of
 from singe._engine.handle import Alias, Root, Storage, wrap
 from singe._engine.modes import modes, switched
 from singe._engine.recorders import Jitted
 from singe._engine.weak import WeakList
+from singe._primitives.quantized import BLOCK_UNIT, QuantizedLinear
+from singe._primitives.static import static
 from singe._tensor import Tensor
 from singe._types import dtypes
 from singe._types.errors import DtypeError, ShapeError
@@ -20,7 +24,10 @@ from singe.quantization._arithmetic import dequantized, half_byte, restored, unp
 from singe.quantization._format import Format
 from singe.quantization._tensor import QuantizedTensor
 
+Method = Literal["integers", "fused", "floats"]
+
 _FEW_ROWS = 8  # with more, a library's product repays dequantizing into scratch memory
+_FEW_WEIGHTS, _FEW_INPUTS = 1 << 14, 64  # a layer with fewer gains nothing by integer arithmetic
 
 
 def _refuse(self: object, value: object) -> None:
@@ -75,9 +82,38 @@ def linear(input: Tensor, weight: QuantizedTensor, bias: Tensor | None) -> Tenso
     if any(each is not None and each.dtype != scale.dtype for each in (x, bias)):
         reason = f"the quantized weight stands for {scale.dtype.name}; cast with .to(dtype)"
         raise DtypeError(reason).naming("linear", x, bias)
+    method = _method(x, weight)
+    return _linear(
+        x, *weight._parts, bias, format=weight._format, shape=weight.shape, method=method
+    )
+
+
+def _method(x: Tensor, weight: QuantizedTensor) -> Method:
+    is_large = math.prod(weight.shape) >= _FEW_WEIGHTS and weight.shape[1] >= _FEW_INPUTS
+    has_kernel = weight.axis != 1 and (weight.block_size or 0) % BLOCK_UNIT == 0
+    is_allowed = x.is_cpu and program.settings.cpu_int8 and x.dtype != dtypes.float64
+    if is_large and has_kernel and is_allowed:
+        return "integers"
     is_planned = modes.recorder.is_jitted or not x.is_cpu  # eager NumPy fuses nothing
-    fused = is_planned and math.prod(x.shape[:-1]) <= _FEW_ROWS
-    return _linear(x, *weight._parts, bias, format=weight._format, shape=weight.shape, fused=fused)
+    return "fused" if is_planned and math.prod(x.shape[:-1]) <= _FEW_ROWS else "floats"
+
+
+@static
+class IntegerLinear(QuantizedLinear):
+    format: Format
+
+    @property
+    def is_int4(self) -> bool:
+        return self.format.is_packed
+
+    @property
+    def block_size(self) -> int | None:
+        return self.format.block_size
+
+    def weight(self, depth: int, *parts: Tensor) -> Tensor:
+        values, scale, zero_point = (*parts, None)[:3]
+        shape = (values.shape[0], depth)
+        return dequantized(values, scale, zero_point, format=self.format, shape=shape)
 
 
 @composite
@@ -90,9 +126,13 @@ def _linear(
     *,
     format: Format,
     shape: Shape,
-    fused: bool,
+    method: Method,
 ) -> Tensor:
-    if fused:
+    if method == "integers":
+        flat = x.reshape(math.prod(x.shape[:-1]), shape[1]).float()
+        parts = [values, scale.float(), *([] if zero_point is None else [zero_point])]
+        product = apply(IntegerLinear(format), flat, *parts).view(*x.shape[:-1], shape[0])
+    elif method == "fused":
         product = _terms(x, values, scale, zero_point, format).sum(-1)
     else:
         weight = dequantized(values, scale, zero_point, format=format, shape=shape)

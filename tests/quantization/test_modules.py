@@ -104,6 +104,7 @@ def test_a_lookup_dequantizes_only_its_rows():
 @pytest.mark.parametrize("options", FORMATS, ids=["channel", "tensor", "block"])
 @pytest.mark.parametrize("is_gpu", [False, True])
 def test_few_rows_take_one_kernel_that_reads_the_integers(monkeypatch, options, is_gpu):
+    monkeypatch.setattr(singe.backends.cpu, "allow_int8", False)
     layer, programs = nn.quantize_module(nn.Linear(256, 128), **options), []
     x, backend = singe.ones(5, 256), backend_of(singe.device("cpu"))
     plan = backend.plan

@@ -67,7 +67,7 @@ class CpuBackend(PlanningBackend):
     _scratch = _Scratch()
 
     def build(self, program: Program, specialize: bool) -> Plan:
-        return self._finisher(Graph(program, calls.has_numpy_function), specialize)(lambda x: x)
+        return self._finisher(Graph(program, calls.is_supported), specialize)(lambda x: x)
 
     def resizer(self, first: Program) -> Resizer:
         return Resizer(self._symbolic_plan, first, is_exact=True)
@@ -75,7 +75,7 @@ class CpuBackend(PlanningBackend):
     def _symbolic_plan(self, program: Program) -> Finisher:
         """It makes each choice that affects rounding as `build` would."""
         with exactly():
-            graph = Graph(program, calls.has_numpy_function)
+            graph = Graph(program, calls.is_supported)
         finish = self._finisher(graph, specialize=False)
         parts = {part for node in graph.nodes for part in (node.spec, node.op)}
 
@@ -104,7 +104,7 @@ class CpuBackend(PlanningBackend):
     def executor(self, call: Call) -> Executor:
         if isinstance(call.op, Loop):
             return partial(self._run_alone, call)
-        if calls.has_numpy_function(call):
+        if calls.is_supported(call):
             return calls.executor(call)
         return _interpreting(call) if is_small(call.inputs) else partial(_run_decomposed, call)
 
@@ -152,7 +152,7 @@ def _interpreting(call: Call) -> Executor:
     layouts = tuple(row_major(spec.shape) for spec in tensors)
     held = tuple(range(len(call.outputs)))
     alone = Program((entry,), layouts, held, (None,) * len(held), Settings(), False)
-    run = InterpretedPlan(Graph(alone, calls.has_numpy_function)).run
+    run = InterpretedPlan(Graph(alone, calls.is_supported)).run
 
     def execute(values: Sequence[Value]) -> Sequence[Value]:
         arrays = [value.realize() for value in values if not value.spec.is_number]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from singe._backends.cpu import native
 from singe._backends.cpu.compiler import find_compiler
 from singe._engine.aliasing import Cut
 from singe._engine.op import Call, Executor, Op
@@ -30,11 +31,18 @@ def has_numpy_function(call: Call) -> bool:
     return type(call.op).compute is not Op.compute
 
 
+def is_supported(call: Call) -> bool:
+    """Whether it can run as it is. Any other call is decomposed."""
+    return has_numpy_function(call) or native.replaces_decomposition(call)
+
+
 def numpy_function(call: Call) -> Callable[..., Any]:
     """From the operands' arrays: the result's, or a list if there are several results.
 
     Only the result of a `Cut` may lie in an operand's memory.
     """
+    if native.replaces_decomposition(call) or native.has_few_rows(call):
+        return native.on_arrays(call)
     function = _own_kernel(call, _FEW_PATCHES) or call.op.specialized(call)
     dtypes = [spec.dtype.dtype for spec in call.outputs]
     if isinstance(call.op, Cut):

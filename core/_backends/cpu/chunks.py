@@ -12,12 +12,11 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from singe._backends.cpu import compiler
+from singe._backends.cpu import compiler, team
 from singe._primitives.base import Array
 from singe._primitives.conv import ConvFilter, ConvImage, Convolution, Geometry
 from singe._threads import in_parallel, shares
@@ -240,5 +239,4 @@ def _records(rows: Sequence[Sequence[int | Array | None]]) -> Array:
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    headers = (Path(__file__).with_name(name) for name in ("convolution.h", "winograd.h"))
-    return compiler.load("".join(header.read_text() for header in headers))
+    return compiler.load(team.source("vectors.h", "convolution.h", "winograd.h"))

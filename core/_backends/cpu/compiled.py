@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from singe._backends.cpu import native, team
 from singe._backends.cpu.blueprint import Blueprint, CpuKernel
 from singe._backends.cpu.calls import QUIET, UndoLog, filling_function
 from singe._codegen.signature import FAULT
@@ -21,13 +22,13 @@ from singe._planner.schedule import Buffer, Place, Step
 from singe._planner.symbolic import Fill
 from singe._primitives.base import Array
 from singe._primitives.updates import Update
-from singe._threads import in_parallel, shares, single_blas
+from singe._threads import single_blas
 from singe._types.errors import out_of_range
 from singe._types.layout import Layout, extent
 from singe._types.spec import Number, Spec
 from singe._types.symbols import Symbol
 
-_WORK_A_THREAD = 1 << 21  # statements; below this, waking another thread costs more than it saves
+_WORK_A_PART = 1 << 17  # statements; for fewer, calling another thread costs more than it saves
 
 
 class _Frame(NamedTuple):
@@ -35,9 +36,10 @@ class _Frame(NamedTuple):
 
     addresses: list[int]  # of each buffer, by its number
     log: UndoLog
+    team: int
 
 
-Operation = Callable[[_Frame], None]
+Operation = Callable[[_Frame], object]
 
 
 class CompiledPlan(Plan):
@@ -88,22 +90,25 @@ class CompiledPlan(Plan):
     def _launch(self, kernel: CpuKernel, arguments: list[Any]) -> Operation:
         """Its own arguments go on the end of `arguments`."""
         function, start = kernel.function, 8 * len(arguments)
-        blocks, worth = self._fill(kernel.blocks), self._fill(kernel.work) // _WORK_A_THREAD
+        blocks, worth = self._fill(kernel.blocks), self._fill(kernel.work) // _WORK_A_PART
         arguments += kernel.arguments
-
-        def on_threads(frame: _Frame) -> None:
-            words = self._first_word + start
-            list(in_parallel(lambda s: function(words, s.start, s.stop), shares(blocks, worth)))
-
-        if worth > 1:
-            return on_threads
-        return lambda frame: function(self._first_word + start, 0, blocks)
+        if worth < 2:
+            return lambda frame: function(self._first_word + start, 0, blocks)
+        launch = team.function("launch", 5)
+        return lambda frame: launch(frame.team, function, self._first_word + start, blocks, worth)
 
     def _on_numpy(self, step: Step) -> Operation:
         return self._library_call(step) if step.is_library_call else self._update_of_input(step)
 
     def _library_call(self, step: Step) -> Operation:
-        function = filling_function(self._fill(step.call))
+        call, layouts = self._fill(step.call), [self._fill(p.layout) for p in step.places]
+        if kernel := native.bound(call, layouts):
+            starts = [
+                (self._numbers[place.buffer], layout.offset * place.spec.dtype.itemsize)
+                for place, layout in zip(step.places, layouts)
+            ]
+            return lambda frame: kernel(frame.team, *[frame.addresses[n] + at for n, at in starts])
+        function = filling_function(call)
         views = [(self._window(p).at, self._numbers[p.buffer]) for p in step.places]
         return lambda frame: function(*[at(frame.addresses[number]) for at, number in views])
 
@@ -148,7 +153,8 @@ class CompiledPlan(Plan):
 
     def execute(self, addresses: Array, fault: Array) -> None:
         self._words[self._slots] = addresses[self._slot_buffers]
-        frame, events, last = _Frame(addresses.tolist(), UndoLog()), timing.events, None
+        frame = _Frame(addresses.tolist(), UndoLog(), team.current())
+        events, last = timing.events, None
         try:
             for step, operation in self._operations:
                 began = 0.0 if events is None else time.perf_counter()

@@ -4,23 +4,6 @@
 // where first(n) is the first input channel of n's group. With positions as rows and taps as
 // columns it is a convolution, and the other way round it is the filter's gradient.
 
-#if defined(__AVX512F__)
-constexpr int LANES = 16;
-#elif defined(__AVX__)
-constexpr int LANES = 8;
-#else
-constexpr int LANES = 4;
-#endif
-
-#ifdef __clang__
-#pragma clang fp contract(fast)
-#else
-#pragma GCC optimize("fp-contract=fast")
-#endif
-#define UNROLLED(name, count) _Pragma("GCC unroll 8") for (int name = 0; name < (count); ++name)
-
-typedef long long int64;
-
 // These three mirror the classes of the same names in chunks.py, which describes them.
 struct Source {
   int64 slabs, lines, pixels, channels, move, first, reach, slab_size;
@@ -45,8 +28,6 @@ struct Product {
   bool adds;
 };
 
-static int64 least(int64 a, int64 b) { return a < b ? a : b; }
-
 // The sums for WIDTH channels of a few rows, which fill the registers.
 template <int WIDTH, int ROWS> struct Tile {
   static constexpr int HEIGHT = ROWS, SIZE = WIDTH < LANES ? WIDTH : LANES, VECTORS = WIDTH / SIZE;
@@ -55,14 +36,14 @@ template <int WIDTH, int ROWS> struct Tile {
   Vector sums[ROWS][VECTORS];
   const float* rows[ROWS];
 
-  __attribute__((always_inline)) Tile(const Product& p, const float* a, int64 m) {
+  INLINE Tile(const Product& p, const float* a, int64 m) {
     UNROLLED(row, ROWS) {
       rows[row] = a + p.rows[least(m + row, p.height - 1)];  // past the end, it repeats the last
       UNROLLED(v, VECTORS) sums[row][v] = Vector{};
     }
   }
 
-  __attribute__((always_inline)) void store(const Product& p, int64 m, int64 n, int count, bool adds) {
+  INLINE void store(const Product& p, int64 m, int64 n, int count, bool adds) {
     UNROLLED(row, ROWS) if (m + row < p.height) {
       float* target = p.out + p.starts[m + row] + n;
       Vector* whole = (Vector*)target;
@@ -76,7 +57,7 @@ template <int WIDTH, int ROWS> struct Tile {
     }
   }
 
-  __attribute__((noinline)) static void store_part(float* target, const float* sums, int count, bool adds) {
+  NOINLINE static void store_part(float* target, const float* sums, int count, bool adds) {
     for (int n = 0; n < count; ++n) target[n] = adds ? target[n] + sums[n] : sums[n];
   }
 };
@@ -87,7 +68,7 @@ constexpr int PANEL_DEPTH = 288, BLOCK_ROWS = 384;
 template <int WIDTH> using PanelTile = Tile<WIDTH, (WIDTH > LANES ? 6 : 8)>;
 
 // Inlined, it would share the registers with its callers' loops.
-template <int WIDTH> __attribute__((noinline))
+template <int WIDTH> NOINLINE
 static void multiply_tile(const Product& p, const float* a, const float* panel, int64 m, int64 k, int64 n, int count) {
   typedef PanelTile<WIDTH> Sums;
   Sums tile(p, a, m);

@@ -10,6 +10,7 @@ import singe
 from singe import Tensor, nn
 from singe._engine.composite import composite
 from singe._types.dtypes import wide
+from singe.trainer._model_state import dense_tensors_of
 
 
 class WeightAveraging:
@@ -37,8 +38,7 @@ class WeightAveraging:
 
     def _follow(self, model: nn.Module) -> None:
         """Start from the model's weights. A tied one is averaged once, under its last name."""
-        state = model.state_dict(keep_vars=True)
-        state = {name: tensor for name, tensor in state.items() if not tensor.is_sparse}
+        state = dense_tensors_of(model)
         last = {tensor: name for name, tensor in state.items() if tensor.is_floating_point()}
         self._tensors = {name: tensor for tensor, name in last.items()}
         self._buffers = [

@@ -14,6 +14,7 @@ from singe.trainer._averaging import WeightAveraging
 from singe.trainer._callbacks import Callback
 from singe.trainer._early_stopping import EarlyStopping
 from singe.trainer._log import History
+from singe.trainer._model_state import dense_tensors_of
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -96,5 +97,4 @@ def outside_name(number: int) -> str:
 def weights(state: TrainingState) -> dict[str, Tensor]:
     """All that is trained, and the buffers that a checkpoint holds but for sparse ones."""
     outside = {outside_name(n): each for n, each in enumerate(outside_parameters(state))}
-    inside = state.model.state_dict(keep_vars=True)
-    return {name: each for name, each in inside.items() if not each.is_sparse} | outside
+    return dense_tensors_of(state.model) | outside

@@ -8,6 +8,7 @@ import singe
 from singe import Tensor, nn
 from singe._ranks import world
 from singe.data._seeding import random_state, set_random_state
+from singe.trainer._model_state import dense_tensors_of
 from singe.trainer._saving.settings import Settings, differences, listing
 
 
@@ -43,8 +44,7 @@ def share_trained(model: nn.Module) -> None:
     """Ranks drift apart: batch norms see other samples, and other kernels round in other ways."""
     if world().is_parallel:
         frozen = {each for each in model.parameters() if not each.requires_grad}
-        state = model.state_dict(keep_vars=True)
-        state = {name: tensor for name, tensor in state.items() if not tensor.is_sparse}
+        state = dense_tensors_of(model)
         share_tensors({name: tensor for name, tensor in state.items() if tensor not in frozen})
 
 

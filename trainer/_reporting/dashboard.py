@@ -19,7 +19,7 @@ from singe._text import printable
 from singe.trainer._log import Curves
 from singe.trainer._monitor import Standing
 from singe.trainer._reporting.braille import plot
-from singe.trainer._reporting.panels import STEPS
+from singe.trainer._reporting.panels import STEPS, colours_of
 from singe.trainer._reporting.status import Status
 from singe.trainer._reporting.text import clock, figure_lines, formatted
 
@@ -43,9 +43,7 @@ class Dashboard:
 
     def __init__(self, status: Status) -> None:
         self._status = status
-        splits = dict.fromkeys(split for curves in status.panels.values() for split in curves)
-        valid = [split for split in splits if split not in _COLOURS]
-        self._colours = _COLOURS | dict(zip(valid, itertools.cycle(_VALID_COLOURS)))
+        self._colours = colours_of(status.panels, _COLOURS, _VALID_COLOURS)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         status, width = self._status, options.max_width

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -25,6 +27,13 @@ def panels_of(steps: Curves, validations: Curves) -> Panels:
         split, _, name = key.partition("/")
         panels[name or key][split] = thinned(curve)
     return dict(sorted(panels.items(), key=lambda panel: panel[0] in ("lr", "grad_norm")))
+
+
+def colours_of(panels: Panels, fixed: Mapping[str, str], others: Sequence[str]) -> dict[str, str]:
+    """A colour for each split: its fixed one, or else the next of `others`."""
+    splits = dict.fromkeys(split for curves in panels.values() for split in curves)
+    unfixed = [split for split in splits if split not in fixed]
+    return {**fixed, **dict(zip(unfixed, itertools.cycle(others)))}
 
 
 def thinned(curve: Curve, most: int = _MOST_POINTS) -> Curve:

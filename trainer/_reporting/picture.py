@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from singe._text import printable
 from singe.trainer._log import Curves
-from singe.trainer._reporting.panels import STEPS, Panels
+from singe.trainer._reporting.panels import STEPS, Panels, colours_of
 
 _SMOOTHING = 2  # drawn this many times too large, then reduced; the sizes below are as drawn
 _WIDTH, _HEIGHT, _COLUMNS = 840, 600, 3
@@ -26,9 +25,7 @@ _MOST_MARKERS = 40
 
 def draw_curves(panels: Panels, file: IO[bytes]) -> None:
     """Write a PNG with a panel for each figure, and in it a line for each split."""
-    splits = dict.fromkeys(split for curves in panels.values() for split in curves)
-    valid = [split for split in splits if split not in _COLOURS]
-    colours = _COLOURS | dict(zip(valid, itertools.cycle(_VALID_COLOURS)))
+    colours = colours_of(panels, _COLOURS, _VALID_COLOURS)
     rows = math.ceil(len(panels) / _COLUMNS)
     columns = math.ceil(len(panels) / rows)
     picture = Image.new("RGB", (columns * _WIDTH, rows * _HEIGHT), _PAPER)

@@ -64,9 +64,8 @@ def read_run(folder: Path) -> StoredRun:
 
 def _newest_outline(folder: Path) -> dict[str, Any]:
     for path in checkpoints_in(folder / "checkpoints"):
-        with contextlib.suppress(
-            RecordError, FileNotFoundError
-        ):  # the run may just have removed it
+        # The run may just have removed it.
+        with contextlib.suppress(RecordError, FileNotFoundError):
             return checkpoint.outline(path)
     return {}
 

@@ -17,6 +17,7 @@ from singe.data._seeding import random_state, set_random_state
 from singe.trainer._callbacks import by_name
 from singe.trainer._metrics.collection import MetricSet
 from singe.trainer._metrics.state import stateful
+from singe.trainer._model_state import extra_state_of, tensors_of
 from singe.trainer._saving.checkpoint import Saved, can_hold
 from singe.trainer._saving.frozen import FrozenWeights
 from singe.trainer._state import (
@@ -63,7 +64,7 @@ class Contents:
 
     def _weights(self) -> Saved:
         """The frozen ones are set apart, and so is their average if it is the same."""
-        state, tensors = self._state, self._state.model.state_dict(keep_vars=True)
+        state, tensors = self._state, tensors_of(self._state.model)
         frozen = self._frozen.among(tensors)
         rest: Saved = {
             name: each.clone() if each.is_sparse else copy_of(each)
@@ -71,6 +72,7 @@ class Contents:
             if name not in frozen
         }
         self.require_finite(rest)
+        rest |= extra_state_of(state.model)
         saved: Saved = {"model": rest, "frozen_weights": frozen, "frozen_file": None}
         if frozen:
             saved["frozen_file"] = {"name": self._frozen.file_name(frozen), "tensors": [*frozen]}
@@ -104,7 +106,7 @@ class Contents:
             )
         if saved["groups"]:
             _regroup(state, saved["groups"])
-        state.model.load_state_dict(saved["model"])
+        _load_model(state.model, saved["model"])
         self._frozen = FrozenWeights(state.model)
         for name, part in self._parts().items():
             part.load_state_dict(saved[name])
@@ -169,7 +171,7 @@ class Contents:
         self.failure = None
         for name, observer in self._observers():
             try:
-                saved[name] = savable_state(name, observer)
+                saved[name] = require_savable(name, observer.state_dict())
             except Exception as error:
                 saved["left_out"].append(name)
                 self.failure = self.failure or error
@@ -212,9 +214,9 @@ def frozen_parts(model: nn.Module) -> Saved:
     }
 
 
-def savable_state(name: str, part: Any) -> Any:
-    """Its `state_dict`. It raises if a checkpoint can't hold that."""
-    if not can_hold(content := part.state_dict()):
+def require_savable(name: str, content: Any) -> Any:
+    """Gives `content`, if a checkpoint can hold it."""
+    if not can_hold(content):
         raise TypeError(
             f"a checkpoint can't hold the state of {name}; a state_dict() may have tensors, "
             "arrays, numbers, strings, and lists and dicts of them"
@@ -231,8 +233,13 @@ def weights_in(saved: Saved, as_validated: bool) -> tuple[dict[str, Tensor], lis
 
 
 def load_weights(state: TrainingState, inside: dict[str, Tensor], outside: list[Tensor]) -> None:
-    state.model.load_state_dict(inside)
+    _load_model(state.model, inside)
     _load_outside(state, outside)
+
+
+def _load_model(model: nn.Module, saved: Saved) -> None:
+    """A checkpoint of version 1 has no extra state, so the model keeps its own."""
+    model.load_state_dict(extra_state_of(model) | saved)
 
 
 def _load_outside(state: TrainingState, saved: Collection[Tensor]) -> None:

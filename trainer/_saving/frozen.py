@@ -15,6 +15,7 @@ from singe._engine.dispatch import value_of
 from singe._engine.reading import read
 from singe._engine.value import Value
 from singe.record import RecordError
+from singe.trainer._model_state import tensors_of
 from singe.trainer._saving import checkpoint
 from singe.trainer._saving.checkpoint import Saved
 from singe.trainer._state import TrainingState
@@ -67,7 +68,7 @@ def read_whole(path: Path, state: TrainingState, sound: set[str] | None = None) 
         if sound is not None:
             sound.add(reference["name"])
     except (RecordError, FileNotFoundError) as error:
-        own = state.model.state_dict(keep_vars=True)
+        own = tensors_of(state.model)
         frozen = {name: own[name].detach() for name in reference["tensors"] if name in own}
         if _file_name(frozen) != reference["name"]:
             raise RecordError(

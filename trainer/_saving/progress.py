@@ -11,12 +11,13 @@ from singe import Tensor
 from singe._ranks import world
 from singe.trainer._callbacks import Calls
 from singe.trainer._feed import Feed
+from singe.trainer._model_state import extra_state_of
 from singe.trainer._monitor import Monitor
 from singe.trainer._parts import Parts
 from singe.trainer._reporting.reports import Reports
 from singe.trainer._saving.changes import adapt, can_be_changed
 from singe.trainer._saving.checkpoint import Saved
-from singe.trainer._saving.contents import Contents, optimizing_parts, savable_state
+from singe.trainer._saving.contents import Contents, optimizing_parts, require_savable
 from singe.trainer._saving.directory import RunDirectory, checkpoint_name
 from singe.trainer._saving.settings import (
     Settings,
@@ -116,7 +117,8 @@ class Progress:
         """Before there is any work to lose. A metric or a callback can be left out instead."""
         loaders = {f"{name} loader": feed for name, feed in self._feeds.items()}
         for name, part in (optimizing_parts(self._state) | loaders).items():
-            savable_state(f"the {name}", part)
+            require_savable(f"the {name}", part.state_dict())
+        require_savable("the model", extra_state_of(self._state.model))
 
     def _open(
         self, directory: RunDirectory, stack: contextlib.ExitStack, opening: Opening

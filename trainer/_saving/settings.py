@@ -10,6 +10,7 @@ from typing import Any
 from singe import nn
 from singe._text import printable
 from singe.trainer._metrics.labels import LabelMetric
+from singe.trainer._model_state import tensors_of
 from singe.trainer._saving.fingerprints import SAMPLES, are_alike
 from singe.trainer._state import TrainingState, optimizers, param_groups, schedules
 
@@ -94,7 +95,7 @@ def summary_of(settings: Settings) -> dict[str, Any]:
 
 
 def _model_settings(model: nn.Module) -> Iterator[tuple[str, Any]]:
-    for name, tensor in model.state_dict(keep_vars=True).items():
+    for name, tensor in tensors_of(model).items():
         is_frozen = isinstance(tensor, nn.Parameter) and not tensor.requires_grad
         spec = f"{tensor.dtype.name} {tuple(tensor.shape)}"
         yield f"model {name}", f"{spec} frozen" if is_frozen else spec

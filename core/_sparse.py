@@ -5,9 +5,8 @@ from __future__ import annotations
 import builtins
 import copy
 import math
-import sys
 from collections.abc import Callable
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,33 +17,19 @@ from singe._ops.arguments import Dims, as_axes, as_axis
 from singe._ops.searching import searchsorted
 from singe._primitives.base import Array
 from singe._primitives.sparse import SparseMatmul
+from singe._sparse_refusals import op_being_called, refuse, refuse_the_rest
 from singe._tensor import Tensor
 from singe._types import dtypes
 from singe._types.device import Device
 from singe._types.dtypes import Dtype
-from singe._types.errors import DtypeError, ShapeError, SparseError
+from singe._types.errors import DtypeError, ShapeError
 from singe._types.shape import Shape, Size
 from singe._types.spec import Spec
 
 
-def _refuse(name: str) -> NoReturn:
-    raise SparseError(name) from None
-
-
-def _op_being_called() -> str:
-    """The outermost public function of singe on the stack: the one that the user called."""
-    name, frame = "this op", sys._getframe(2)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("singe."):
-        called = frame.f_code.co_qualname.removesuffix(".__init__").rpartition(".")[2]
-        if not called.startswith(("_", "<", "forward", "renaming")):
-            name = called
-        frame = frame.f_back
-    return name
-
-
 def _scalar(divisor: Any) -> Any:
     if getattr(divisor, "ndim", 0):
-        _refuse("div by a tensor")
+        refuse("div by a tensor")
     return divisor
 
 
@@ -72,7 +57,7 @@ class SparseTensor(Tensor):
         self._coordinates, self._entries, self._shape = indices, values, Size(shape)
         self._is_coalesced = is_coalesced or len(values) < 2
 
-    _value = _alias = _edge = property(lambda self: _refuse(_op_being_called()))
+    _value = _alias = _edge = property(lambda self: refuse(op_being_called()))
 
     def _with(self, values: Tensor) -> SparseTensor:
         indices = self._coordinates.to(values.device)
@@ -254,7 +239,7 @@ class SparseTensor(Tensor):
         order = list(range(self.sparse_dim()))
         first, second = (as_axis(dim, self.ndim) for dim in (dim0, dim1))
         if max(first, second) >= len(order):
-            _refuse("transpose of a dense axis")
+            refuse("transpose of a dense axis")
         order[first], order[second] = second, first
         indices = parts.stack([self._coordinates[axis] for axis in order])
         shape = (*(self._shape[axis] for axis in order), *self._entries.shape[1:])
@@ -293,7 +278,7 @@ class SparseTensor(Tensor):
     def add(self, other: Any, *, alpha: Any = 1) -> Tensor:
         """self + alpha * other, which is sparse if `other` is."""
         if not isinstance(other, Tensor):
-            _refuse("add of a number")
+            refuse("add of a number")
         other = other if alpha == 1 else other * alpha
         if not isinstance(other, SparseTensor):
             return self.to_dense() + other
@@ -324,7 +309,7 @@ class SparseTensor(Tensor):
     def pow(self, exponent: Any) -> SparseTensor:
         """Each value to a power above 0."""
         if isinstance(exponent, Tensor) or exponent <= 0:
-            _refuse("pow by anything but a positive number")
+            refuse("pow by anything but a positive number")
         merged = self.coalesce()
         return merged._with(merged._entries**exponent)
 
@@ -343,9 +328,9 @@ class SparseTensor(Tensor):
     def matmul(self, other: Tensor) -> Tensor:
         """The product of a sparse matrix and a dense vector, matrix or stack of matrices."""
         if self.sparse_dim() != 2 or self.ndim != 2:
-            _refuse("matmul of anything but a matrix")
+            refuse("matmul of anything but a matrix")
         if other.is_sparse:
-            _refuse("matmul by another sparse tensor")
+            refuse("matmul by another sparse tensor")
         axis = max(other.ndim - 2, 0)
         if other.shape[axis : axis + 1] != self._shape[1:]:
             raise ShapeError("the inner sizes differ").naming("matmul", self, other)
@@ -379,16 +364,7 @@ _INHERITED = """addmm addmv bfloat16 bool byte char cpu cuda dense_dim dim doubl
 get_device half int is_complex is_floating_point is_pinned long mm mv ndimension nelement new
 new_empty new_full new_ones new_tensor new_zeros numel pin_memory short size t to_sparse
 to_sparse_coo type type_as"""
-
-
-def _refusing(name: str) -> Callable[..., NoReturn]:
-    return lambda self, *args, **options: _refuse(name)
-
-
-for _name in set(dir(Tensor)) - set(vars(SparseTensor)) - set(_INHERITED.split()):
-    if not _name.startswith("_") and callable(getattr(Tensor, _name)):
-        setattr(SparseTensor, _name, _refusing(_name))
-SparseTensor.__getitem__ = SparseTensor.__setitem__ = _refusing("indexing")
+refuse_the_rest(SparseTensor, _INHERITED.split())
 
 
 def sparse_form(name: str, *args: Any, **options: Any) -> Tensor:
@@ -397,4 +373,4 @@ def sparse_form(name: str, *args: Any, **options: Any) -> Tensor:
         return getattr(args[0], name)(*args[1:], **options)
     if name in ("add", "sub", "mul") and len(args) == 2:
         return getattr(args[1] * options.pop("alpha", 1), f"__r{name}__")(args[0], **options)
-    _refuse(name)
+    refuse(name)

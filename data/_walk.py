@@ -10,17 +10,17 @@ def is_visible(name: str) -> bool:
     return not name.startswith(".") and name != "__MACOSX"
 
 
-def files_under(top: str | os.PathLike[str]) -> Iterator[str]:
-    """The visible files at any depth, by name. Links are followed, unless they lead back up."""
-    for folder, subfolders, files in os.walk(top, onerror=_raise, followlinks=True):
-        here = Path(folder).resolve()
-        subfolders[:] = [
-            name
-            for name in sorted(filter(is_visible, subfolders))
-            if not here.is_relative_to(Path(folder, name).resolve())
-        ]
-        yield from (os.path.join(folder, name) for name in sorted(filter(is_visible, files)))
+def files_under(top: str | os.PathLike[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
+    """The visible files at any depth, by name.
 
-
-def _raise(error: OSError) -> None:
-    raise error  # or a folder that can't be read would pass for an empty one
+    Links are followed, unless they lead to a folder that the walk is `within`, or above one.
+    """
+    here = Path(top).resolve()
+    if any(folder.is_relative_to(here) for folder in within):
+        return
+    with os.scandir(top) as entries:
+        visible = sorted((each.path, each.is_dir()) for each in entries if is_visible(each.name))
+    yield from (path for path, is_folder in visible if not is_folder)
+    for path, is_folder in visible:
+        if is_folder:
+            yield from files_under(path, (*within, here))

@@ -14,7 +14,7 @@ from singe.nn._loading import EXTRA_STATE, LoadReport
 from singe.nn._uninitialized import is_lazy
 from singe.optim._optimizer import required
 
-Message = Callable[[], str] | None
+Message = Callable[[], str] | str | None
 
 
 def _assert(condition: object, message: str = "") -> None:
@@ -26,7 +26,8 @@ def _check_with(error: type[Exception], condition: object, message: Message = No
     if isinstance(condition, Tensor) and is_exporting():
         return  # an ONNX graph has no assertions
     if not (condition.all() if isinstance(condition, Tensor) else condition):
-        raise error(message() if message else "a condition that should hold does not")
+        text = message() if callable(message) else message
+        raise error(text or "a condition that should hold does not")
 
 
 def _check(condition: object, message: Message = None) -> None:

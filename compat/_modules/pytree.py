@@ -1,7 +1,7 @@
 """`torch.utils._pytree`: nests of containers, taken apart into leaves and put together again."""
 
 import itertools
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -9,6 +9,8 @@ from singe.compat._catalog import provide
 
 Context = Any  # what a container needs, apart from its children, to be made again
 IsLeaf = Callable[[Any], bool] | None
+
+_DICTS = (dict, OrderedDict, defaultdict)
 
 
 class NodeDef(NamedTuple):
@@ -45,6 +47,11 @@ SUPPORTED_NODES: dict[Any, NodeDef] = {
     list: NodeDef(lambda items: (list(items), None), lambda items, _: items),
     dict: NodeDef(_dict_flatten, _dict_unflatten),
     OrderedDict: NodeDef(_dict_flatten, lambda values, keys: OrderedDict(zip(keys, values))),
+    defaultdict: NodeDef(
+        lambda mapping: (list(mapping.values()), (mapping.default_factory, list(mapping))),
+        lambda values, context: defaultdict(context[0], zip(context[1], values)),
+    ),
+    deque: NodeDef(lambda items: (list(items), items.maxlen), deque),
     NamedTuple: NodeDef(lambda items: (list(items), type(items)), lambda items, cls: cls(*items)),
 }
 
@@ -53,8 +60,27 @@ def register_pytree_node(cls: type, flatten_fn: Any, unflatten_fn: Any, **for_ex
     SUPPORTED_NODES[cls] = NodeDef(flatten_fn, unflatten_fn)
 
 
+def _kind_of(tree: Any) -> Any:
+    return NamedTuple if isinstance(tree, tuple) and hasattr(tree, "_fields") else type(tree)
+
+
+def _parts_like(spec: TreeSpec, tree: Any) -> list[Any]:
+    """What `tree` has in the place of each of the spec's leaves. Dicts match by their keys."""
+    if spec.type is None:
+        return [tree]
+    keys = spec.context[1] if spec.type is defaultdict else spec.context
+    if spec.type in _DICTS and type(tree) in _DICTS and tree.keys() == set(keys):
+        children = [tree[key] for key in keys]
+    elif spec.type not in _DICTS and spec.type is _kind_of(tree):
+        children = SUPPORTED_NODES[spec.type].flatten_fn(tree)[0]
+    else:
+        raise ValueError(f"the trees differ, at a {type(tree).__name__}")
+    pairs = zip(spec.children_specs, children, strict=True)
+    return [part for pair in pairs for part in _parts_like(*pair)]
+
+
 def tree_flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], TreeSpec]:
-    kind = NamedTuple if isinstance(tree, tuple) and hasattr(tree, "_fields") else type(tree)
+    kind = _kind_of(tree)
     if kind not in SUPPORTED_NODES or (is_leaf and is_leaf(tree)):
         return [tree], TreeSpec()
     children, context = SUPPORTED_NODES[kind].flatten_fn(tree)
@@ -81,7 +107,7 @@ def tree_leaves(tree: Any, is_leaf: IsLeaf = None) -> list[Any]:
 
 def tree_map(func: Callable[..., Any], tree: Any, *rests: Any, is_leaf: IsLeaf = None) -> Any:
     leaves, spec = tree_flatten(tree, is_leaf)
-    rows = zip(leaves, *(tree_leaves(rest, is_leaf) for rest in rests), strict=True)
+    rows = zip(leaves, *(_parts_like(spec, rest) for rest in rests), strict=True)
     return tree_unflatten(itertools.starmap(func, rows), spec)
 
 

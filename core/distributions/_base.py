@@ -150,7 +150,7 @@ class Distribution:
             for name, value in self._given().items()
             if isinstance(value, Tensor) and not constraints.is_dependent(sets[name])
         }
-        if verdicts and not _holds(functools.reduce(operator.and_, verdicts.values())):  # one read
+        if verdicts and not holds(functools.reduce(operator.and_, verdicts.values())):  # one read
             name = next(name for name, verdict in verdicts.items() if not verdict)
             raise ValueError(f"{type(self).__name__}'s {name} must be in {sets[name]}, and not NaN")
 
@@ -163,7 +163,7 @@ class Distribution:
             raise ValueError(
                 f"{name}'s events are {self.event_shape}, not the end of {value.shape}"
             )
-        if not (_is_unbounded(self.support) or _holds(self.support.check(value).all())):
+        if not (_is_unbounded(self.support) or holds(self.support.check(value).all())):
             raise ValueError(f"{name}'s values must be in {self.support}")
 
     def _lacks(self, what: str) -> NotImplementedError:
@@ -173,7 +173,8 @@ class Distribution:
         return f"{type(self).__name__}(batch_shape={tuple(self.batch_shape)})"
 
 
-def _holds(verdict: Tensor) -> bool:
+def holds(verdict: Tensor) -> bool:
+    """One whose value can't be read, as under `vmap`, is taken to."""
     return verdict.is_meta or modes.recorder.hides_values or bool(verdict)
 
 

@@ -11,7 +11,7 @@ from singe._ops.special import xlogy
 from singe._primitives.base import Array
 from singe._tensor import Tensor
 from singe.distributions import constraints
-from singe.distributions._base import Distribution
+from singe.distributions._base import Distribution, holds
 from singe.distributions._discrete import ByOutcomes, ByProbsOrLogits
 from singe.distributions.utils import broadcast_all, log_sigmoid
 
@@ -169,7 +169,7 @@ class Geometric(ByProbsOrLogits):
         validate_args: bool | None = None,
     ) -> None:
         super().__init__(self._take(probs, logits)[0].shape, (), validate_args)
-        if self._validate_args and not (self._param.is_meta or probs is None or self.probs.all()):
+        if self._validate_args and probs is not None and not holds(self.probs.all()):
             raise ValueError("Geometric's probs must be above 0")
 
     @property

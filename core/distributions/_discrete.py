@@ -17,6 +17,7 @@ from singe.distributions import constraints
 from singe.distributions._base import Distribution
 from singe.distributions.utils import (
     broadcast_all,
+    inside_unit,
     lazy_property,
     log_sigmoid,
     logits_to_probs,
@@ -71,7 +72,8 @@ class ByOutcomes(ByProbsOrLogits):
     def _indices(self, sample_shape: Sequence[int]) -> Tensor:
         # Of clocks that ring at these rates, each is the first with its own probability.
         rates = self.probs.detach().float().expand((*sample_shape, *self.param_shape))
-        return (rates / -rand_like(rates).log()).argmax(-1)
+        waits = -inside_unit(rand_like(rates)).log()  # an endless one would tie with a rate of 0
+        return (rates / waits).argmax(-1)
 
     def _finite_logits(self) -> Tensor:
         return self.logits.clamp(min=finfo(self.logits.dtype).min)

@@ -9,13 +9,8 @@ from singe._ops.grad_mode import no_grad
 from singe._tensor import Tensor
 from singe.distributions._base import Distribution, Independent
 from singe.distributions._continuous import Normal
-from singe.distributions.transforms import (
-    ComposeTransform,
-    ExpTransform,
-    StickBreakingTransform,
-    Transform,
-    with_event_dim,
-)
+from singe.distributions._transform import ComposeTransform, Transform, with_event_dim
+from singe.distributions.transforms import ExpTransform, StickBreakingTransform
 from singe.distributions.utils import sum_last
 
 

@@ -5,13 +5,22 @@ product is computed before each call of the module, which gets neither smaller n
 """
 
 import numbers
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import singe
 from singe import Tensor
 from singe._ops.arguments import as_axis
 from singe.nn._module import Module
+from singe.nn.utils._pruning import (
+    BasePruningMethod,
+    PruningContainer,
+    hook_for,
+    mask_of_remainder,
+    scores_for,
+    slices_of,
+    value_and_mask,
+)
 from singe.nn.utils._weight_norm import Layer
 
 __all__ = [
@@ -21,120 +30,6 @@ __all__ = [
     "random_structured", "random_unstructured", "remove",
 ]  # fmt: skip
 __dir__ = __all__.copy  # so that dir() leaves out imports and helpers
-
-
-class BasePruningMethod:
-    """The base of a way to prune: define `compute_mask` and `PRUNING_TYPE`, then call `apply`.
-
-    The type says what `compute_mask` sees of a tensor that was pruned before: the remaining
-    elements ("unstructured"), the remaining slices along `self.dim` ("structured"), or all
-    ("global").
-    """
-
-    PRUNING_TYPE: ClassVar[str]
-    _tensor_name: str
-
-    def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
-        """`default_mask`, with zeros added where the scores `t` call for them."""
-        raise NotImplementedError(f"{type(self).__name__} must define compute_mask")
-
-    @classmethod
-    def apply(
-        cls,
-        module: Module,
-        name: str,
-        *args: Any,
-        importance_scores: Tensor | None = None,
-        **kwargs: Any,
-    ) -> "BasePruningMethod":
-        """Prune a parameter by `cls(*args, **kwargs)`, which judges it or else the given scores."""
-        method: BasePruningMethod = cls(*args, **kwargs)
-        method._tensor_name = name
-        key, earlier = _hook_for(module, name)
-        if earlier is not None:
-            before = list(earlier) if isinstance(earlier, PruningContainer) else [earlier]
-            method = PruningContainer(*before, method)
-        elif module._parameters.get(name) is None:
-            raise ValueError(f"{type(module).__name__} has no parameter {name!r} to prune")
-        tensor, default_mask = _value_and_mask(module, name)
-        mask = method.compute_mask(_scores(tensor, importance_scores), default_mask.clone())
-        if earlier is None:
-            module.register_parameter(f"{name}_orig", module._parameters.pop(name))
-        module._forward_pre_hooks.pop(key, None)
-        module.register_buffer(f"{name}_mask", mask)
-        module.register_forward_pre_hook(method)
-        method(module, ())
-        return method
-
-    def __call__(self, module: Module, inputs: Any) -> None:
-        setattr(module, self._tensor_name, self.apply_mask(module))
-
-    def apply_mask(self, module: Module) -> Tensor:
-        """The pruned parameter."""
-        original = getattr(module, f"{self._tensor_name}_orig")
-        return original * getattr(module, f"{self._tensor_name}_mask").to(original.dtype)
-
-    def prune(
-        self,
-        t: Tensor,
-        default_mask: Tensor | None = None,
-        importance_scores: Tensor | None = None,
-    ) -> Tensor:
-        """A pruned copy of any tensor."""
-        mask = singe.ones_like(t) if default_mask is None else default_mask
-        return t * self.compute_mask(_scores(t, importance_scores), mask)
-
-    def remove(self, module: Module) -> None:
-        """Make the zeros part of the parameter, which gets its name back."""
-        name, pruned = self._tensor_name, self.apply_mask(module).detach()
-        delattr(module, f"{name}_mask")
-        original: Any = module._parameters.pop(f"{name}_orig")
-        original.data = pruned
-        module.register_parameter(name, original)
-
-
-class PruningContainer(BasePruningMethod):
-    """The methods that have pruned one parameter, in order. Its mask is that of the last."""
-
-    def __init__(self, *args: BasePruningMethod) -> None:
-        self._pruning_methods: tuple[BasePruningMethod, ...] = ()
-        for method in args:
-            self.add_pruning_method(method)
-
-    def add_pruning_method(self, method: BasePruningMethod) -> None:
-        """Add a method, which must be for the same parameter."""
-        if vars(self).setdefault("_tensor_name", method._tensor_name) != method._tensor_name:
-            raise ValueError(f"this prunes {self._tensor_name!r}, not {method._tensor_name!r}")
-        self._pruning_methods += (method,)
-
-    def __len__(self) -> int:
-        return len(self._pruning_methods)
-
-    def __iter__(self) -> Iterator[BasePruningMethod]:
-        return iter(self._pruning_methods)
-
-    def __getitem__(self, index: int) -> BasePruningMethod:
-        return self._pruning_methods[index]
-
-    def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
-        return _mask_of_remainder(self[-1], t, default_mask)
-
-
-def _mask_of_remainder(method: Any, scores: Tensor, mask: Tensor) -> Tensor:
-    remainder: Any
-    match method.PRUNING_TYPE:
-        case "unstructured":
-            remainder = mask == 1
-        case "structured":
-            axis = as_axis(method.dim, mask.ndim)
-            remainder = (*[slice(None)] * axis, _slices(mask, axis).any(1))
-        case "global":
-            remainder = ...
-        case other:
-            raise ValueError(f"PRUNING_TYPE is unstructured, structured or global, not {other!r}")
-    result = mask.to(scores.dtype, copy=True)
-    result[remainder] = method.compute_mask(scores[remainder], mask[remainder]).to(result.dtype)
-    return result
 
 
 class Identity(BasePruningMethod):
@@ -209,7 +104,7 @@ class _BySlices(_ByAmount):
         if t.ndim < 2:
             raise ValueError(f"structured pruning needs two axes or more, not the shape {t.shape}")
         axis = as_axis(self.dim, t.ndim)
-        kept = self._without_lowest(self._score_rows(_slices(t, axis)))
+        kept = self._without_lowest(self._score_rows(slices_of(t, axis)))
         return default_mask * kept.view(-1, *[1] * (t.ndim - axis - 1))
 
 
@@ -286,18 +181,18 @@ def global_unstructured(
     if pruning_method.PRUNING_TYPE != "unstructured":
         raise TypeError(f"global pruning is unstructured, which {pruning_method.__name__} is not")
     places = list(parameters)
-    tensors, masks = zip(*(_value_and_mask(*place) for place in places))
+    tensors, masks = zip(*(value_and_mask(*place) for place in places))
     given = [(importance_scores or {}).get(place) for place in places]
-    scores = singe.cat([each.flatten() for each in map(_scores, tensors, given)])
+    scores = singe.cat([each.flatten() for each in map(scores_for, tensors, given)])
     before = singe.cat([each.flatten() for each in masks])
-    after = _mask_of_remainder(pruning_method(**kwargs), scores, before)
+    after = mask_of_remainder(pruning_method(**kwargs), scores, before)
     for place, tensor, mask in zip(places, tensors, after.split([t.numel() for t in tensors])):
         custom_from_mask(*place, mask.view(tensor.shape))
 
 
 def remove(module: Layer, name: str) -> Layer:
     """Make the pruning permanent: the parameter keeps its zeros, but may now train them away."""
-    key, method = _hook_for(module, name)
+    key, method = hook_for(module, name)
     if method is None:
         raise ValueError(f"{name!r} of {type(module).__name__} has not been pruned")
     method.remove(module)
@@ -309,29 +204,3 @@ def is_pruned(module: Module) -> bool:
     """Whether any parameter in it or below has a mask."""
     hooks = (hook for each in module.modules() for hook in each._forward_pre_hooks.values())
     return any(isinstance(hook.function, BasePruningMethod) for hook in hooks)
-
-
-def _hook_for(module: Module, name: str) -> tuple[int, BasePruningMethod | None]:
-    for key, (hook, *_) in module._forward_pre_hooks.items():
-        if isinstance(hook, BasePruningMethod) and hook._tensor_name == name:
-            return key, hook
-    return -1, None
-
-
-def _value_and_mask(module: Module, name: str) -> tuple[Tensor, Tensor]:
-    """The value is computed anew, since an optimizer may have stepped after the last call."""
-    if (method := _hook_for(module, name)[1]) is not None:
-        return method.apply_mask(module).detach(), getattr(module, f"{name}_mask")
-    tensor = getattr(module, name).detach()
-    return tensor, singe.ones_like(tensor)
-
-
-def _scores(tensor: Tensor, given: Tensor | None) -> Tensor:
-    if given is not None and given.shape != tensor.shape:
-        raise ValueError(f"the scores are {given.shape}, but the parameter is {tensor.shape}")
-    return (tensor if given is None else given).detach()
-
-
-def _slices(tensor: Tensor, axis: int) -> Tensor:
-    """Each slice along the axis, as a row."""
-    return tensor.movedim(axis, 0).flatten(1)

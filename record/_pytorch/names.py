@@ -56,10 +56,14 @@ def _functions(module: Any) -> dict[int, str]:
 
 
 def _classes(module: Any) -> dict[int, str]:
+    """Those that it exports or defines, and not those that it only uses."""
+    exported = getattr(module, "__all__", ())
     return {
         id(each): name
         for name, each in vars(module).items()
-        if isinstance(each, type) and each.__module__.startswith(module.__name__) and name[0] != "_"
+        if isinstance(each, type)
+        and name[0] != "_"
+        and (name in exported or each.__module__.startswith(module.__name__))
     }
 
 

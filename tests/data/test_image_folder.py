@@ -88,6 +88,15 @@ def test_a_16_bit_pgm_is_scaled(pictures):
     assert ImageFolder(pictures)[0][0].getpixel((0, 0)) == (128, 128, 128)
 
 
+def test_links_that_lead_to_each_other_repeat_no_file(tmp_path):
+    for name, other in ("ab", "ba"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / f"{name}.txt").touch()
+        (tmp_path / name / "link").symlink_to(tmp_path / other)
+    found = DatasetFolder(tmp_path, lambda path: path[-5], ".txt")
+    assert list(found) == [("a", 0), ("b", 0), ("b", 1), ("a", 1)]
+
+
 def test_a_link_back_up_repeats_no_file(pictures):
     (pictures / "dog/puppies/up").symlink_to(pictures / "dog")
     assert ImageFolder(pictures).targets == [0, 1, 1]

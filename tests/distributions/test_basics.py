@@ -88,3 +88,13 @@ def test_bad_parameters_and_values_raise(mistake):
 def test_a_divergence_between_kinds_is_refused():
     with pytest.raises(NotImplementedError, match="from Normal to Uniform"):
         D.kl_divergence(D.Normal(0, 1), D.Uniform(0, 1))
+
+
+def test_a_uniform_draw_of_zero_picks_no_masked_outcome(monkeypatch):
+    monkeypatch.setattr("singe.distributions._discrete.rand_like", singe.zeros_like)
+    assert D.Categorical(logits=singe.tensor([-math.inf, -math.inf, 0])).sample().item() == 2
+
+
+def test_a_geometric_is_made_under_vmap():
+    means = singe.vmap(lambda probs: D.Geometric(probs).mean)(singe.tensor([0.5, 0.25]))
+    assert means.tolist() == [1, 3]

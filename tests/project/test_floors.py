@@ -20,6 +20,7 @@ FLOORS = [
     {"_ops"},
     {"_methods"},
     {"_tensor"},
+    {"_sparse_refusals"},
     {"_compile", "_in_place", "_out", "_out_functions", "_settings", "_sparse", "_sparse_creation"},
 ]
 TENSOR_FOR_TYPES = "from singe._tensor import Tensor"

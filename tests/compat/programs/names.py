@@ -150,6 +150,21 @@ def test_a_tree_is_taken_apart_and_put_together():
     assert tree_map(max, Pair(1, [5]), Pair(2, [3])) == Pair(2, [5])
 
 
+def test_trees_are_mapped_key_by_key():
+    from torch.utils._pytree import tree_map
+
+    assert tree_map(pow, {"a": 2, "b": [3]}, {"b": [2], "a": 3}) == {"a": 8, "b": [9]}
+    counts = collections.defaultdict(int, a=collections.deque([-1], 2))
+    assert repr(tree_map(abs, counts)) == repr(counts).replace("-", "")
+    with pytest.raises(ValueError, match="differ"):
+        tree_map(pow, {"a": 2}, {"b": 2})
+
+
+def test_an_assertion_on_a_tensor_gives_its_message():
+    with pytest.raises(RuntimeError, match="a label is negative"):
+        torch._assert_async(torch.tensor(False), "a label is negative")
+
+
 def test_jit_isinstance_looks_inside():
     assert torch.jit.isinstance({"a": [torch.ones(1)]}, dict[str, list[torch.Tensor]])
     assert torch.jit.isinstance(None, typing.Optional[tuple[int, str]])  # noqa: UP045

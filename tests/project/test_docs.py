@@ -1,6 +1,7 @@
 """The Python blocks of each page, run top to bottom as a reader would, and what they print."""
 
 import doctest
+import functools
 import os
 import re
 import subprocess
@@ -8,10 +9,11 @@ import sys
 
 import pytest
 
+import singe
 from singe._backends.cpu.compiler import find_compiler
 from support.project import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 OUTPUT = re.compile(r"^```output\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 RUNNER = """
@@ -59,6 +61,8 @@ def test_the_page_runs(page, tmp_path):
     assert len(BLOCK.findall(text)) == text.count("```python")
     process = run(page, tmp_path)
     assert process.returncode == 0, process.stdout
+    if OUTPUT.search(text) and page.name != "architecture.md":  # which needs a compiler; see below
+        assert shows(text, process.stdout), process.stdout
 
 
 @pytest.mark.skipif(find_compiler() is None, reason="there are no kernels without a C++ compiler")
@@ -70,11 +74,28 @@ def test_the_worked_step_prints_the_tape_plan_and_kernel_that_its_page_shows(tmp
         assert not shows(text.replace(right, wrong), printed)
 
 
-def test_the_files_that_the_architecture_names_exist():
-    text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize("page", ["docs/architecture.md", "CONTRIBUTING.md"])
+def test_the_files_that_a_page_names_exist(page):
+    text = (ROOT / page).read_text(encoding="utf-8")
     names = re.findall(r"`([\w/]+\.py)`", text)
     files = [*ROOT.glob("core/**/*.py"), *ROOT.glob("tests/**/*.py")]
     assert names and not [name for name in names if not any(file.match(name) for file in files)]
+
+
+def test_what_is_listed_as_missing_is():
+    text = (ROOT / "docs/porting.md").read_text(encoding="utf-8")
+    rows = text.partition("### What is missing")[2].partition("## From Burn")[0].splitlines()
+    missing = "".join(row.split("|")[1] for row in rows if row.startswith("|"))
+    names = re.findall(r"`((?:nn|optim|linalg|distributions)\.[\w.]+)`", missing)
+    assert len(names) > 10
+    for name in names:
+        *path, last = name.split(".")
+        assert not hasattr(functools.reduce(getattr, path, singe), last), name
+
+
+def test_the_primitive_that_is_quoted_is_the_sources():
+    (quoted,) = re.findall(r"```py\n(.*\n)```", (ROOT / "CONTRIBUTING.md").read_text("utf-8"))
+    assert quoted in (ROOT / "core/_primitives/elementwise.py").read_text("utf-8")
 
 
 def test_a_broken_block_is_reported_at_its_line(tmp_path):

@@ -107,9 +107,9 @@ def test_extras_are_spelled_out_since_an_index_may_have_another_singe():
         return {re.match(r"[\w-]+", each)[0] for extra in extras for each in EXTRAS[extra]}
 
     assert "singe" not in packages(*EXTRAS)
-    features = set(EXTRAS) - {"all", "dev", "cuda12", "cuda13"}
+    features = set(EXTRAS) - {"all", "dev", "docs", "cuda12", "cuda13"}
     assert set(EXTRAS["all"]) == {each for extra in features for each in EXTRAS[extra]}
-    assert packages("audio") < packages("whisper") and packages("all") < packages("dev")
+    assert packages("audio") < packages("whisper") and packages("all", "docs") < packages("dev")
 
 
 def test_no_text_advises_installing_singe_by_name():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import singe
 from singe import Tensor
 from singe._engine.composite import composite, product
@@ -28,13 +30,13 @@ def attend(query: Tensor, key: Tensor, value: Tensor, *, heads: int, is_causal: 
 def for_the_cache(
     key: Tensor, value: Tensor, *, heads: int, length: int, repeats: int, dtype: Dtype
 ) -> tuple[Tensor, ...]:
-    """Each as flat (batch * repeats, heads, length, width), with zeros after what there is.
+    """Each as flat (batch, heads, length, repeats, width), with zeros after what there is.
 
     Being flat, it keeps that order in memory. A head's scores then lie side by side, and their
     softmax is one kernel.
     """
     padded = (F.pad(_heads(x, heads), (0, 0, 0, length - x.shape[1])) for x in (key, value))
-    return tuple(x.unsqueeze(1).expand(-1, repeats, -1, -1, -1).flatten().to(dtype) for x in padded)
+    return tuple(x.unsqueeze(3).expand(-1, -1, -1, repeats, -1).flatten().to(dtype) for x in padded)
 
 
 @product
@@ -69,3 +71,35 @@ def attend_to_text(
     seen = (keys.to(query.dtype), values.to(query.dtype), places <= position)
     mixed = F.scaled_dot_product_attention(_heads(query, heads), *seen)
     return _merged(mixed, query), keys.flatten(), values.flatten()
+
+
+@composite
+def attend_to_shared_text(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    slots: Tensor,
+    is_seen: Tensor,
+    *,
+    heads: int,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """As `attend_to_text`, where a clip's rows share one pool of keys and values.
+
+    Each row puts its own in its slot, (clips, rows), and attends to those that `is_seen` marks,
+    (clips, rows, slots).
+    """
+    clips, rows = slots.shape
+    queries, key, value = (_heads(x.view(clips, rows, -1), heads) for x in (query, key, value))
+    width, arange = queries.shape[3], functools.partial(singe.arange, device=keys.device)
+    # They are written while flat, which is what lets a plan write in place.
+    pools = arange(clips * heads).view(clips, heads, 1, 1) * is_seen.shape[2]
+    places = ((pools + slots.view(clips, 1, rows, 1)) * width + arange(width)).flatten()
+    keys, values = (
+        old.scatter(0, places, new.to(old.dtype).flatten())
+        for new, old in ((key, keys), (value, values))
+    )
+    seen = (x.view(clips, heads, -1, width).to(query.dtype) for x in (keys, values))
+    mixed = F.scaled_dot_product_attention(queries, *seen, is_seen.unsqueeze(1))
+    return _merged(mixed, query), keys, values

@@ -6,6 +6,9 @@ import singe
 from singe import Tensor
 from singe._engine.composite import composite
 from singe.models.whisper._search import Search, Setup, Text
+from singe.nn import functional as F
+
+_CHUNK = 256  # tokens
 
 
 class BeamSearch(Search):
@@ -30,17 +33,19 @@ class BeamSearch(Search):
 
     def choose(self, logits: Tensor) -> Tensor:
         batch, beams, eot = len(self.audio), self.group, self.tokenizer.eot
-        totals = self.logprob + logits.log_softmax(1)
-        is_eot = singe.arange(logits.shape[1], device=logits.device) == eot
-        kept, places = _largest(totals.masked_fill(is_eot, -math.inf).view(batch, -1), count=beams)
+        offsets = self.logprob - logits.logsumexp(
+            1, keepdim=True
+        )  # from a logit to its text's total
+        kept, beam, token = _likeliest(logits, offsets, beams=beams, eot=eot)
         first_rows = singe.arange(batch, device=logits.device).unsqueeze(1) * beams
-        self._note_endings(totals[:, eot].reshape(batch, beams), kept[:, -1:], first_rows)
+        endings = (logits[:, eot : eot + 1] + offsets).view(batch, beams)
+        self._note_endings(endings, kept[:, -1:], first_rows)
 
-        parents = (first_rows + places // logits.shape[1]).flatten()
+        parents = (first_rows + beam).flatten()
         self.cache.reorder(parents)
         self.tokens.copy_(self.tokens.index_select(0, parents))
         self.logprob.copy_(kept.view(-1, 1))
-        return (places % logits.shape[1]).view(-1, 1)
+        return token.view(-1, 1)
 
     def _note_endings(self, endings: Tensor, weakest_beam: Tensor, first_rows: Tensor) -> None:
         """A text ends here if that is likelier than the weakest beam that goes on."""
@@ -68,7 +73,24 @@ class BeamSearch(Search):
 
 
 @composite
-def _largest(x: Tensor, *, count: int) -> tuple[Tensor, Tensor]:
+def _likeliest(logits: Tensor, offsets: Tensor, *, beams: int, eot: int) -> tuple[Tensor, ...]:
+    """The total, the beam and the token of each clip's likeliest ways to go on, (clips, beams).
+
+    They lie in the chunks of the vocabulary with the largest maxima, so one pass over it is enough.
+    """
+    rows, vocabulary = logits.shape
+    clips, chunks = rows // beams, math.ceil(vocabulary / _CHUNK)
+    is_eot = singe.arange(vocabulary, device=logits.device) == eot
+    totals = logits.masked_fill(is_eot, -math.inf) + offsets
+    padded = F.pad(totals, (0, chunks * _CHUNK - vocabulary), value=-math.inf)
+    _, best = _largest(padded.view(clips, beams * chunks, _CHUNK).amax(2), beams)
+    places = (best.unsqueeze(2) * _CHUNK + singe.arange(_CHUNK, device=best.device)).flatten(1)
+    kept, chosen = _largest(padded.view(clips, -1).gather(1, places), beams)
+    places = places.gather(1, chosen)
+    return kept, places // (chunks * _CHUNK), (places % (chunks * _CHUNK)).clamp(max=vocabulary - 1)
+
+
+def _largest(x: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """topk along the rows as repeated maxima, which fuse into a step where a sort would not."""
     columns = singe.arange(x.shape[1], device=x.device)
     found = []

@@ -2,10 +2,14 @@
 
 import singe
 from singe import Tensor, nn
-from singe._engine.aliasing import overwrite, overwrite_all
-from singe._engine.composite import composite
+from singe._engine.aliasing import overwrite_all
 from singe._types.dtypes import Dtype
-from singe.models.whisper._attention import attend_to_audio, attend_to_text, for_the_cache
+from singe.models.whisper._attention import (
+    attend_to_audio,
+    attend_to_shared_text,
+    attend_to_text,
+    for_the_cache,
+)
 
 
 class KeyValueCache:
@@ -14,12 +18,16 @@ class KeyValueCache:
     The decoder first runs on whole prompts, a row for each clip, which fills the cache. From then
     on it runs on one token for each row, at `position`. Since that is data, every step is the same
     tape. What lies past a row's position, such as its prompt's padding, is masked.
+
+    The rows of a clip share one pool of slots, `group` for each position, and each row marks the
+    slots that hold its text. So a beam that continues another copies only those marks.
     """
 
     def __init__(self, batch: int, group: int, capacity: int, dtype: Dtype, device: str) -> None:
         self.batch, self.group, self.capacity, self.dtype = batch, group, capacity, dtype
         self.position = singe.zeros(batch * group, 1, dtype=singe.int64, device=device)
         self.is_filled = False
+        self._is_seen = singe.zeros(batch, group, capacity * group, dtype=singe.bool, device=device)
         self._audio: dict[nn.Module, list[Tensor]] = {}  # keys and values, with a row for each clip
         self._text: dict[nn.Module, list[Tensor]] = {}
 
@@ -35,6 +43,28 @@ class KeyValueCache:
         for old, each in zip(entries[layer], new):
             old.copy_(each)
 
+    def move_to(self, position: Tensor) -> None:
+        """With the cache filled: the rows see their prompts up to `position`, and go on there."""
+        self.position.copy_(position)
+        self.is_filled = True
+        if self.group > 1:
+            slots, own = self._all_slots(), self._slots().unsqueeze(2)
+            self._is_seen.copy_((slots <= own) & ((own - slots) % self.group == 0))
+
+    def advance(self) -> None:
+        """Go on to the next position."""
+        self.position += 1
+        if self.group > 1:
+            self._is_seen |= self._all_slots() == self._slots().unsqueeze(2)
+
+    def _all_slots(self) -> Tensor:
+        return singe.arange(self.capacity * self.group, device=self.position.device)
+
+    def _slots(self) -> Tensor:
+        """Each row's at its position, (batch, group)."""
+        rows = singe.arange(self.group, device=self.position.device)
+        return self.position.view(self.batch, self.group) * self.group + rows
+
     def attend_to_audio(self, layer: nn.Module, query: Tensor) -> Tensor:
         keys, values = self._audio[layer]
         return attend_to_audio(query, keys, values, clips=self.batch, heads=layer.n_head)
@@ -42,9 +72,12 @@ class KeyValueCache:
     def attend_to_text(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """It also keeps the token's key and value."""
         keys, values = self._text[layer]
-        mixed, *new = attend_to_text(
-            query, key, value, keys, values, self.position, heads=layer.n_head
-        )
+        operands = (query, key, value, keys, values)
+        if self.group == 1:
+            mixed, *new = attend_to_text(*operands, self.position, heads=layer.n_head)
+        else:
+            pool = (self._slots(), self._is_seen)
+            mixed, *new = attend_to_shared_text(*operands, *pool, heads=layer.n_head)
         overwrite_all([keys, values], [each._value for each in new])
         return mixed
 
@@ -54,10 +87,6 @@ class KeyValueCache:
 
     def reorder(self, rows: Tensor) -> None:
         """Let each row continue the text of the row that `rows` names."""
-        for flat in (each for pair in self._text.values() for each in pair):
-            overwrite(flat, _reordered(flat, rows))
-
-
-@composite
-def _reordered(flat: Tensor, rows: Tensor) -> Tensor:
-    return flat.view(rows.shape[0], -1).index_select(0, rows).flatten()
+        self._is_seen.copy_(
+            self._is_seen.flatten(0, 1).index_select(0, rows).view_as(self._is_seen)
+        )

@@ -82,8 +82,7 @@ class Search:
         cache.position.copy_(self._by_row([prompt.index(tokenizer.sot) for prompt in prompts]))
         after_sot = self.decoder(padded, self.audio, kv_cache=cache)[:, 0]
         self.no_speech_prob.copy_(after_sot.softmax(1)[:, tokenizer.no_speech])
-        cache.is_filled = True
-        cache.position.copy_(self._by_row([len(prompt) - 1 for prompt in prompts]))
+        cache.move_to(self._by_row([len(prompt) - 1 for prompt in prompts]))
         self.last.copy_(self._by_row([prompt[-1] for prompt in prompts]))
 
     def _by_row(self, by_clip: list[int]) -> Tensor:
@@ -105,7 +104,7 @@ class Search:
         is_here = singe.arange(self.cache.capacity, device=self.count.device) == self.count
         self.tokens.copy_(singe.where(is_here, self.last, self.tokens))
         self.count += 1
-        self.cache.position += 1
+        self.cache.advance()
 
     def reset(self) -> None:
         """Prepare for new texts."""

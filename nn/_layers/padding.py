@@ -17,6 +17,8 @@ __all__ = [
 class _Pad(Module):
     """The base of the layers that pad.
 
+    A padded axis of size n becomes before + n + after, and the leading axes stay as they are.
+
     Args:
         padding: One amount for every side, or a pair (before, after) for each axis, the last axis
             first: (left, right, top, bottom, front, back). A negative amount crops.

@@ -1,87 +1,134 @@
-"""Whisper's time to transcribe a clip on the CPU, beside eager PyTorch.
+"""Whisper's time on the CPU beside faster-whisper's, as whole processes, in float32 and in int8.
 
-    python benchmarks/transcription.py AUDIO [--model NAME_OR_FOLDER] [--runs N] [--threads N]
+    python benchmarks/transcription.py FOLDER [--model NAME_OR_FOLDER] [--clips N] [--runs N]
 
-Both sides go from the same samples to English text, in float32: log-mel features, the encoder, and
-greedy decoding without timestamps. The peer is transformers' Whisper. They take turns in one
-process, so that a machine's drift hits both. Exits with 1 if their texts differ.
+FOLDER has English clips and a metadata.csv of `file_name,text`. The first clips are joined into
+one file. A process imports its library, loads the model from a folder, detects the language, and
+decodes greedily. faster-whisper runs plainly and with its batched pipeline. The sides take turns,
+so that a machine's drift hits all. Exits with 1 if singe misses a goal against the plain one.
 """
 
 import argparse
+import csv
+import os
+import resource
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+import wave
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from transformers import WhisperForConditionalGeneration, WhisperProcessor
+from whisper_accuracy import error_rate
 
 import singe
-from singe.data.audio import N_SAMPLES, SAMPLE_RATE, load_audio
-from singe.models import Whisper
+from singe.data.audio import SAMPLE_RATE, load_audio
+from singe.models._hub import ModelFiles
 
-Transcribe = Callable[[np.ndarray], str]
+MOST_TIMES_THE_PEERS = {"float32": 1.0, "int8": 1.25}
+PEER = """
+import sys
+from faster_whisper import BatchedInferencePipeline, WhisperModel
 
-WARM_UP_RUNS = 2
+audio, folder, precision, threads, way = sys.argv[1:]
+model = WhisperModel(folder, "cpu", compute_type=precision, cpu_threads=int(threads))
+if way == "batched":
+    model = BatchedInferencePipeline(model)
+for segment in model.transcribe(audio, beam_size=1)[0]:
+    print(segment.text)
+"""
 
 
-def with_singe(name: str) -> Transcribe:
-    whisper = Whisper.from_pretrained(name, dtype=singe.float32)
-    options = {"temperature": 0, "without_timestamps": True}  # one attempt, as the peer makes
-    return lambda samples: whisper.transcribe(samples, "en", progress=False, **options).text
+class Run(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    text: str
 
 
-def with_pytorch(name: str) -> Transcribe:
-    processor = WhisperProcessor.from_pretrained(name)
-    model = WhisperForConditionalGeneration.from_pretrained(name, dtype=torch.float32)
-    is_multilingual = model.generation_config.is_multilingual
-    options = {"language": "en", "task": "transcribe"} if is_multilingual else {}
+def python(arguments: list[object], cache: Path) -> Run:
+    """Run a process. It keeps its bytecode, as an installed package does."""
+    environment = os.environ | {"SINGE_CACHE": str(cache), "PYTHONDONTWRITEBYTECODE": ""}
+    command = [sys.executable, *map(str, arguments)]
+    cpu_before, start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    seconds = time.perf_counter() - start
+    if done.returncode:
+        sys.exit(done.stderr)
+    cpu_seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - cpu_before
+    return Run(seconds, cpu_seconds, done.stdout)
 
-    @torch.inference_mode()
-    def transcribe(samples: np.ndarray) -> str:
-        mel = processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
-        tokens = model.generate(mel, do_sample=False, num_beams=1, **options)
-        return processor.decode(tokens[0], skip_special_tokens=True).strip()
 
-    return transcribe
+def join_clips(folder: Path, count: int, target: Path) -> str:
+    """Write them as one wav, and give its words."""
+    with open(folder / "metadata.csv", encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))[:count]
+    samples = np.concatenate([load_audio(folder / row["file_name"]) for row in rows])
+    with wave.open(str(target), "wb") as file:
+        file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+        file.writeframes((samples * 32767).astype("<i2").tobytes())
+    print(f"{len(samples) / SAMPLE_RATE:.0f} s of speech, threads: {singe.get_num_threads()}")
+    return " ".join(row["text"] for row in rows)
+
+
+def local_folder(model: str) -> Path:
+    files = ModelFiles(model)
+    for name in ("config.json", "generation_config.json", "tokenizer.json"):
+        files.find(name)
+    return files.find("model.safetensors").parent
+
+
+def compare(sides: dict[str, list[object]], runs: int, cache: Path, words: str) -> float:
+    """Print a table, and give singe's time as a multiple of faster-whisper's."""
+    first = python(sides["singe"], cache)
+    found: dict[str, list[Run]] = {name: [] for name in sides}
+    for _ in range(runs):
+        for name, arguments in sides.items():
+            found[name].append(python(arguments, cache))
+    found["singe, with an empty cache"] = [first]
+    medians = {name: statistics.median(run.seconds for run in each) for name, each in found.items()}
+    for name, each in found.items():
+        cpu_seconds = statistics.median(run.cpu_seconds for run in each)
+        print(
+            f"  {name:28}{medians[name]:6.2f} s, {cpu_seconds:6.2f} s of CPU, "
+            f"{error_rate([each[0].text], [words]):4.1f}% word errors, "
+            f"{medians[name] / medians['faster-whisper']:.2f} times faster-whisper's time"
+        )
+    return medians["singe"] / medians["faster-whisper"]
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description="Whisper on the CPU, beside eager PyTorch.")
-    parser.add_argument("audio", help="English speech of at most 30 seconds")
-    parser.add_argument("--model", default="openai/whisper-tiny", metavar="NAME_OR_FOLDER")
-    parser.add_argument("--runs", type=int, default=9, help="timed runs of each side")
-    parser.add_argument("--threads", type=int, default=singe.get_num_threads())
+    parser = argparse.ArgumentParser(description="Whisper on the CPU, beside faster-whisper.")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--model", default="openai/whisper-base", metavar="NAME_OR_FOLDER")
+    parser.add_argument("--converted", type=Path, help="the peer's model (default: convert it now)")
+    parser.add_argument("--clips", type=int, default=16)
+    parser.add_argument("--runs", type=int, default=2, help="timed runs of each side")
     args = parser.parse_args()
+    if min(args.clips, args.runs) < 1:
+        parser.error("--clips and --runs must be 1 or more")
 
-    samples = np.asarray(load_audio(args.audio))
-    if len(samples) > N_SAMPLES:
-        parser.error("the audio is over 30 seconds, of which the peer would hear only the start")
-    if args.runs < 1:
-        parser.error("--runs must be 1 or more")
-    singe.set_num_threads(args.threads)
-    torch.set_num_threads(args.threads)
-    sides = {"singe": with_singe(args.model), "PyTorch": with_pytorch(args.model)}
-
-    texts = set()
-    seconds: dict[str, list[float]] = {name: [] for name in sides}
-    for run in range(WARM_UP_RUNS + args.runs):
-        for name, transcribe in sides.items():
-            start = time.perf_counter()
-            texts.add(transcribe(samples))
-            if run >= WARM_UP_RUNS:
-                seconds[name].append(time.perf_counter() - start)
-
-    print(
-        f"{len(samples) / SAMPLE_RATE:.1f} s of audio, threads: {args.threads}, runs: {args.runs}"
-    )
-    medians = {name: statistics.median(times) for name, times in seconds.items()}
-    for name, times in seconds.items():
-        print(f"{name:8} median {medians[name]:.3f} s, from {min(times):.3f} to {max(times):.3f}")
-    print(f"singe takes {medians['singe'] / medians['PyTorch']:.2f} times PyTorch's time")
-    print("the texts agree:" if len(texts) == 1 else "the texts DIFFER:", *sorted(texts), sep="\n")
-    return 0 if len(texts) == 1 else 1
+    misses = 0
+    with tempfile.TemporaryDirectory() as scratch:
+        audio, converted = Path(scratch, "joined.wav"), args.converted or Path(scratch, "converted")
+        words, model = join_clips(args.folder, args.clips, audio), local_folder(args.model)
+        python(["-c", "import faster_whisper"], Path(scratch))
+        if not args.converted:
+            paths = ["--model", model, "--output_dir", converted, "--copy_files", "tokenizer.json"]
+            python(["-m", "ctranslate2.converters.transformers", *paths], Path(scratch))
+        for precision, most in MOST_TIMES_THE_PEERS.items():
+            print(precision)
+            ours = ["-m", "singe.cli", "transcribe", audio, "--model", model, "--device", "cpu"]
+            peer = ["-c", PEER, audio, converted, precision, singe.get_num_threads()]
+            sides = {
+                "singe": ours if precision == "float32" else [*ours, "--quantize", precision],
+                "faster-whisper": [*peer, "plain"],
+                "faster-whisper, batched": [*peer, "batched"],
+            }
+            misses += compare(sides, args.runs, Path(scratch, precision), words) > most
+    return 1 if misses else 0
 
 
 if __name__ == "__main__":

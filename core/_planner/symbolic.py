@@ -56,7 +56,8 @@ class SymbolicPlan(NamedTuple):
 class Resizer:
     """The symbolic plans for one sequence of ops. `build` plans a program that holds symbols.
 
-    If it `is_exact`, a plan rounds as one that was built for its sizes alone does.
+    If it `is_exact`, a plan rounds as one that was built for its sizes alone does. It then leaves
+    the second shape to such a plan, which takes half the time to build; many programs have no third.
     """
 
     def __init__(
@@ -67,7 +68,10 @@ class Resizer:
         self._plans: list[SymbolicPlan] = []
 
     def plan(self, program: Program) -> Plan | None:
-        """None once there are too many symbolic plans, of which none fits."""
+        """None if a plain plan is to serve, as when too many symbolic plans don't fit."""
+        if self.is_exact and len(self._samples) == 1:
+            self._samples.append(program)
+            return None
         measures = measures_of(program)
         bulk = sum(measures.values)
         for symbolic in sorted(self._plans, key=lambda each: abs(each.bulk - bulk)):

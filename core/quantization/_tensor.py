@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from singe._engine.jit import jit
 from singe._ops.creation import as_tensor, zeros, zeros_like
 from singe._tensor import Tensor
 from singe._types import dtypes
@@ -181,8 +182,15 @@ def check_floats(name: str, x: Tensor) -> None:
 def quantized_as(format: Format, x: Tensor, percentile: float | None) -> QuantizedTensor:
     check_floats("quantize", x)
     x, format = x.detach(), format.fitted(x.shape)
-    if not x.isfinite().all():
+
+    def attempt() -> tuple[QuantizedTensor, Tensor]:
+        scale, zero_point = calibrated(x, format, percentile)
+        integers = rounded(x, scale, zero_point, format).clamp(*format.limits).char()
+        quantized = QuantizedTensor(packed(integers, format), scale, zero_point, format, x.shape)
+        # The extremes carry any NaN or infinity into a scale, which is quicker to check.
+        return quantized, (scale if percentile is None else x).isfinite().all()
+
+    quantized, is_finite = (jit(attempt) if x.is_cpu else attempt)()  # a GPU fuses it anyway
+    if not is_finite:
         raise ValueError("can't quantize NaN or infinity; replace them, as with nan_to_num")
-    scale, zero_point = calibrated(x, format, percentile)
-    integers = rounded(x, scale, zero_point, format).clamp(*format.limits).char()
-    return QuantizedTensor(packed(integers, format), scale, zero_point, format, x.shape)
+    return quantized

@@ -10,8 +10,8 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import NamedTuple
 
-import singe
 from singe import Tensor
+from singe._ops.creation import adopt
 from singe._types.dtypes import Dtype
 from singe.models._hub import ModelFiles, Source, check_shapes, refuse_revision
 from singe.models.whisper._network import ModelDimensions
@@ -69,8 +69,8 @@ class Checkpoint(NamedTuple):
         with self.weights:
             for name in self.weights:
                 is_integer = _QUANTIZED in name and not name.endswith(".scale")
-                array = self.weights.numpy(name)
-                state[name] = singe.tensor(array, None if is_integer else dtype, device)
+                stored = adopt(self.weights.numpy(name))
+                state[name] = (stored if is_integer else stored.to(dtype)).to(device)
         return state
 
 

@@ -20,6 +20,7 @@ template <class To, class From> INLINE To bit_cast(From x) {
 INLINE bool compared(bool condition) { return bit_cast<float>(int(condition) << 30) > 0.5f; }
 INLINE float chosen(bool condition, float a, float b) { return compared(condition) ? a : b; }
 INLINE int chosen(bool condition, int a, int b) { return compared(condition) ? a : b; }
+INLINE bool chosen(bool condition, bool a, bool b) { return (condition & a) | (!condition & b); }
 
 // What a row of lanes reads in place of memory that is out of bounds.
 alignas(64) static const double ZEROS[1024] = {};

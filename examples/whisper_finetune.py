@@ -1,8 +1,9 @@
-"""Fine-tune Whisper on your own recordings, and export a .pt that OpenAI's package opens.
+"""Fine-tune Whisper on your own recordings, and save it for other libraries too.
 
     python -m singe.examples.whisper_finetune recordings/ --lora 8
 
-The folder holds clips of at most 30 seconds, and a metadata.csv with `file_name,text`.
+The folder holds clips of at most 30 seconds, and a metadata.csv with `file_name,text`. The run
+ends with tuned.pt for OpenAI's package, and the folder `tuned` for transformers and faster-whisper.
 """
 
 import argparse
@@ -17,7 +18,7 @@ import singe
 from singe import Tensor, nn, optim
 from singe.data import DataLoader, HuggingFaceDataset, pad_collate
 from singe.data.audio import N_SAMPLES, SAMPLE_RATE, log_mel_spectrogram, pad_or_trim
-from singe.examples._app import ONE_LINE_ERRORS
+from singe.examples._app import ONE_LINE_ERRORS, new_folder
 from singe.models import Whisper
 from singe.nn import functional as F
 from singe.optim.lr_scheduler import LinearLR
@@ -71,11 +72,16 @@ def words_only(text: str) -> str:
     return re.sub(r"[^\w']+", " ", text.lower())
 
 
+def run_folder(out: Path, resume: bool) -> Path | None:
+    """`out` for its first run, and then run-2 and so on inside it. The latest one is resumed."""
+    if not resume:
+        return None if get_rank() else new_folder("whisper", out)
+    later = {int(run.name[4:]): run for run in out.glob("run-*") if run.name[4:].isdecimal()}
+    return later[max(later)] if later else out
+
+
 def finetune(args: argparse.Namespace) -> None:
     """Measure, train, measure again and export."""
-    export = args.out / "tuned.pt"
-    if export.exists() and not args.resume:
-        raise FileExistsError(f"{export} exists; name another --out, or continue with --resume")
     singe.manual_seed(0)
     whisper = Whisper.from_pretrained(args.model, tokenizer=args.tokenizer)  # in float32
     language = args.language or whisper.default_language or "en"
@@ -97,21 +103,23 @@ def finetune(args: argparse.Namespace) -> None:
     train, valid = batches(args.split, shuffle=True), batches(valid_split, shuffle=False)
     trained = [parameter for parameter in whisper.parameters() if parameter.requires_grad]
     optimizer = optim.AdamW(trained, lr=args.lr or (1e-3 if args.lora else 3e-5))
+    folder = run_folder(args.out, args.resume)
     learner = Learner(
         whisper, optimizer, step,
         scheduler=LinearLR(optimizer, 1, 0.1, args.epochs * len(train)), scheduler_interval="step",
         valid_step=partial(valid_step, language),
         valid_metrics=[WordErrorRate(normalize=words_only)],
-        clip_norm=1, precision=args.precision, device=args.device, directory=args.out,
+        clip_norm=1, precision=args.precision, device=args.device, directory=folder,
     )  # fmt: skip
     before = learner.evaluate(valid)["wer"]
     history = learner.fit(train, valid, args.epochs, resume=args.resume)
-    if get_rank():  # under mpiexec, rank 0 alone saves
+    if folder is None or get_rank():  # under mpiexec, rank 0 alone saves
         return
 
     whisper.default_language = args.language or whisper.default_language
-    whisper.save(export)
-    print(f"Saved {export}")
+    whisper.save(folder / "tuned.pt")
+    whisper.save_pretrained(folder / "tuned")
+    print(f"Saved {folder / 'tuned'} and {folder / 'tuned.pt'}")
     after = history["valid/wer"][-1]
     print(f"word error rate on {valid_split}: {before:.1%} before, {after:.1%} after")
 
@@ -133,8 +141,9 @@ def main(arguments: list[str] | None = None) -> None:
     add("--lr", type=float, help="default: 3e-5, or 1e-3 with LoRA")
     add("--precision", choices=["fp32", "bf16", "fp16"], default="fp32")
     add("--device", default="auto")
-    add("--out", type=Path, default=Path("runs/whisper"), metavar="DIR")
-    add("--resume", action="store_true", help="continue the run in --out")
+    add("--out", type=Path, default=Path("runs/whisper"), metavar="DIR",
+        help="a later run gets a folder inside it; default: runs/whisper")  # fmt: skip
+    add("--resume", action="store_true", help="continue the latest run in --out")
     args = parser.parse_args(arguments)
     if args.epochs < 1:
         parser.error("--epochs must be 1 or more")

@@ -57,7 +57,7 @@ class Resizer:
     """The symbolic plans for one sequence of ops. `build` plans a program that holds symbols.
 
     If it `is_exact`, a plan rounds as one that was built for its sizes alone does. It then leaves
-    the second shape to such a plan, which takes half the time to build; many programs have no third.
+    the second shape to such a plan, which is twice as quick to build; often there is no third.
     """
 
     def __init__(

@@ -24,7 +24,7 @@ _WEIGHTS_KEY, _SETTINGS_KEY = "model_state_dict", "singe_settings"
 _QUANTIZED = "_quantized."  # between a weight's name and those of its integers, scales and format
 _SIZE = re.compile(r"(tiny|base|small|medium)(\.en)?|large-v[23]|large-v3-turbo")
 _SIZE_ALIASES = {"large": "large-v3", "large-v1": "large", "turbo": "large-v3-turbo"}
-_CONFIG_FIELDS = {
+CONFIG_FIELDS = {
     "n_mels": "num_mel_bins",
     "n_audio_ctx": "max_source_positions",
     "n_audio_state": "d_model",
@@ -142,7 +142,7 @@ def _hub_checkpoint(files: ModelFiles) -> Checkpoint:
         raise ValueError(f'{source} is no Whisper: its config.json lacks "model_type": "whisper"')
     if config.get("activation_function", "gelu") != "gelu":
         raise ValueError(f"{source} uses {config['activation_function']}; Whisper has only gelu")
-    dims = _dims(source, {ours: config.get(theirs) for ours, theirs in _CONFIG_FIELDS.items()})
+    dims = _dims(source, {ours: config.get(theirs) for ours, theirs in CONFIG_FIELDS.items()})
     if not config.get("tie_word_embeddings", True):
         raise ValueError(f"{source} has an output layer of its own; Whisper's is its embedding")
     # proj_out is the token embedding under another name.

@@ -24,6 +24,7 @@ from singe.models.whisper._decoding import (
     likeliest_language,
     with_detected,
 )
+from singe.models.whisper._hub_folder import float_weights, write_folder
 from singe.models.whisper._network import AudioEncoder, ModelDimensions, TextDecoder
 from singe.models.whisper._options import (
     DecodeKeywords,
@@ -124,10 +125,25 @@ class Whisper(nn.Module):
                 f"a Whisper's file can't hold replaced layers, as at {min(foreign)}; "
                 "save this model's state_dict() with a recorder"
             )
-        settings = Settings(
+        save_checkpoint(path, self.dims, state, self._settings(), precision)
+
+    def save_pretrained(self, folder: str | os.PathLike[str], precision: str | None = None) -> None:
+        """Write a folder that `from_pretrained`, transformers and ct2-transformers-converter open.
+
+        It has the tokenizer too. In the saved weights LoRA is merged and integers are floats again;
+        this model stays as it is. Files of the same names are replaced, and others are kept.
+
+        Args:
+            folder: It is made if need be.
+            precision: As for a recorder: "half" halves the size.
+        """
+        weights = float_weights(self, self._checkpoint_keys)
+        write_folder(folder, self.dims, weights, self._settings(), self.tokenizer, precision)
+
+    def _settings(self) -> Settings:
+        return Settings(
             self._added_tokens, self.default_language, self.can_translate, self.alignment_heads
         )
-        save_checkpoint(path, self.dims, state, settings, precision)
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:

@@ -23,7 +23,7 @@ def options(model, tokenizer_file, tmp_path, monkeypatch):
     return ["clips", "--model", "small.pt", "--tokenizer", str(tokenizer_file)]
 
 
-def test_it_learns_a_clip_and_the_export_transcribes_it(options, tokenizer_file, capsys):
+def test_it_learns_a_clip_and_the_export_transcribes_it(options, capsys):
     Whisper(replace(DIMS, n_audio_state=64, n_text_state=64, n_text_layer=1)).save("small.pt")
     main([*options, "--freeze-encoder", "--lr", "0.02", "--epochs", "1", "--batch-size", "1",
           "--split", "+".join(["train"] * 30), "--valid-split", "train"])  # fmt: skip
@@ -31,7 +31,7 @@ def test_it_learns_a_clip_and_the_export_transcribes_it(options, tokenizer_file,
     before, after = map(float, re.findall(r"([\d.]+)%", last_line))
     assert before >= 100
     assert after == 0
-    tuned = Whisper.from_pretrained("runs/whisper/tuned.pt", tokenizer=tokenizer_file)
+    tuned = Whisper.from_pretrained("runs/whisper/tuned")
     (segment,) = tuned.transcribe("clips/a.wav", "en", temperature=0).segments
     assert (segment.start, segment.end, segment.text) == (0, 2, " Hi")
 
@@ -42,6 +42,16 @@ def test_lora_changes_only_the_linear_weights(options, model):
     changed = {name for name, old in model.state_dict().items() if (tuned[name] != old).any()}
     linears = [name for name, module in model.named_modules() if isinstance(module, nn.Linear)]
     assert changed == {f"{name}.weight" for name in linears}
+
+
+def test_a_second_run_keeps_the_first_and_is_the_one_to_resume(options, tmp_path, capsys):
+    options = [*options, "--freeze-encoder", "--epochs", "1"]
+    main(options)
+    files = {path: path.read_bytes() for path in tmp_path.glob("runs/**/*") if path.is_file()}
+    for more in (["--lr", "0.01"], ["--lr", "0.01", "--resume"]):
+        main([*options, *more])
+        assert "Saved runs/whisper/run-2/tuned " in capsys.readouterr().out
+    assert files and all(path.read_bytes() == content for path, content in files.items())
 
 
 def test_a_clip_that_is_too_long_is_refused(options, tmp_path, capsys):

@@ -40,7 +40,7 @@ def _add_model(add: Callable[..., object]) -> None:
     add("--revision", help="the model's branch, tag or commit on the Hub (default: main)")
     add("--tokenizer", metavar="PATH", help="a tokenizer.json, to use a .pt with no network")
     add("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
-    add("--quantize", choices=["int8"], help="keep the weights as integers, to save memory")
+    add("--quantize", choices=["int8"], help="use integers: less memory, and faster on a CPU")
 
 
 def _add_output(add: Callable[..., object]) -> None:

@@ -1,4 +1,4 @@
-"""The CPU: NumPy for single ops and small plans, and compiled C++ for large plans."""
+"""The CPU: NumPy for most single ops and small plans, and compiled C++ for the rest."""
 
 from singe._backends.cpu.backend import CpuBackend
 from singe._backends.cpu.compiler import find_compiler

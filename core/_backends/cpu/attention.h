@@ -39,8 +39,8 @@ struct Attention {
   }
 };
 
-constexpr int KEYS = 64;               // in a block
-constexpr int VECTORS = 3, TILES = 8;  // in a tile of queries, and the tiles that share a block
+constexpr int KEYS = 64;                // in a block
+constexpr int VECTORS = 3, TILES = 16;  // in a tile of queries, and the tiles that share a block
 
 // e^x for x <= 0. It is 0 where products with it could be subnormal, and so slow.
 static INLINE Floats decay(Floats x) {
@@ -98,7 +98,8 @@ template <int N> struct Lanes {
   void read(Rows source, int64 width, Floats* target, float scale = 1) const {
     if (count < SIZE) __builtin_memset(target, 0, width * N * sizeof(Floats));
     for (int64 n = 0; n < count; ++n)
-      for (int64 i = 0; i < width; ++i) ((float*)target)[i * SIZE + n] = source[first + n][i] * scale;
+      for (int64 i = 0; i < width; ++i)
+        ((float*)target)[i * SIZE + n] = source[first + n][i] * scale;
   }
 
   void write(const Floats* source, int64 width, Rows target) const {
@@ -113,7 +114,8 @@ template <int N> struct Lanes {
 
   void hide_later_keys(Floats* scores, int64 start, int64 keys) const {
     for (int64 k = most(first - start, 0); k < keys; ++k)
-      for (int64 n = 0; n < start + k - first; ++n) ((float*)scores)[k * SIZE + n] = -__builtin_inff();
+      for (int64 n = 0; n < start + k - first; ++n)
+        ((float*)scores)[k * SIZE + n] = -__builtin_inff();
   }
 };
 
@@ -148,7 +150,8 @@ template <int N> struct Tile : Lanes<N> {
   void finish(const Attention& p, Rows out, Rows logsumexp) {
     for (int64 i = 0; i < p.value_width; ++i) UNROLLED(v, N) mixed[i * N + v] /= sum[v];
     this->write(mixed, p.value_width, out);
-    for (int64 n = 0; n < this->count; ++n) ((float*)largest)[n] += __builtin_logf(((float*)sum)[n]);
+    for (int64 n = 0; n < this->count; ++n)
+      ((float*)largest)[n] += __builtin_logf(((float*)sum)[n]);
     this->write(largest, 1, logsumexp);
   }
 };

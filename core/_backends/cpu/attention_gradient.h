@@ -11,7 +11,9 @@ struct Panels {
     __builtin_memset(vectors, 0, count * rows * PANEL * 4);
   }
 
-  Floats* at(int64 panel, int64 row) const { return vectors + (panel * rows + row) * PANEL_VECTORS; }
+  Floats* at(int64 panel, int64 row) const {
+    return vectors + (panel * rows + row) * PANEL_VECTORS;
+  }
 
   void read(Rows source, int64 height) {
     for (int64 n = 0; n < height; ++n)

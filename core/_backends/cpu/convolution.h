@@ -69,7 +69,8 @@ template <int WIDTH> using PanelTile = Tile<WIDTH, (WIDTH > LANES ? 6 : 8)>;
 
 // Inlined, it would share the registers with its callers' loops.
 template <int WIDTH> NOINLINE
-static void multiply_tile(const Product& p, const float* a, const float* panel, int64 m, int64 k, int64 n, int count) {
+static void multiply_tile(const Product& p, const float* a, const float* panel, int64 m, int64 k,
+                          int64 n, int count) {
   typedef PanelTile<WIDTH> Sums;
   Sums tile(p, a, m);
   const int64 *column = p.columns + k, *end = p.columns + least(k + PANEL_DEPTH, p.depth);
@@ -81,7 +82,8 @@ static void multiply_tile(const Product& p, const float* a, const float* panel, 
 
 // The rows from m to `stop` and one panel, for `count` channels of one group.
 template <int WIDTH>
-static void multiply_panel(const Product& p, const float* a, int64 m, int64 stop, int64 k, int64 n, int count) {
+static void multiply_panel(const Product& p, const float* a, int64 m, int64 stop, int64 k, int64 n,
+                           int count) {
   if constexpr (WIDTH > 4)
     if (count <= WIDTH / 2) return multiply_panel<WIDTH / 2>(p, a, m, stop, k, n, count);
   alignas(64) float panel[PANEL_DEPTH][WIDTH];
@@ -90,7 +92,8 @@ static void multiply_panel(const Product& p, const float* a, int64 m, int64 stop
     if (count == WIDTH) __builtin_memcpy(panel[step], source, sizeof panel[step]);
     else for (int i = 0; i < WIDTH; ++i) panel[step][i] = i < count ? source[i] : 0;
   }
-  for (; m < stop; m += PanelTile<WIDTH>::HEIGHT) multiply_tile<WIDTH>(p, a, panel[0], m, k, n, count);
+  for (; m < stop; m += PanelTile<WIDTH>::HEIGHT)
+    multiply_tile<WIDTH>(p, a, panel[0], m, k, n, count);
 }
 
 static void multiply_groups(const Product& p, int64 group_width, int64 group_channels) {
@@ -98,8 +101,9 @@ static void multiply_groups(const Product& p, int64 group_width, int64 group_cha
     for (int64 k = 0; k == 0 || k < p.depth; k += PANEL_DEPTH)
       for (int64 group = 0; group * group_width < p.width; ++group)
         for (int64 n = 0; n < group_width; n += 2 * LANES)
-          multiply_panel<2 * LANES>(p, p.a + group * group_channels, block, least(block + BLOCK_ROWS, p.height),
-                                    k, group * group_width + n, least(2 * LANES, group_width - n));
+          multiply_panel<2 * LANES>(p, p.a + group * group_channels, block,
+                                    least(block + BLOCK_ROWS, p.height), k, group * group_width + n,
+                                    least(2 * LANES, group_width - n));
 }
 
 // Five rows divide the usual counts of taps with little to spare: 9, 15, 25, 27 and 49.
@@ -113,7 +117,8 @@ template <int WIDTH> static void multiply_channels(const Product& p, int64 m, in
     Sums tile(p, p.a + n, m);
     for (int64 step = k; step < stop; ++step)
       UNROLLED(row, DEPTHWISE_ROWS) UNROLLED(v, Sums::VECTORS)
-        tile.sums[row][v] += Vectors(tile.rows[row] + p.columns[step])[v] * Vectors(p.b + step * p.width + n)[v];
+        tile.sums[row][v] += Vectors(tile.rows[row] + p.columns[step])[v]
+                           * Vectors(p.b + step * p.width + n)[v];
     tile.store(p, m, n, WIDTH, p.adds || k);
   }
   if constexpr (WIDTH > 1)
@@ -178,5 +183,6 @@ extern "C" void fill_weights(const Source& source, const Target& target, const P
   for (const Chunk* chunk = chunks; chunk < chunks + chunk_count; ++chunk)
     multiply({weights, padded(source, data, *chunk, buffer), given + start_of(target, *chunk),
               phase->starts, phase->taps, phase->positions,
-              phase->tap_count, positions_in(*phase, *chunk), target.width, chunk > chunks}, target);
+              phase->tap_count, positions_in(*phase, *chunk), target.width, chunk > chunks},
+             target);
 }

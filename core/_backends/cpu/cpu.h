@@ -2,7 +2,8 @@
 
 #define INLINE inline __attribute__((always_inline))
 #define LANES(count) for (int lane = 0; lane < (count); ++lane)
-#define SOME_LANES(count, left) for (int lane = 0, end = minimum<int64>(count, left); lane < end; ++lane)
+#define SOME_LANES(count, left) \
+  for (int lane = 0, end = minimum<int64>(count, left); lane < end; ++lane)
 #define UNROLL_FULLY
 #define UNROLL_A_LITTLE
 
@@ -86,13 +87,14 @@ INLINE float clamped(float x, float low, float high) {
   return high < raised ? high : raised;
 }
 
-// 2^n * e^r for a small r. The power comes in two halves, so that it overflows and underflows right.
+// 2^n * e^r for a small r. The power comes in two halves, to overflow and underflow right.
 INLINE float exp(float x) {
   constexpr float ROUNDER = 0x1.8p23f;  // adding it leaves the nearest integer in the lowest bits
   const float limited = clamped(x, -104, 89);
   const float shifted = multiply_add(limited, 1.44269504f, ROUNDER), n = shifted - ROUNDER;
   const float r = multiply_add(n, -1.42860682e-6f, multiply_add(n, -0.693145752f, limited));
-  const float near_one = polynomial(r, 1, 1, 0.5f, 1 / 6.f, 1 / 24.f, 1 / 120.f, 1 / 720.f, 1 / 5040.f);
+  const float near_one =
+      polynomial(r, 1, 1, 0.5f, 1 / 6.f, 1 / 24.f, 1 / 120.f, 1 / 720.f, 1 / 5040.f);
   const unsigned biased = bit_cast<unsigned>(shifted) + 2 * 127, half = biased >> 1;
   return near_one * bit_cast<float>(half << 23) * bit_cast<float>((biased - half) << 23);
 }
@@ -103,7 +105,8 @@ INLINE float log(float x) {
   const int bits = bit_cast<int>(is_subnormal ? x * 0x1p23f : x);
   const int exponent = (bits - bit_cast<int>(0.70710678f)) >> 23;
   const float n = exponent - (is_subnormal ? 23 : 0);
-  const float excess = bit_cast<float>(bits - int(unsigned(exponent) << 23)) - 1, s = excess / (excess + 2);
+  const float excess = bit_cast<float>(bits - int(unsigned(exponent) << 23)) - 1;
+  const float s = excess / (excess + 2);
   const float rest = s * s * polynomial(s * s, 2 / 3.f, 2 / 5.f, 2 / 7.f, 2 / 9.f);
   const float near_one = multiply_add(s, rest - excess, excess);
   const float y = multiply_add(n, 0.693145752f, multiply_add(n, 1.42860682e-6f, near_one));
@@ -119,7 +122,8 @@ INLINE float log1p(float x) {
 
 // These two use Taylor's series near 0, where the general formulas cancel.
 INLINE float expm1(float x) {
-  const float near = x * polynomial(x, 1, 0.5f, 1 / 6.f, 1 / 24.f, 1 / 120.f, 1 / 720.f, 1 / 5040.f, 1 / 40320.f);
+  const float near =
+      x * polynomial(x, 1, 0.5f, 1 / 6.f, 1 / 24.f, 1 / 120.f, 1 / 720.f, 1 / 5040.f, 1 / 40320.f);
   const float far = exp(x) - 1;
   return fabs(x) < 0.5f ? near : far;
 }
@@ -133,7 +137,9 @@ INLINE float tanh(float x) {
 // A rational function, fitted for the least relative error: 3.5e-7 with rounding.
 INLINE float erf(float x) {
   const float square = x * x;
-  const float above = polynomial(square, 1.12837915f, 0.19040741f, 0.0527488523f, 0.00376565886f, 0.000284883912f, 2.05008305e-6f);
-  const float below = polynomial(square, 1, 0.502076914f, 0.114109506f, 0.0149692999f, 0.00116254615f, 3.80917337e-5f);
+  const float above = polynomial(square, 1.12837915f, 0.19040741f, 0.0527488523f, 0.00376565886f,
+                                 0.000284883912f, 2.05008305e-6f);
+  const float below = polynomial(square, 1, 0.502076914f, 0.114109506f, 0.0149692999f,
+                                 0.00116254615f, 3.80917337e-5f);
   return fabs(x) > 3.92f ? copysign(1.0f, x) : clamped(x * above / below, -1, 1);
 }

@@ -28,7 +28,9 @@ struct Product : Sizes {
   const int64 padded = parts_in(depth, UNIT) * UNIT;
 
   // The longest run, up to a power of two, that lies in one block.
-  int64 run(int64 longest) const { return block < depth ? least(block & -block, longest) : longest; }
+  int64 run(int64 longest) const {
+    return block < depth ? least(block & -block, longest) : longest;
+  }
 
   int64 scale_index(int64 n, int64 k) const {
     return n * scales_a_row + (block < depth ? unsigned(k) / unsigned(block) : 0);
@@ -134,7 +136,8 @@ static void multiply_row(const Product& p, const Rounded<ShortFloats>& x, int64 
       const auto w = load<ShortInts>(weights + k);
       __builtin_prefetch(coming + k);
       plain = dot(plain, ShortInts{} + ONES, w);
-      UNROLLED(row, ROWS) sums[row] = dot(sums[row], load<ShortInts>(levels + row * x.pitch + k), w);
+      UNROLLED(row, ROWS)
+        sums[row] = dot(sums[row], load<ShortInts>(levels + row * x.pitch + k), w);
     }
     const auto weight_sum = __builtin_convertvector(plain, ShortFloats);
     UNROLLED(row, ROWS) {

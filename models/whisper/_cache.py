@@ -27,6 +27,8 @@ class KeyValueCache:
         self.batch, self.group, self.capacity, self.dtype = batch, group, capacity, dtype
         self.position = singe.zeros(batch * group, 1, dtype=singe.int64, device=device)
         self.is_filled = False
+        # A lone row's cache is rewritten whole, which saves a GPU launches but is slow on a CPU.
+        self._is_pooled = group > 1 or not self.position.device.is_accelerator
         self._is_seen = singe.zeros(batch, group, capacity * group, dtype=singe.bool, device=device)
         self._audio: dict[nn.Module, list[Tensor]] = {}  # keys and values, with a row for each clip
         self._text: dict[nn.Module, list[Tensor]] = {}
@@ -47,14 +49,14 @@ class KeyValueCache:
         """With the cache filled: the rows see their prompts up to `position`, and go on there."""
         self.position.copy_(position)
         self.is_filled = True
-        if self.group > 1:
+        if self._is_pooled:
             slots, own = self._all_slots(), self._slots().unsqueeze(2)
             self._is_seen.copy_((slots <= own) & ((own - slots) % self.group == 0))
 
     def advance(self) -> None:
         """Go on to the next position."""
         self.position += 1
-        if self.group > 1:
+        if self._is_pooled:
             self._is_seen |= self._all_slots() == self._slots().unsqueeze(2)
 
     def _all_slots(self) -> Tensor:
@@ -73,7 +75,7 @@ class KeyValueCache:
         """It also keeps the token's key and value."""
         keys, values = self._text[layer]
         operands = (query, key, value, keys, values)
-        if self.group == 1:
+        if not self._is_pooled:
             mixed, *new = attend_to_text(*operands, self.position, heads=layer.n_head)
         else:
             pool = (self._slots(), self._is_seen)

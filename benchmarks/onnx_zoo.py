@@ -75,6 +75,8 @@ def check(build, makers, path: Path, with_length: bool) -> float:
     for parameter in model.parameters():  # so that no branch is multiplied by 0
         parameter += 0.02 * singe.randn_like(parameter)
     example = {name: make(random) for name, make in makers.items()}
+    if "input_values" in example:  # whose labels are for a CTC loss, which reads their values
+        example.pop("labels", None)
     axes = dynamic_axes(example, with_length)
     save_onnx(model, (), path, {k: singe.tensor(x) for k, x in example.items()}, dynamic_axes=axes)
     onnx.checker.check_model(path, full_check=True)

@@ -14,6 +14,7 @@ from singe._engine import aliasing
 from singe._engine.dispatch import value_of
 from singe._engine.handle import Handle, register_tensor_class
 from singe._engine.history import Leaf, Step
+from singe._engine.modes import modes
 from singe._engine.reading import copy_of
 from singe._engine.value import Value
 from singe._methods.burn import BurnMethods
@@ -258,6 +259,8 @@ class Tensor(
         return operator.index(builtins.int(self.item()))
 
     def __format__(self, format_spec: str) -> str:
+        if modes.recorder.maps(value_of(self)):  # it has no one value to show
+            return repr(self)
         return format(self.item() if self.ndim == 0 else repr(self), format_spec)
 
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> Array:

@@ -42,9 +42,7 @@ def _replace(path: Path) -> Iterator[IO[bytes]]:
             with suppress(FileNotFoundError), _where_supported():
                 shutil.copymode(path, temporary)
             yield file
-            file.flush()
-            with _where_supported():
-                os.fsync(file.fileno())
+            sync(file)
         os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
@@ -55,6 +53,13 @@ def unfinished_writes(folder: Path, pattern: str) -> list[Path]:
     """What killed processes left in `folder` of files whose names match a regular expression."""
     temporary = re.compile(rf"\.(?:{pattern})\.[0-9a-f]{{8}}\.tmp")
     return [path for path in folder.glob(".*.tmp") if temporary.fullmatch(path.name)]
+
+
+def sync(file: IO[bytes]) -> None:
+    """Put what was written on the disk, where the system can. A full disk shows by now."""
+    file.flush()
+    with _where_supported():
+        os.fsync(file.fileno())
 
 
 def sync_folder(folder: Path) -> None:

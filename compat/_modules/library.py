@@ -6,6 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import singe
+from singe import Tensor
+from singe._engine.exporting import is_exporting
 from singe.autograd import Function
 from singe.compat._catalog import provide
 from singe.compat._missing import missing
@@ -15,6 +18,20 @@ AnyFunction = Callable[..., Any]
 operators: dict[str, "Operator"] = {}  # by "namespace::name"
 
 
+def _grouped_mm(input: Tensor, weight: Tensor, offs: Tensor) -> Tensor:
+    """The rows up to each of `offs`, times that group's matrix: a mixture of experts."""
+    groups = (singe.arange(input.shape[0], device=input.device).unsqueeze(1) >= offs).sum(1)
+    output = input.new_zeros(input.shape[0], weight.shape[2])
+    for group, matrix in enumerate(weight):
+        (rows,) = singe.where(groups == group)
+        output = output.index_copy(0, rows, input[rows] @ matrix)
+    return output
+
+
+# Libraries' operators whose own Python reads values, and so can't be exported.
+_FOR_EXPORT: dict[str, AnyFunction] = {"transformers::grouped_mm_fallback": _grouped_mm}
+
+
 class Operator:
     """A function that autodiff can't see into, with the gradient that is registered for it."""
 
@@ -22,9 +39,12 @@ class Operator:
         self._node: Any = type(
             name, (Function,), {"forward": function, "setup_context": _keep_none}
         )
+        self._exported = _FOR_EXPORT.get(name)
         self.default = operators[name] = self  # its only overload
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._exported and is_exporting():
+            return self._exported(*args, **kwargs)
         return self._node.apply(*args, **kwargs)
 
     def register_autograd(self, backward: AnyFunction, *, setup_context: Any = None) -> None:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 import numpy as np
 
 from singe._engine.backend import backend_of
-from singe._engine.dispatch import apply, snapshot
+from singe._engine.dispatch import apply, snapshot, value_of
 from singe._engine.exporting import replaceable
 from singe._engine.handle import Handle, wrap
+from singe._engine.modes import modes
 from singe._engine.reading import share_with_numpy
 from singe._engine.value import Value
 from singe._ops.arguments import Integers, as_shape
@@ -168,7 +169,12 @@ def full(
 ) -> Tensor:
     """A tensor of one value, whose type gives the default dtype."""
     check_dense(layout)
-    value = fill_value.item() if hasattr(fill_value, "item") else fill_value
+    value: Any = fill_value
+    if hasattr(value, "item"):
+        if isinstance(value, Handle) and modes.recorder.maps(value_of(value)):  # it can't be read
+            filler = tensor(value, dtype, device_or_default(device)).view(())
+            return filler.expand(size).clone().requires_grad_(requires_grad)
+        value = value.item()
     if isinstance(value, complex):
         dtype = dtypes.complex64 if dtype is None else dtypes.as_dtype(dtype)
         if value.imag and dtype.kind not in "cb":

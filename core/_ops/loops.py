@@ -117,7 +117,7 @@ def _next_carries(name: str, first: Any, next: Any) -> list[Tensor]:
         and len(first) == len(next)
     ):
         return [x for pair in zip(first, next) for x in _next_carries(name, *pair)]
-    if isinstance(first, Handle) and isinstance(next, Handle) and first._spec is next._spec:
+    if isinstance(first, Handle) and isinstance(next, Handle) and first._spec.matches(next._spec):
         return [next]  # type: ignore[list-item]
     if first is None and next is None:
         return []

@@ -153,7 +153,7 @@ def tensor_split(
     if cuts < 1:
         raise ShapeError(f"sections must be 1 or more, not {cuts}").naming("tensor_split", input)
     size, longer = divmod(input.shape[axis], cuts)
-    return split(input, [size + (part < longer) for part in range(cuts)], axis)
+    return split(input, [size + min(max(longer - part, 0), 1) for part in range(cuts)], axis)
 
 
 @numpy_keywords

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from singe._engine.composite import composite
+from singe._engine.exporting import replaceable
 from singe._ops.arguments import as_axis, numpy_keywords
 from singe._ops.parts import cat
 from singe._ops.pointwise import where
@@ -77,13 +78,16 @@ def topk(
     input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> ValuesAndIndices:
     """The `k` largest or smallest values along `dim`, always in order, and their indices."""
-    axis, k = as_axis(dim, input.ndim), int(k)
+    axis, k = as_axis(dim, input.ndim), k if isinstance(k, int) else int(k)
     check_k("topk", input, axis, k, 0)
+    return picked(input, axis, top_places(_keys("topk", input), k, axis, largest))
+
+
+@replaceable
+def top_places(keys: Tensor, k: int, axis: int, largest: bool) -> Tensor:
     if 0 < k <= _FEW:
-        indices = _first_few(_keys("topk", input), k=k, axis=axis, largest=largest)
-    else:
-        indices = atleast_1d(argsort(input, axis, largest)).narrow(axis, 0, k)
-    return picked(input, axis, indices)
+        return _first_few(keys, k=k, axis=axis, largest=largest)
+    return argsort(keys, axis, largest).narrow(axis, 0, k)
 
 
 @composite

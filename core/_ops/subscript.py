@@ -167,20 +167,21 @@ def _split_key(x: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
 
 
 def _span(part: slice, size: int) -> Span:
-    """`range(size)[part]`, worked out by hand where it is easy, so that a symbol stays one."""
+    """`range(size)[part]`, worked out by hand so that a symbol stays one."""
     step = 1 if part.step is None else as_size(part.step)
-    if step < 1:
-        positions = range(size)[part]
-        return Span(positions.start, len(positions), positions.step) if positions else Span(0, 0)
-    start = 0 if part.start is None else _clipped(part.start, size)
-    stop = size if part.stop is None else _clipped(part.stop, size)
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    first, end = (0, size) if step > 0 else (size - 1, -1)
+    low, high = (first, end) if step > 0 else (end, first)
+    start = first if part.start is None else _clipped(part.start, size, low, high)
+    stop = end if part.stop is None else _clipped(part.stop, size, low, high)
     count = max(stop - start if step == 1 else -((start - stop) // step), 0)
     return Span(start, count, step) if count else Span(0, 0)
 
 
-def _clipped(bound: Any, size: int) -> int:
+def _clipped(bound: Any, size: int, low: int, high: int) -> int:
     position = as_size(bound)
-    return max(position + size, 0) if position < 0 else min(position, size)
+    return max(position + size, low) if position < 0 else min(position, high)
 
 
 def _index_columns(index: Tensor, sizes: Shape) -> Sequence[Tensor]:

@@ -30,8 +30,8 @@ class Cat(Fusible):
     cost, selects = 2, True
 
     def infer(self, *parts: Spec) -> Spec:
-        others = {(len(part.shape), replaced(part.shape, self.axis, 0)) for part in parts}
-        if len(others) > 1:
+        first, *others = [(len(x.shape), replaced(x.shape, self.axis, 0)) for x in parts]
+        if any(other != first for other in others):
             raise ShapeError(f"the shapes may differ only along axis {self.axis}")
         length = sum(part.shape[self.axis] for part in parts)
         return parts[0].like(replaced(parts[0].shape, self.axis, length))

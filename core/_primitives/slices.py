@@ -81,7 +81,7 @@ class Paste(Fusible):
     cost, selects = 2, True
 
     def infer(self, background: Spec, part: Spec) -> Spec:
-        assert part is self.region.infer(background)
+        assert part.matches(self.region.infer(background))
         return background
 
     def compute(self, call: Call, background: Array, part: Array) -> Array:

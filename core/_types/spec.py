@@ -45,6 +45,11 @@ class Spec:
             self.device,
         )
 
+    def matches(self, other: Spec) -> bool:
+        """Like `is`, but also if their sizes are different symbols that are equal."""
+        is_alike = self.dtype is other.dtype and self.device is other.device
+        return is_alike and self.shape == other.shape
+
     @property
     def nbytes(self) -> int:
         return self.numel * self.dtype.itemsize

@@ -46,9 +46,10 @@ def on_host(numbers: bool | int | tuple[int, ...]) -> Host:
         return Host(singe.tensor(np.array(numbers, bool if type(numbers) is bool else np.int64)))
 
 
-def measured(sizes: int | tuple[int, ...], x: Tensor) -> Host | Tensor:
+def measured(sizes: int | tuple[int, ...], x: Tensor | Host) -> Host | Tensor:
     """Some sizes of `x`. An export traces those that are dynamic."""
     if is_exporting() and any(isinstance(size, Symbol) for size in leaves_of(sizes)):
+        assert isinstance(x, Tensor)
         return singe.tensor(sizes, device=x.device)
     return on_host(sizes)
 

@@ -4,6 +4,7 @@ import pytest
 
 import singe
 from singe import nn
+from singe.examples import mnist
 from singe.models import GPT2, BasicBlock, GPT2Config, ResNet, UNet3d
 from singe.models.whisper._network import AudioEncoder, TextDecoder
 from singe.record.onnx import load_onnx
@@ -102,6 +103,11 @@ def test_loops(device):
     assert "Loop" in operators(check_export(model, *inputs, axes=SEQUENCE, tolerance=1e-4))
 
 
+def test_mnist():
+    images = [singe.randn(n, 1, 28, 28) for n, _ in SIZES]
+    check_export(mnist.network(), *images, axes=[("batch",)])
+
+
 def test_an_imported_model_that_was_fine_tuned(device):
     model = load_onnx(exported(gpt2(), tokens("cpu")[0], SEQUENCE)).to(device)
     before = model.wte.weight.detach().clone()
@@ -110,3 +116,21 @@ def test_an_imported_model_that_was_fine_tuned(device):
     optimizer.step()
     assert not singe.equal(before, model.wte.weight)
     check_export(model, *tokens(device), axes=SEQUENCE)
+
+
+def test_an_imported_resize_is_written_as_it_was_read():
+    def model(x):
+        small = nn.functional.interpolate(x, scale_factor=0.5, mode="bilinear")
+        return nn.functional.interpolate(small, x.shape[2:], mode="bicubic", align_corners=True)
+
+    images = [singe.randn(1, 2, *sides) for sides in [(8, 8), (5, 12)]]
+    axes = [(None, None, "height", "width")]
+    proto = check_export(load_onnx(exported(model, images[0], axes)), *images, axes=axes)
+    assert [node.op_type for node in proto.graph.node].count("Resize") == 2
+
+
+@pytest.mark.parametrize("factor", [0.7, 1.1])
+def test_a_scale_factor_gives_singes_length_at_every_size(factor):
+    signals = [singe.randn(1, 1, length) for length in range(10, 201, 10)]
+    layer = nn.Upsample(scale_factor=factor, mode="linear")
+    check_export(layer, *signals, axes=[(None, None, "length")], tolerance=1e-3)

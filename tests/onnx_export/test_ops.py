@@ -56,8 +56,12 @@ OPS = {
     "truths": lambda x: [(x > 0).any(1), (x > -1).all(0), (x > 0).sum()],
     "extremes": lambda x: [*x.max(1), x.argmin(0), x.argmax(), x.logsumexp(1), x.norm(dim=1)],
     "softmax": lambda x: [x.softmax(1), x.log_softmax(0), F.normalize(x, dim=1)],
-    "running": lambda x: [x.cumsum(1), (x > 0).cumsum(0), x.cumprod(2), *x.cummax(2)],
+    "running": lambda x: [x.cumsum(1), (x > 0).cumsum(0), x.cumprod(1), *x.cummax(1), *x.cummin(2)],
     "sorting": lambda x: [*x.sort(1), ints(x).argsort(1, True), *x.topk(2), *x.topk(1, 1, False)],
+    "top of a size": lambda x: x.topk(min(3, x.size(1)), 1),
+    "backward slices": lambda x: [x[:, ::-1], x[:, -2::-2], x[:, :1:-1], *x.tensor_split(2, 1)],
+    "determinant": lambda x: singe.linalg.det(x.mT @ x / 9 + singe.eye(4)),
+    "filled": lambda x: singe.full((len(x), 2), x.max()),
     "reshapes": lambda x: [x.flatten(1), x.view(len(x), -1, 2), x.reshape(-1, x.size(0)), x.mT],
     "slices": lambda x: [x[:, -1], x[:, 1:], x[:, :-1], x[:, ::2], x[:, -3:], x[:, :9], x[0]],
     "by sizes": lambda x: [x[:, x.size(1) // 2], x[:, : x.size(1) // 2], x.narrow(1, 0, x.size(1))],
@@ -103,6 +107,17 @@ OPS = {
 def test_an_op_is_right_at_other_sizes(name):
     inputs = [singe.randn(*sizes, 4) for sizes in [(2, 5), (3, 18), (1, 1)]]
     check_export(OPS[name], *inputs, axes=[("batch", "length")], tolerance=1e-4)
+
+
+def test_axes_that_must_be_equal_may_have_different_names():
+    def model(a, b):
+        total = singe.scan(lambda carry, _: (b + carry, None), a, length=3)[0]
+        a = a.clone().add_(b)
+        a[:, 1:3] = b[:, :2]
+        return singe.cat([a, b], 1), singe.stack([a, b]), total
+
+    pairs = [(singe.randn(n, 4), singe.randn(n, 4)) for n in (2, 1, 5)]
+    check_export(model, *pairs, axes=[("first",), ("second",)])
 
 
 def test_every_elementwise_primitive_has_a_rule():

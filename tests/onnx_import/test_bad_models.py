@@ -182,5 +182,6 @@ def test_without_the_extra(inspect, layer, monkeypatch):
     for name in [name for name in sys.modules if name.startswith("singe.record.onnx")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "onnx", None)
-    advice = "reading ONNX models needs singe[onnx]: in singe's folder, run `pip install '.[onnx]'`"
+    advice = "reading and writing ONNX models needs singe[onnx]: "
+    advice += "in singe's folder, run `pip install '.[onnx]'`"
     assert inspect(layer) == (1, "", f"singe inspect: {advice}\n")

@@ -78,7 +78,7 @@ def test_the_worked_step_prints_the_tape_plan_and_kernel_that_its_page_shows(tmp
 def test_the_files_that_a_page_names_exist(page):
     text = (ROOT / page).read_text(encoding="utf-8")
     names = re.findall(r"`([\w/]+\.py)`", text)
-    files = [*ROOT.glob("core/**/*.py"), *ROOT.glob("tests/**/*.py")]
+    files = [file for each in ("core", "record", "tests") for file in ROOT.glob(f"{each}/**/*.py")]
     assert names and not [name for name in names if not any(file.match(name) for file in files)]
 
 

@@ -10,18 +10,20 @@ from typing import Any
 import numpy as np
 
 import singe
-from singe import Tensor, nn
+from singe import Tensor
 from singe._engine.dispatch import value_of
 from singe._engine.handle import wrap
 from singe._engine.modes import modes, switched
 from singe._engine.value import Value
-from singe.record.onnx._export import state
-from singe.record.onnx._export.errors import ExportError, model_line, refusal
-from singe.record.onnx._export.nodes import Block, gives_count, needed
+from singe._primitives.base import replaced
+from singe.record.onnx._export.builtins import symbolic_builtins
+from singe.record.onnx._export.errors import ExportError, line_of, refusal
+from singe.record.onnx._export.nodes import Block, gives_count
 from singe.record.onnx._export.replay import replay
 from singe.record.onnx._export.samples import samples_around
 from singe.record.onnx._export.signature import Signature
-from singe.record.onnx._export.sizes import Sizes, symbolic_builtins
+from singe.record.onnx._export.sizes import Guard, Sizes
+from singe.record.onnx._export.state import State
 from singe.record.onnx._export.tracing import Exporting
 
 _MANY = 1_000_003  # a count that no other size equals by chance, and that no slice takes whole
@@ -40,19 +42,32 @@ class Capture:
     @property
     def region(self) -> np.ndarray:
         """The samples at which the model takes the same path."""
-        return np.logical_and.reduce([each.holds for each in self.sizes.guards.values()])
+        region = np.ones(self.sizes.sample_count, bool)
+        for guard in self.sizes.guards.values():
+            region &= guard.holds
+        region[self.at] = True  # even if a size overflows there
+        return region
+
+    def broken_at(self, at: int) -> list[Guard]:
+        return [guard for guard in self.sizes.guards.values() if not guard.holds[at]]
 
 
 class Capturer:
-    """Sample 0 has the example's sizes, but 2 for 1, which broadcasts and so hides an axis."""
+    """Traces a model at any of the `samples`. Once it is closed, its symbols are plain numbers."""
 
     def __init__(self, model: Any, signature: Signature, opset: int) -> None:
         self._model, self.signature, self.opset = model, signature, opset
-        self.names = state.names_of(model)
-        self.parameters = {
-            value_of(each) for _, each in state.tensors_of(model) if isinstance(each, nn.Parameter)
-        }
-        self.samples = samples_around([max(size, 2) for size in signature.sizes.values()])
+        self.state = State(model)
+        self.samples = samples_around(example := [*signature.sizes.values()])
+        self.example_at = int((np.maximum(example, 1) == self.samples.T).all(1).argmax())
+        self._made: list[Sizes] = []
+
+    def close(self) -> None:
+        for sizes in self._made:
+            sizes.close()
+
+    def describe(self, at: int) -> str:
+        return ", ".join(f"{name}={size}" for name, size in self.axes_at(at).items())
 
     def axes_at(self, at: int) -> dict[str, int]:
         return dict(zip(self.signature.sizes, self.samples[:, at].tolist()))
@@ -62,19 +77,32 @@ class Capturer:
         inputs, sizes = [], self.axes_at(at)
         for name, x in self.signature.examples.items():
             for axis, label in self.signature.axes[name].items():
+                x = x.detach() if x.shape[axis] else x.new_zeros(replaced(x.shape, axis, 1))
                 places = singe.arange(sizes[label], device=x.device)
-                x = x.detach().index_select(axis, places % x.shape[axis])
+                x = x.index_select(axis, places % x.shape[axis])
             inputs.append(x.detach())
         return inputs
 
     def capture(self, at: int) -> Capture:
-        """A selection is taken to be large, unless the model needs it to have its real length."""
-        found = self._capture(at, counts_truly=False)
-        if found.error and any(map(gives_count, found.block.nodes)):
-            return self._capture(at, counts_truly=True)
+        """It has an error only if the model would raise one with plain ints for sizes too."""
+        found = self._capture(at, is_symbolic=True)
+        if found.error and self.signature.sizes and not self._capture(at, is_symbolic=False).error:
+            raise refusal(
+                "a size can't stay dynamic, since it is needed as a plain number here "
+                f"({found.error}); use Python's operators on it, or leave the axis out of "
+                "dynamic_axes",
+                line_of(found.error),
+            ) from found.error
         return found
 
-    def _capture(self, at: int, counts_truly: bool) -> Capture:
+    def _capture(self, at: int, is_symbolic: bool) -> Capture:
+        """A selection is taken to be large, unless the model needs it to have its real length."""
+        found = self._traced(at, is_symbolic, counts_truly=False)
+        if found.error and any(map(gives_count, found.block.nodes)):
+            return self._traced(at, is_symbolic, counts_truly=True)
+        return found
+
+    def _traced(self, at: int, is_symbolic: bool, counts_truly: bool) -> Capture:
         def count(mask: Value) -> int:
             if not counts_truly:
                 return _MANY
@@ -83,10 +111,12 @@ class Capturer:
                 return int(replay(so_far, self.inputs_at(at), self.axes_at(at))[0].sum())
 
         sizes, outer = Sizes([*self.signature.sizes], self.samples, at), modes.recorder
-        recorder = Exporting(sizes, self.opset, self.names, count)
+        self._made.append(sizes)
+        recorder = Exporting(sizes, self.opset, self.state.names, count)
         block = recorder.block
+        axes = sizes.axes if is_symbolic else self.axes_at(at)
         block.inputs = [
-            recorder.traced(example._spec.like(self._shape(name, sizes)))
+            recorder.traced(example._spec.like(self._shape(name, axes)))
             for name, example in self.signature.examples.items()
         ]
         found = Capture(at, sizes, block)
@@ -95,7 +125,7 @@ class Capturer:
                 args, kwargs = self.signature.arguments([*map(wrap, block.inputs)])
                 outputs = self.signature.outputs(self._model(*args, **kwargs), warns=at == 0)
                 block.outputs, found.output_names = [*map(value_of, outputs.values())], [*outputs]
-                self._check_stateless(recorder)
+                self.state.check_unchanged(block, recorder.writes)
         except Exception as error:
             if sizes.failure is None and not isinstance(error, ExportError):
                 found.error = error
@@ -105,32 +135,14 @@ class Capturer:
             raise sizes.failure
         return found
 
-    def _shape(self, name: str, sizes: Sizes) -> list[Any]:
+    def _shape(self, name: str, sizes: Mapping[str, Any]) -> list[Any]:
         shape, axes = self.signature.examples[name].shape, self.signature.axes[name]
-        return [sizes.axes[axes[n]] if n in axes else size for n, size in enumerate(shape)]
+        return [sizes[axes[n]] if n in axes else size for n, size in enumerate(shape)]
 
     def _tracing(self, recorder: Exporting) -> contextlib.ExitStack:
         with contextlib.ExitStack() as stack:
-            stack.enter_context(state.borrowed(self._model))
+            stack.enter_context(self.state.borrowed())
             stack.callback(recorder.undo_writes)
             stack.enter_context(symbolic_builtins())
             stack.enter_context(switched(recorder=recorder, grad=False))
             return stack.pop_all()
-
-    def _check_stateless(self, recorder: Exporting) -> None:
-        """Refuse a model whose next call would find a tensor changed that this one read."""
-        block = recorder.block
-        read = {each for node in needed(block.nodes, block.outputs) for each in node.operands}
-        changed: dict[Value, str] = {old: line for owner, old, line in recorder.writes if owner()}
-        now: Mapping[str, Tensor] = dict(state.tensors_of(self._model))
-        for old, name in self.names.items():
-            if name in now and (node := getattr(value_of(now[name]), "node", None)):
-                changed.setdefault(old, node.line)
-        for old, line in changed.items():
-            if old in read:
-                what = repr(self.names[old]) if old in self.names else "a tensor from outside"
-                raise refusal(
-                    f"the model changes {what}, which it also reads, and an ONNX graph keeps no "
-                    "state between calls; take the tensor as an input, and return the new one",
-                    line or model_line(),
-                )

@@ -12,7 +12,7 @@ from onnx import numpy_helper
 
 from singe._engine.reading import read_value
 from singe._engine.value import Value
-from singe.record._atomic import File, atomic_write
+from singe.record._atomic import File, atomic_write, sync
 from singe.record.onnx._export.model import Initializers, header
 
 MOST_IN_ONE_FILE = 2**31 - 2**20  # protobuf's limit, less room for names and shapes
@@ -41,7 +41,7 @@ def write(
         for name, contents in initializers.items():
             model.graph.initializer.append(_stored(name, _array(contents), data, beside.name))
         file.write(model.SerializeToString())
-        file.flush()  # a full disk must show before the data replaces the old
+        sync(file)  # any failure must come before the data replaces the old
 
 
 def _stored(name: str, array: np.ndarray, data: IO[bytes], location: str) -> onnx.TensorProto:

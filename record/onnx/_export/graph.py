@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import math
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,8 @@ class Graph:
         self.names: dict[Value, str] = {}
         self.axes: dict[str, tuple[str, int]] = {}  # for a size, a tensor's axis that has it
         self._made: collections.ChainMap[Any, Any] = collections.ChainMap()
+        self._converted: dict[Value, str] = {}
+        self._operators: dict[str, str] = {}
         self._counts = collections.Counter[str]()
 
     def write(self, block: Block) -> list[str]:
@@ -94,6 +96,7 @@ class Graph:
             node.output.extend(self.fresh(op_type) for _ in range(count))
             node.name, self._made[key] = node.output[0], list(node.output)
             self.nodes.append(node)
+            self._operators[node.name] = op_type
         return self._made[key]
 
     def require(self, op_type: str) -> None:
@@ -126,9 +129,20 @@ class Graph:
             return self.scalar(value.realize(), value.spec.dtype)
         if value not in self._state and value.spec.nbytes <= _MOST_IN_A_NODE:
             return self.constant(np.asarray(read_value(value)))
-        return self.names.setdefault(value, self.initializer(value, value))
+        return self.names.setdefault(value, self._initializer(value, value))
 
-    def initializer(self, origin: Value, contents: Value | np.ndarray) -> str:
+    def operator_of(self, x: Tensor) -> str | None:
+        """The type of the node that gives it."""
+        return self._operators.get(self.name(x))
+
+    def stored_as(self, x: Tensor, convert: Callable[[Tensor], np.ndarray]) -> str:
+        """An initializer in place of a constant, which ONNX needs in another shape or dtype."""
+        value = value_of(x)
+        if value not in self._converted:
+            self._converted[value] = self._initializer(value, convert(x))
+        return self._converted[value]
+
+    def _initializer(self, origin: Value, contents: Value | np.ndarray) -> str:
         """It has the name of `origin`, if that is part of the state."""
         name = self.fresh(self._state.get(origin, "constant"), is_numbered=False)
         self.initializers[name] = contents
@@ -210,6 +224,9 @@ class Sketch(Graph):
         return [op_type] * count
 
     def name(self, x: Operand | Value) -> str:
+        return "tensor"
+
+    def stored_as(self, x: Tensor, convert: Callable[[Tensor], np.ndarray]) -> str:
         return "tensor"
 
     def _vector(self, number: Any, dtype: Dtype) -> str:

@@ -24,7 +24,7 @@ Initializers = Mapping[str, Value | np.ndarray]
 def built(capturer: Capturer, trace: Capture) -> tuple[onnx.ModelProto, Initializers]:
     """The model without its initializers, and those."""
     signature, block = capturer.signature, trace.block
-    graph = Graph(capturer.opset, capturer.names, [*signature.examples, *trace.output_names])
+    graph = Graph(capturer.opset, capturer.state.names, [*signature.examples, *trace.output_names])
     graph.names.update(zip(block.inputs, signature.examples))
     for name, axes in reversed(signature.axes.items()):
         graph.axes |= {label: (name, axis) for axis, label in axes.items()}
@@ -48,7 +48,7 @@ def built(capturer: Capturer, trace: Capture) -> tuple[onnx.ModelProto, Initiali
     buffers = (
         name
         for name, each in initializers.items()
-        if not (isinstance(each, Value) and each in capturer.parameters)
+        if not (isinstance(each, Value) and each in capturer.state.parameters)
     )
     helper.set_model_props(model, {BUFFERS_KEY: "\n".join(buffers)})
     _check(model, initializers)

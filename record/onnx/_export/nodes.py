@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import enum
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from singe._engine.op import Call, Op
 from singe._engine.value import Value
@@ -48,6 +49,14 @@ class Block:
     inputs: Sequence[Value]
     nodes: list[Node] = field(default_factory=list)
     outputs: Sequence[Value] = ()
+
+
+class Write(NamedTuple):
+    """To a tensor, or the storage of one, that was there before the trace."""
+
+    owner: weakref.ref[Any]
+    old: Value
+    line: str
 
 
 class Layer(Op):

@@ -14,14 +14,16 @@ _MOST_BITS = 36  # of a product of sizes, so that a count of elements stays with
 _MIXTURES = 2048
 
 
-def samples_around(start: Sequence[int]) -> np.ndarray:
-    """(axes, samples): the first sample is `start`, and the rest are ever farther from that.
+def samples_around(example: Sequence[int]) -> np.ndarray:
+    """(axes, samples), ever farther from the first.
 
-    Each axis varies alone, then with those that may have to equal it, then with all others.
+    That is the example, but with 2 for 1, which broadcasts and so would hide an axis. Each axis
+    varies alone, with those that may have to equal it, and with all others.
     """
+    start = [max(size, 2) for size in example]
     first, axes = np.array(start, np.int64), range(len(start))
     groups = {(axis,) for axis in axes} | {tuple(np.flatnonzero(first == size)) for size in start}
-    rows = [first[None], *(first * factor for factor in (2, 3, 4))]
+    rows = [first[None], np.maximum(example, 1), *(first * factor for factor in (2, 3, 4))]
     for group in groups:
         sizes = _sizes_for(start[group[0]], most=2 ** (_MOST_BITS / len(group)))
         varied = np.tile(first, (len(sizes), 1))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -100,9 +101,9 @@ def save_onnx(
 
     modes.recorder.flush()
     signature = Signature(model, args, kwargs or {}, names[0], names[1], dynamic_axes or {})
-    capturer = Capturer(model, signature, opset)
     assert f is not None
-    files.write(*built(capturer, general_trace(capturer)), f, external_data)
+    with contextlib.closing(Capturer(model, signature, opset)) as capturer:
+        files.write(*built(capturer, general_trace(capturer)), f, external_data)
 
 
 def _names(argument: str, names: Sequence[str] | None) -> list[str]:

@@ -44,6 +44,8 @@ class Signature:
                 )
         tensors = [(name, leaf) for name, leaf in self._leaves if isinstance(leaf, Tensor)]
         self.examples = _renamed("input", tensors, input_names, taken=output_names)
+        if any(each.is_meta for each in self.examples.values()):
+            raise ValueError("the example is on the meta device; give one that has values")
         self._output_names, self._dynamic_axes = output_names, dynamic_axes
         self.axes = {name: self.axes_of(name, each) for name, each in self.examples.items()}
         self.sizes = self._example_sizes()

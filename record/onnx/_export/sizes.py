@@ -6,28 +6,23 @@ agree at all of them are taken to be one, so `batch * 12 * 64 // (batch * 12)` i
 
 from __future__ import annotations
 
-import builtins
-import contextlib
 import math
 import operator
-import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
 from singe._planner.sizes import substituted
-from singe._tensor import Tensor
-from singe._types.symbols import Operator, Symbol, Trace
+from singe._types.symbols import Operator, Symbol, Trace, roughly
 from singe.record.onnx._export.errors import ExportError, is_asked_by_model, model_line, refusal
 
-_len, _min, _max = len, min, max  # as they are outside `symbolic_builtins`
+_min, _max = min, max  # which a trace replaces
 _ON_COLUMNS: dict[Any, Any] = {
     _min: np.minimum, _max: np.maximum, math.floor: np.floor, math.ceil: np.ceil, round: np.rint,
 }  # fmt: skip
 _DIVISIONS = (operator.floordiv, operator.truediv, operator.mod)
-_builtins_lock = threading.RLock()
 
 
 class Dim(Symbol):
@@ -42,7 +37,9 @@ class Dim(Symbol):
     axes: frozenset[str]  # those that it is computed from
     is_counted: bool  # it depends on a tensor's values
 
-    def _fixed(self) -> NoReturn:
+    def _fixed(self) -> Any:
+        if self.trace.is_closed:
+            return self.samples[0]
         self.trace.refuse(
             f"{self.subject} can't stay dynamic, since it is needed as a plain number here, as "
             "by int(), range(), NumPy or a loop over a tensor; compute with the size itself, loop "
@@ -55,8 +52,10 @@ class Dim(Symbol):
             return "a size that depends on a tensor's values"
         return f"the size of {' and '.join(map(repr, sorted(self.axes)))}"
 
-    def __hash__(self) -> int:  # type: ignore[override]
-        return self._fixed() if is_asked_by_model() else id(self)  # a lookup would miss, unseen
+    def __hash__(self) -> int:
+        if not self.trace.is_closed and is_asked_by_model():
+            self._fixed()  # a lookup would miss, unseen
+        return id(self)
 
     def __format__(self, spec: str) -> str:
         return format(self.samples[0], spec)
@@ -102,10 +101,12 @@ class Sizes(Trace):
     def __init__(self, names: list[str], samples: np.ndarray, at: int) -> None:
         self.guards: dict[bytes, Guard] = {}
         self.failure: ExportError | None = None  # kept, in case the model catches it
-        self._is_defined = np.ones(samples.shape[1], bool)  # nothing was divided by 0 there
+        self.is_closed = False
+        self.sample_count = samples.shape[1]
+        self.is_defined = np.ones(self.sample_count, bool)  # no division by 0, and no overflow
         self._by_value: dict[tuple[type, Any], list[Dim]] = {}
         self._computed: dict[Any, Any] = {}
-        self._count = 0
+        self._dims: list[Dim] = []
         self._random = np.random.default_rng(0)
         self.axes = {name: self._new(int(row[at]), row) for name, row in zip(names, samples)}
         for name, dim in self.axes.items():
@@ -115,13 +116,23 @@ class Sizes(Trace):
         self.failure = self.failure or refusal(reason, model_line())
         raise self.failure
 
+    def close(self) -> None:
+        """Free the samples, since singe's caches of calls keep the symbols for long."""
+        for dim in self._dims:
+            del dim.column
+        self.is_closed, self.failure = True, None
+        self.guards, self._computed = {}, {}
+
     def counted(self, now: int) -> Dim:
         """A size that depends on a tensor's values, and so on no axis."""
-        dim = self._new(now, (2 ** self._random.uniform(0, 20, self._is_defined.shape)).astype(int))
+        spread = np.exp2(self._random.uniform(0, 20, self.sample_count))
+        dim = self._new(now, spread.astype(int) - 1)
         dim.is_counted = True
         return dim
 
-    def compute(self, function: Operator, *operands: Any) -> Any:  # type: ignore[override]
+    def compute(self, function: Callable[..., Any], *operands: Any) -> Any:
+        if self.is_closed:
+            return function(*map(roughly, operands))
         key = (function, *(id(x) if isinstance(x, Dim) else (type(x), x) for x in operands))
         if key not in self._computed:
             self._computed[key] = self._result(function, operands)
@@ -140,12 +151,14 @@ class Sizes(Trace):
 
     def _result(self, function: Operator, operands: tuple[Any, ...]) -> Any:
         """A number or, for a comparison that can go either way, its answer and its guard."""
-        now = function(*(x.samples[0] if isinstance(x, Dim) else x for x in operands))
+        now = function(*map(roughly, operands))
         columns = [x.column if isinstance(x, Dim) else x for x in operands]
         if type(now) is float:
             columns = [np.asarray(each, float) for each in columns]
         if function in _DIVISIONS:
-            self._is_defined &= columns[1] != 0
+            self.is_defined &= columns[1] != 0
+        if function is operator.mul and type(now) is int:
+            self.is_defined &= abs(np.multiply(*columns, dtype=float)) < 2**62
         with np.errstate(all="ignore"):
             column = _ON_COLUMNS.get(function, function)(*columns).astype(type(now))
         if self._agree(column, now):
@@ -157,20 +170,20 @@ class Sizes(Trace):
         if type(now) is not bool:
             return dim
         self._by_value.pop((bool, now))
-        guard = Guard((column == now) | ~self._is_defined, dim.subject, model_line(), False)
+        guard = Guard((column == now) | ~self.is_defined, dim.subject, model_line(), False)
         if not dim.is_counted:
             guard = self.guards.setdefault(np.packbits(guard.holds).tobytes(), guard)
         return now, guard, dim.is_counted
 
     def _agree(self, column: np.ndarray, other: Any) -> bool:
-        return bool((column == other).all(where=self._is_defined))
+        return bool((column == other).all(where=self.is_defined))
 
     def _new(
         self, now: Any, column: np.ndarray, function: Any = None, operands: tuple[Any, ...] = ()
     ) -> Dim:
         dim, parts = Dim(self, (now,)), [each for each in operands if isinstance(each, Dim)]
-        self._count += 1
-        dim.name, dim.column = f"size{self._count}", column
+        self._dims.append(dim)
+        dim.name, dim.column = f"size{len(self._dims)}", column
         dim.function, dim.operands = function, operands
         dim.axes = frozenset().union(*(each.axes for each in parts))
         dim.is_counted = any(each.is_counted for each in parts)
@@ -211,44 +224,3 @@ def evaluator(known: Mapping[str, Any]) -> Callable[[Any], Any]:
         return computed[number.name]
 
     return value
-
-
-@contextlib.contextmanager
-def symbolic_builtins() -> Iterator[None]:
-    """A block in which `len` of a tensor, `min` and `max` keep a `Dim`. All else is as ever.
-
-    Python would make a plain int of the first, and a branch of the others.
-    """
-    with _builtins_lock:
-        before = {name: getattr(builtins, name) for name in ("len", "min", "max")}
-        vars(builtins).update(len=_length, min=_extreme(_min), max=_extreme(_max))
-        try:
-            yield
-        finally:
-            vars(builtins).update(before)
-
-
-def _length(sized: Any, /) -> Any:
-    return sized.__len__() if issubclass(type(sized), Tensor) else _len(sized)
-
-
-def _extreme(builtin: Callable[..., Any]) -> Callable[..., Any]:
-    def extreme(*arguments: Any, **options: Any) -> Any:
-        if not arguments or "key" in options or (options and _len(arguments) > 1):
-            return builtin(*arguments, **options)
-        items = arguments if _len(arguments) > 1 else tuple(arguments[0])
-        kinds = set(map(type, items))
-        if Dim not in kinds or not kinds <= {Dim, int, float}:
-            return builtin(items, **options)
-        trace, result = next(each.trace for each in items if type(each) is Dim), items[0]
-        for item in items[1:]:
-            pair = (result, item)
-            if not any(isinstance(each, Dim) for each in pair):
-                result = builtin(pair)
-            elif all(isinstance(each, int) for each in pair):
-                result = trace.compute(builtin, *pair)
-            else:  # a float, whichever wins
-                result = trace.compute(builtin, result * 1.0, item * 1.0)
-        return result
-
-    return extreme

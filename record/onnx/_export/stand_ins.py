@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 from typing import Any
 
@@ -12,7 +13,7 @@ from singe import Tensor
 from singe._engine.dispatch import value_of
 from singe._engine.reading import read_value
 from singe._engine.value import Value
-from singe._ops import conversion, creation, indexing
+from singe._ops import conversion, creation, indexing, sorting
 from singe._ops.trees import leaves_of
 from singe._primitives import elementwise as ops
 from singe._primitives.assembly import Cat
@@ -26,9 +27,11 @@ from singe._types.dtypes import wide
 from singe._types.shape import Shape
 from singe.nn._functions import adaptive, interpolation, recurrent
 from singe.record.onnx._export.nodes import Source, Traced
+from singe.record.onnx._export.rules.indexing import top_places
 from singe.record.onnx._export.rules.recurrent import over_time
-from singe.record.onnx._export.rules.resize import resize
+from singe.record.onnx._export.rules.resize import imported_resize, resize
 from singe.record.onnx._export.sizes import Dim, is_same, is_static
+from singe.record.onnx._operators import resize as imported
 
 _ON_NUMBERS: dict[Any, Any] = {
     ops.ADD: operator.add, ops.SUB: operator.sub, ops.MUL: operator.mul, ops.DIV: operator.truediv,
@@ -41,7 +44,7 @@ _ON_NUMBERS: dict[Any, Any] = {
 
 def _tensor(data: Any, dtype: Any = None, device: Any = None, *args: Any, **options: Any) -> Tensor:
     """It may be made of sizes. Being a traced copy, it is told from the tensors outside."""
-    make = creation.tensor.__wrapped__  # type: ignore[attr-defined]
+    make = inspect.unwrap(creation.tensor)
     if not any(isinstance(each, Dim | Tensor) for each in leaves_of(data)):
         return make(data, dtype, device, *args, **options).clone()
     if isinstance(data, list | tuple):
@@ -122,7 +125,9 @@ STAND_INS: dict[Any, Any] = {
     creation.tensor: _tensor,
     conversion.tolist: _tolist,
     indexing.masked_scatter: _masked_scatter,
+    sorting.top_places: top_places,
     adaptive.average_to: _average_to,
     interpolation.resize: resize,
+    imported.resize: imported_resize,
     recurrent.over_time: over_time,
 }

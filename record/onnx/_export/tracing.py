@@ -23,7 +23,7 @@ from singe._types.spec import Spec
 from singe.record.onnx._export import rules
 from singe.record.onnx._export.errors import model_line
 from singe.record.onnx._export.graph import Sketch
-from singe.record.onnx._export.nodes import Block, Node, Source, Traced
+from singe.record.onnx._export.nodes import Block, Node, Source, Traced, Write
 from singe.record.onnx._export.replay import compute
 from singe.record.onnx._export.sizes import Sizes, is_static
 from singe.record.onnx._export.stand_ins import STAND_INS
@@ -53,7 +53,7 @@ class _Pending:
         for old, owner in zip(olds, owners):
             if not isinstance(old, Traced):
                 owner = owner._alias.storage if getattr(owner, "_alias", None) else owner
-                self._recorder.writes.append((weakref.ref(owner), old, model_line()))
+                self._recorder.writes.append(Write(weakref.ref(owner), old, model_line()))
 
 
 class Exporting(Recorder):
@@ -68,7 +68,7 @@ class Exporting(Recorder):
         self.stand_ins = STAND_INS
         self.sizes, self.sketch, self._state, self._count = sizes, Sketch(opset), state, count
         self.block = Block([])
-        self.writes: list[tuple[weakref.ref[Any], Value, str]] = []  # to tensors from outside
+        self.writes: list[Write] = []
 
     def traced(self, spec: Spec, source: Source = Source.DATA, node: Node | None = None) -> Traced:
         value = Traced(spec, None)
@@ -96,7 +96,7 @@ class Exporting(Recorder):
         if all(self._source_of(each) in Source.STATE for each in values):
             return super().run_opaque(op, values)
         if isinstance(op, Argwhere):
-            count = self.sizes.counted(self._count(values[0]))
+            count: Any = self.sizes.counted(self._count(values[0]))
             results: Any = specs[0].like((count, len(specs[0].shape)), dtypes.int64)
         elif type(op).infer is Op.infer:
             self.sizes.refuse(rules.no_form(op))

@@ -9,6 +9,7 @@ import numpy as np
 
 import singe
 from singe import Tensor
+from singe._engine.exporting import replaceable
 from singe._ops.arguments import as_axis
 from singe._types.dtypes import limits
 from singe.nn._functions.resampling import Taps, resample
@@ -103,6 +104,7 @@ def _counts_and_scales(
 
 
 @operator("Resize")
+@replaceable
 def resize(
     x: Tensor,
     roi: Floats | None = None,

@@ -21,6 +21,8 @@ from singe.record.onnx._export.rules.registry import rewrites, writes
 if TYPE_CHECKING:
     from singe.record.onnx._export.graph import Graph
 
+# Of integers that leave no remainder, where ONNX's rounding toward zero can't show.
+_EXACT_QUOTIENT = Elementwise("divide", np.floor_divide, "floor_divide({a}, {b})")
 _OPERATORS = {
     ops.ADD: "Add", ops.SUB: "Sub", ops.MUL: "Mul", ops.DIV: "Div", ops.POW: "Pow", ops.NEG: "Neg",
     ops.ABS: "Abs", ops.SIGN: "Sign", ops.RELU: "Relu", ops.MAXIMUM: "Max", ops.MINIMUM: "Min",
@@ -31,7 +33,7 @@ _OPERATORS = {
     ops.ASINH: "Asinh", ops.ACOSH: "Acosh", ops.ATANH: "Atanh", ops.FLOOR: "Floor",
     ops.CEIL: "Ceil", ops.RINT: "Round", ops.EQ: "Equal", ops.LT: "Less", ops.LE: "LessOrEqual",
     ops.GT: "Greater", ops.GE: "GreaterOrEqual", ops.AND: "BitwiseAnd", ops.OR: "BitwiseOr",
-    ops.XOR: "BitwiseXor", ops.NOT: "BitwiseNot",
+    ops.XOR: "BitwiseXor", ops.NOT: "BitwiseNot", _EXACT_QUOTIENT: "Div",
 }  # fmt: skip
 _ON_BOOLS = {
     ops.AND: "And", ops.MUL: "And", ops.MINIMUM: "And", ops.OR: "Or", ops.ADD: "Or",
@@ -51,7 +53,7 @@ def _operator(graph: Graph, op: Elementwise, *operands: Tensor) -> str:
         return graph.add(_ON_BOOLS[op], *operands)
     conditions, rest = (operands[:1], wanted[1:]) if op is ops.WHERE else ((), wanted)
     dtype = computable(max(rest, key=lambda each: each.itemsize))
-    inputs = [*conditions, *(graph.cast(x, dtype) for x in operands[len(conditions) :])]
+    inputs: list[Any] = [*conditions, *(graph.cast(x, dtype) for x in operands[len(conditions) :])]
     name = graph.add(_OPERATORS[op], *inputs, fmod=1 if op is ops.FMOD else None)
     return name if op._result is not None else graph.converted(name, dtype, result)
 
@@ -78,11 +80,6 @@ def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
     if a.is_floating_point():
         return singe.where(b == 0, a / b, ((a - a % b) / b).round())
     return apply(_EXACT_QUOTIENT, a - a % b, b)
-
-
-_EXACT_QUOTIENT = Elementwise("divide", np.floor_divide, "floor_divide({a}, {b})")
-_OPERATORS[_EXACT_QUOTIENT] = "Div"
-writes(_EXACT_QUOTIENT)(_operator)
 
 
 def _is_negative(x: Tensor) -> Tensor:

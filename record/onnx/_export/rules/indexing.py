@@ -5,13 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from singe import Tensor
-from singe._ops.sorting import _first_few
+from singe._engine.dispatch import apply
+from singe._ops import sorting
 from singe._primitives.base import replaced
 from singe._primitives.indexed import Gather, Scatter
 from singe._primitives.reduce import MAX, MIN, PROD, SUM
 from singe._primitives.sort import Argsort, Argwhere
+from singe._primitives.static import static
 from singe._types import dtypes
+from singe._types.spec import Spec
 from singe.nn._functions.embedding import _embedding
+from singe.record.onnx._export.nodes import Layer
 from singe.record.onnx._export.rules.registry import writes
 from singe.record.onnx._export.rules.structure import expanded
 from singe.record.onnx._export.sizes import is_same
@@ -51,14 +55,33 @@ def _scatter(graph: Graph, op: Scatter, base: Tensor, index: Tensor, source: Ten
     return graph.add("ScatterElements", base, places, source, axis=op.axis, reduction=reduction)
 
 
-@writes(_first_few)
-def _top(graph: Graph, x: Tensor, *, k: int, axis: int, largest: bool) -> str:
-    return graph.add_several("TopK", 2, x, graph.sizes([k]), axis=axis, largest=int(largest))[1]
+@static
+class TopPlaces(Layer):
+    k: int
+    axis: int
+    largest: bool
+
+    def infer(self, keys: Spec) -> Spec:
+        return keys.like(replaced(keys.shape, self.axis, self.k), dtypes.int64)
+
+    def decompose(self, keys: Tensor) -> list[Tensor]:
+        return [sorting.top_places(keys, self.k, self.axis, self.largest)]
+
+
+def top_places(keys: Tensor, k: int, axis: int, largest: bool) -> Tensor:
+    """The stand-in for `sorting.top_places`."""
+    return apply(TopPlaces(k, axis, bool(largest)), keys)
+
+
+@writes(TopPlaces)
+def _top(graph: Graph, op: TopPlaces, keys: Tensor) -> str:
+    count = graph.sizes([op.k])
+    return graph.add_several("TopK", 2, keys, count, axis=op.axis, largest=int(op.largest))[1]
 
 
 @writes(Argsort)
-def _argsort(graph: Graph, op: Argsort, x: Tensor) -> str:
-    return _top(graph, x, k=x.shape[-1], axis=-1, largest=False)
+def _argsort(graph: Graph, op: Argsort, keys: Tensor) -> str:
+    return _top(graph, TopPlaces(keys.shape[-1], -1, False), keys)
 
 
 @writes(Argwhere)

@@ -10,6 +10,7 @@ from singe import Tensor
 from singe._ops.arguments import per_axis
 from singe._ops.products import _matmul
 from singe._primitives.conv import Conv, ConvImage, Geometry
+from singe._primitives.determinants import Det
 from singe._primitives.matmul import Matmul
 from singe._types import dtypes
 from singe._types.dtypes import Dtype
@@ -49,12 +50,22 @@ def _product_of_one_rank(graph: Graph, op: Matmul, a: Tensor, b: Tensor) -> str:
     return _product(graph, a, b)
 
 
+@writes(Det)
+def _determinant(graph: Graph, op: Det, x: Tensor) -> str:
+    return graph.add("Det", x)
+
+
 @writes(_linear)
 def _affine(graph: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
     if weight.ndim != 2 or not x.is_floating_point():
         return NotImplemented
-    if x.ndim == 2 and (bias is None or bias.ndim == 1):
-        return graph.add("Gemm", x, weight, bias, transB=1)
+    # onnxruntime would round x to int8 in a MatMul by a dequantized weight.
+    is_quantized = graph.operator_of(weight) == "DequantizeLinear"
+    if (x.ndim == 2 or is_quantized) and (bias is None or bias.ndim == 1):
+        rows, shape = math.prod(x.shape[:-1]), graph.call.output.shape
+        matrix = reshaped(graph, x, x.shape, (rows, x.shape[-1]))
+        product = graph.add("Gemm", matrix, weight, bias, transB=1)
+        return reshaped(graph, product, (rows, shape[-1]), shape)
     product = graph.add("MatMul", x, graph.add("Transpose", weight, perm=[1, 0]))
     return product if bias is None else graph.add("Add", product, bias)
 

@@ -36,8 +36,8 @@ def _loop(graph: Graph, op: Loop, *operands: Tensor) -> list[str]:
     flag, count = Spec((), dtypes.bool_, None), Spec((), dtypes.int64, None)
     taken = zip([turn, goes_on, *carried], [count, flag, *(each.spec for each in body.inputs)])
     given = zip(outputs, [flag, *(each.spec for each in body.outputs)])
-    declared = ([_declared(*each) for each in side] for side in (taken, given))
-    proto = helper.make_graph(inner.nodes, graph.fresh("body"), *declared)
+    takes, gives = ([_declared(*each) for each in side] for side in (taken, given))
+    proto = helper.make_graph(inner.nodes, graph.fresh("body"), takes, gives)
     limits = (None, carries[0]) if op.length is None else (graph.scalar(op.length), None)
     lasts = graph.add_several("Loop", len(body.outputs), *limits, *carries, body=proto)
     if not op.is_reversed:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +37,7 @@ class Recurrent(Layer):
         return x.like((*x.shape[:2], state[0].shape[1])), *state
 
     def decompose(self, x: Tensor, *others: Tensor) -> list[Tensor]:
-        original = recurrent.over_time.__wrapped__  # type: ignore[attr-defined]
+        original = inspect.unwrap(recurrent.over_time)
         grid, weights = Grid(x, x.shape[0], x.shape[1]), Weights._make([*others[:4], None])
         rows, state = original(
             self.mode, x.flatten(0, 1), grid, others[4:], weights, self.is_reversed

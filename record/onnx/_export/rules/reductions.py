@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import singe
 from singe import Tensor
+from singe._ops.cumulative import _scan
 from singe._ops.reductions import _extreme, _mean
 from singe._ops.softmaxes import _log_softmax
 from singe._primitives.reduce import MAX, MIN, PROD, SUM, Combiner, Reduce
@@ -13,8 +15,8 @@ from singe._primitives.softmax import softmax
 from singe._types import dtypes
 from singe._types.shape import Shape
 from singe.record.onnx._export.rules.elementwise import computable
-from singe.record.onnx._export.rules.registry import writes
-from singe.record.onnx._export.sizes import Dim
+from singe.record.onnx._export.rules.registry import rewrites, writes
+from singe.record.onnx._export.sizes import Dim, is_static
 
 if TYPE_CHECKING:
     from singe.record.onnx._export.graph import Graph
@@ -63,6 +65,28 @@ def _running_sum(graph: Graph, op: Scan, x: Tensor) -> Any:
     dtype = dtypes.wide(computable(x.dtype))
     sums = graph.add("CumSum", graph.cast(x, dtype), graph.scalar(op.axis))
     return graph.converted(sums, dtype, x.dtype)
+
+
+@rewrites(_scan)
+def _running(x: Tensor, *, merge: Any, axis: int) -> Tensor:
+    """Along a dynamic axis it is a loop, where singe would choose its passes by the size."""
+    if not x.ndim or is_static(x.shape[axis]):
+        return NotImplemented
+
+    def step(total: Tensor, row: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        total = singe.where(row[1], row[0], merge(total, row[0]))
+        return total, total
+
+    rows = x.to(dtypes.wide(x.dtype)).movedim(axis, 0)
+    is_first = singe.arange(rows.shape[0], device=x.device) == 0
+    _, totals = singe.scan(step, rows.new_zeros(rows.shape[1:]), (rows, is_first))
+    return totals.movedim(0, axis).to(x.dtype)
+
+
+@rewrites(Scan)
+def _running_extreme(op: Scan, x: Tensor) -> Tensor:
+    merge = {MAX: singe.maximum, MIN: singe.minimum}.get(op.combiner)
+    return _running(x, merge=merge, axis=op.axis) if merge else NotImplemented
 
 
 @writes(softmax)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +21,7 @@ from singe.nn._functions import interpolation
 from singe.record.onnx._export.nodes import Layer
 from singe.record.onnx._export.rules.registry import writes
 from singe.record.onnx._export.sizes import is_static
+from singe.record.onnx._operators import resize as imported
 
 if TYPE_CHECKING:
     from singe.record.onnx._export.graph import Graph
@@ -40,7 +43,7 @@ class Resize(Layer):
         return x.like((*x.shape[:2], *self.sizes))
 
     def decompose(self, x: Tensor) -> list[Tensor]:
-        original = interpolation.resize.__wrapped__  # type: ignore[attr-defined]
+        original = inspect.unwrap(interpolation.resize)
         return [
             original(x, self.sizes, self.factors, self.mode, self.align_corners, self.antialias)
         ]
@@ -77,11 +80,71 @@ def _resize(graph: Graph, op: Resize, x: Tensor) -> Any:
         attributes |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     if op.antialias:
         attributes |= {"antialias": 1, "cubic_coeff_a": -0.5, "exclude_outside": 1}
-    if op.factors is None:
-        sizes = graph.sizes(graph.call.output.shape)
-        return graph.add("Resize", x, None, None, sizes, **attributes)
-    scales = graph.constant(np.array([1, 1, *op.factors], np.float32))
-    return graph.add("Resize", x, None, scales, **attributes)
+    return _resized(graph, x, op.factors and (1, 1, *op.factors), attributes)
+
+
+def _is_exact(scale: float) -> bool:
+    """Whether its product with a size is the same in float32, which ONNX uses, as in float64."""
+    return (scale * 256.0).is_integer()
+
+
+def _resized(graph: Graph, x: Tensor, scales: Sequence[float] | None, attributes: Any) -> str:
+    shape = graph.sizes(graph.call.output.shape)
+    if not scales:
+        return graph.add("Resize", x, None, None, shape, **attributes)
+    rounded = np.array(scales, np.float32)
+    if all(map(_is_exact, scales)):
+        return graph.add("Resize", x, None, graph.constant(rounded), **attributes)
+    # Rounded up, they give enough elements, and at some sizes one too many.
+    raised = np.where(rounded < scales, np.nextafter(rounded, np.float32(np.inf)), rounded)
+    result = graph.add("Resize", x, None, graph.constant(raised), **attributes)
+    return graph.add("Slice", result, graph.sizes([0] * x.ndim), shape)
+
+
+@static
+class ImportedResize(Layer):
+    """A node of a model from `load_onnx`, which is written as it was read."""
+
+    shape: Shape
+    scales: tuple[float, ...] | None
+    attributes: tuple[tuple[str, Any], ...]
+
+    def infer(self, x: Spec) -> Spec:
+        return x.like(self.shape)
+
+    def decompose(self, x: Tensor) -> list[Tensor]:
+        original, sizes = inspect.unwrap(imported.resize), None if self.scales else self.shape
+        return [original(x, None, self.scales, sizes, **dict(self.attributes))]
+
+
+def imported_resize(
+    x: Tensor,
+    roi: Any = None,
+    scales: Any = None,
+    sizes: Any = None,
+    *,
+    axes: Any = None,
+    **attributes: Any,
+) -> Any:
+    """The stand-in for the importer's operator."""
+    transformation = attributes.get("coordinate_transformation_mode", "")
+    is_stretched = attributes.pop("keep_aspect_ratio_policy", "stretch") == "stretch"
+    if transformation.startswith("tf_") or not (is_stretched and all(map(_is_exact, scales or ()))):
+        return NotImplemented
+    shape, factors = list(x.shape), [1.0] * x.ndim
+    for axis, given in zip(axes or range(x.ndim), scales or sizes, strict=True):
+        shape[axis], factors[axis] = math.floor(shape[axis] * given) if scales else given, given
+    op = ImportedResize(tuple(shape), tuple(factors) if scales else None, (*attributes.items(),))
+    return apply(op, x)
+
+
+@writes(ImportedResize)
+def _imported_resize(graph: Graph, op: ImportedResize, x: Tensor) -> Any:
+    attributes = {name: value for name, value in op.attributes if name != "antialias" or value}
+    is_new = "antialias" in attributes or "half_pixel_symmetric" in attributes.values()
+    if (is_new and graph.opset < 19) or not x.is_floating_point():
+        return NotImplemented
+    return _resized(graph, x, op.scales, attributes)
 
 
 @writes(F.grid_sample)

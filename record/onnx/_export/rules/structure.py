@@ -109,8 +109,9 @@ def _slice(graph: Graph, op: Slice, x: Tensor) -> str:
 
 def _bounds(span: Span, size: int) -> tuple[int, int]:
     """As constants, where those can count from the end of a dynamic axis."""
-    if is_static(span.step) and span.step < 0:  # a stop before 0 counts from the end
-        return span.start, span.stop - size
+    if is_static(span.step) and span.step < 0:
+        start = abs(span.start)  # an empty span may start at -1
+        return start, start + span.size * span.step - size  # from the end, since it may be -1
     start, stop = span.start, span.stop
     if isinstance(start, Dim) and is_static(start - size) and start - size < 0:
         start -= size

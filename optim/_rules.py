@@ -63,13 +63,13 @@ class RuleOptimizer(Optimizer):
 
     def _step_group(self, group: Group, skip: Tensor | None) -> None:
         initial = self._initial_state(group)
-        counts_steps, has_host_state = self._counts_steps, self._host_state
+        counts_steps, has_host_state, states = self._counts_steps, self._host_state, self.state
         alike: defaultdict[tuple[Any, int, tuple[float, ...]], list[Tensor]] = defaultdict(list)
         for param in group["params"]:
-            if param._grad is None:
+            if (grad := param._grad) is None:
                 continue
-            state, spec, step = self.state[param], param._value.spec, 2
-            tensors = [param, param._grad]
+            state, spec, step = states[param], param._value.spec, 2
+            tensors = [param, grad]
             for name in initial:
                 held = state.get(name)
                 if held is None:
@@ -128,7 +128,7 @@ def _apply(
     """`tensors` has each parameter, followed by its gradient and its state."""
     targets = tensors.copy()
     del targets[1 :: state_count + 2]  # the gradients
-    device = tensors[0].device
+    device = tensors[0]._value.spec.device
     numbers = [each.to(device) if isinstance(each, Tensor) else each for each in update.numbers]
     operands = [*numbers, *tensors, *([] if skip is None else [skip])]
     _update_all.into(

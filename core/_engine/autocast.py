@@ -52,8 +52,9 @@ def is_autocast_enabled(device_type: str = "cuda") -> bool:
 
 def get_autocast_dtype(device_type: str) -> Dtype:
     """That of the `autocast` around this call, or else float16 on a GPU and bfloat16 on the CPU."""
-    default = dtypes.bfloat16 if Device(device_type).is_host else dtypes.float16
-    return (modes.autocast or {}).get(Device(device_type).type, default)
+    device = Device(device_type)
+    default = dtypes.bfloat16 if device.is_host else dtypes.float16
+    return (modes.autocast or {}).get(device.type, default)
 
 
 def narrowed(*tensors: Any) -> Sequence[Any]:

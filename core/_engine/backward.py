@@ -62,6 +62,7 @@ class _Walk:
         self._seen = seen = set[Step]()
         self.links: list[tuple[Link, ...]] = []  # of the starts, and then of each step's edges
         rows: list[Sequence[Edge | None]] = [starts]
+        steps, exits = self.steps, self.exits
         for edges in rows:  # which grows as it is walked
             links: list[Link] = []
             for edge in edges:
@@ -71,10 +72,10 @@ class _Walk:
                     links.append(step.slot + edge[1])
                     if step not in seen:
                         seen.add(step)
-                        self.steps.append(step)
+                        steps.append(step)
                         rows.append(step.edges)
                 else:
-                    links.append(self.exits.setdefault(edge, ~len(self.exits)))
+                    links.append(exits.setdefault(edge, ~len(exits)))
             self.links.append(tuple(links))
 
     def link_to(self, edge: Edge) -> Link:
@@ -89,8 +90,8 @@ class _Walk:
         """Whether no step has a hook to call or has been freed, and no exit leads back."""
         if not self.steps or [step for step in self.steps if step.hooks or step.inputs is None]:
             return False
-        newest_exit = max([origin.time for origin, _ in self.exits if origin.edges], default=-1)
-        return newest_exit < 0 or newest_exit < min(step.time for step in self.steps)
+        onward = [origin.time for origin, _ in self.exits if origin.edges]
+        return not onward or max(onward) < min(step.time for step in self.steps)
 
 
 def _record_as_one(
@@ -126,7 +127,7 @@ class Wiring(NamedTuple):
     ends: tuple[int, ...]  # the links whose gradients are wanted
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Backward(Op):
     """From the seeds: the gradient at each end. It is expanded when a plan is built."""
 

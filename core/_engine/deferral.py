@@ -40,7 +40,7 @@ class DeferredTape(Tape):
         self._bytes_at_start = self.backend.bytes_in_use()
         self._landmark: Call | None = None
         self._last_chance = 0  # the length at which it ends without the landmark
-        self._postpones_collection = awaits_backward and postpone_collection()
+        self._postpones_collection = postpone_collection()
 
     def note_allocation(self) -> None:
         """Uploads and opaque ops allocate at once, and the tape keeps their results alive."""

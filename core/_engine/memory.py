@@ -37,15 +37,15 @@ def claim(
     `make_sole_holder` for a step's hundreds of parameters, few of which need anything done.
     Returns whether any of the `arrays` may have been replaced by a copy.
     """
-    references, specs, buffers = [], [], []
+    olds: list[Any] = [values[position] for position in positions]
+    references = list(map(weakref.ref, olds))
+    specs, buffers = [old.spec for old in olds], [old.buffer for old in olds]
+    del olds
     for position in positions:
-        old: Any = values[position]
-        references.append(weakref.ref(old))
-        specs.append(old.spec)
-        buffers.append(old.buffer)
-        values[position] = old = None
-    is_held = any(buffers) or alive(references)
-    if not is_held and backend.are_writable([arrays[position] for position in positions]):
+        values[position] = None
+    if not (any(buffers) or alive(references)) and backend.are_writable(
+        map(arrays.__getitem__, positions)
+    ):
         return False
     writers = []
     for position, spec, buffer, reference in zip(positions, specs, buffers, references):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from singe._engine.lines import LineFinder
 from singe._engine.value import Value
 from singe._types import dtypes
 from singe._types.device import Device
@@ -93,8 +94,9 @@ class Call:
     """An op with the specs of its operands and results. `checked` makes equal calls one object."""
 
     __slots__ = (
-        "device", "differentiable", "execute", "inputs", "is_recordable", "line", "may_fail",
-        "needs_line", "op", "output", "outputs", "saves_inputs", "saves_outputs", "takes_integers",
+        "device", "differentiable", "execute", "inputs", "is_recordable", "line", "line_finder",
+        "may_fail", "needs_line", "op", "output", "outputs", "saves_inputs", "saves_outputs",
+        "takes_integers",
     )  # fmt: skip
 
     def __init__(self, op: Op, inputs: tuple[Spec, ...], outputs: tuple[Spec, ...]) -> None:
@@ -128,7 +130,7 @@ class Call:
         # out to check an index.
         self.takes_integers = any(spec.dtype.kind == "i" for spec in tensors.values())
         self.may_fail = roughly(self.output.nbytes) >= _MUCH_MEMORY
-        self.needs_line = True
+        self.needs_line, self.line_finder = True, LineFinder()
         self.line: str | None = None  # where it was last seen
 
     def __repr__(self) -> str:

@@ -12,7 +12,6 @@ from singe._engine import program
 from singe._engine.backend import Recurrence, backend_of
 from singe._engine.faults import Undo
 from singe._engine.handle import Handle
-from singe._engine.lines import user_line
 from singe._engine.op import Call
 from singe._engine.program import Entry, Program
 from singe._engine.run import Notes, Run, Update
@@ -65,6 +64,7 @@ class Tape:
                 return None
             try:
                 entry: list[Any] = [call]
+                inputs = self._inputs
                 for value in values:
                     if value.tape is self:
                         entry.append(value.slot)
@@ -74,7 +74,7 @@ class Tape:
                     else:
                         if value.data is None:
                             self._wait_for(value)
-                        entry.append(self._inputs.setdefault(value, ~len(self._inputs)))
+                        entry.append(inputs.setdefault(value, ~len(inputs)))
                 results = self._results
                 first = slot = len(results)
                 for spec in call.outputs:
@@ -83,7 +83,7 @@ class Tape:
                     value.data = value.buffer = None
                     slot += 1
                 if (call.needs_line or (not first and self._saves_prefix)) and (
-                    line := self._line()
+                    line := self._line(call)
                 ):
                     call.line = self._notes.lines[len(self.entries)] = line
                 self.entries.append(tuple(entry))
@@ -92,7 +92,9 @@ class Tape:
                 self._drop_unfinished_entry()
                 raise
 
-    _line = staticmethod(user_line)
+    @staticmethod
+    def _line(call: Call) -> str | None:
+        return call.line_finder.find()
 
     def _wait_for(self, value: Value) -> None:
         value.realize()

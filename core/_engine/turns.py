@@ -114,7 +114,7 @@ class BodyTape(Tape):
         self._inputs, self._results = {}, []
 
     @staticmethod
-    def _line() -> None:
+    def _line(call: Call) -> None:
         """An error names the line of the loop."""
 
     def _wait_for(self, value: Value) -> None:

@@ -39,6 +39,8 @@ def named(function: Function, name: str, doc: str) -> Function:
 
 def as_axis(dim: int, rank: int) -> int:
     """`dim` counted from 0. A 0-d tensor takes 0 and -1, as in PyTorch."""
+    if type(dim) is int and -rank <= dim < rank:
+        return dim % rank
     if not hasattr(dim, "__index__"):
         raise TypeError(f"dim must be an integer, not {dim!r}")
     limit = rank or 1
@@ -58,6 +60,8 @@ def as_axes(dim: Dims, rank: int) -> tuple[int, ...]:
     """Sorted axes. None, or an empty sequence, means all."""
     if dim is None:
         return tuple(range(rank))
+    if type(dim) is int and rank:
+        return (as_axis(dim, rank),)
     axes = sorted(as_axis(each, rank) for each in (dim if isinstance(dim, Sequence) else [dim]))
     if len(set(axes)) < len(axes):
         raise ValueError(f"dim {dim} names an axis twice")
@@ -78,7 +82,7 @@ def as_shape(sizes: Sequence[Any]) -> Shape:
     """The integers of f(2, 3) or f((2, 3))."""
     if len(sizes) == 1 and isinstance(sizes[0], Sequence):
         sizes = sizes[0]
-    return tuple([as_size(size) for size in sizes])
+    return tuple([size if size.__class__ is int else as_size(size) for size in sizes])
 
 
 def per_axis(value: int | Sequence[int], count: int, name: str) -> Shape:

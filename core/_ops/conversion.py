@@ -101,7 +101,10 @@ def to(
 
     With `non_blocking`, a large copy to a GPU runs while that GPU is busy with earlier work.
     """
-    place, dtype = destination(targets, device, dtype)
+    if len(targets) == 1 and type(targets[0]) is Dtype and device is None:  # the commonest call
+        place, dtype = None, targets[0]
+    else:
+        place, dtype = destination(targets, device, dtype)
     result, spec = input, input._value.spec
     if dtype is not None and dtype is not spec.dtype:
         result = apply(Cast(dtype), result)

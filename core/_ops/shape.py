@@ -67,9 +67,19 @@ def _reshaping(x: Spec, shape: Shape) -> Call:
 
 
 @functools.lru_cache(maxsize=4096)
+def _flattened(x: Spec, first: int, last: int) -> Shape:
+    return (*x.shape[:first], math.prod(x.shape[first : last + 1]), *x.shape[last + 1 :])
+
+
+@functools.lru_cache(maxsize=4096)
 def _unflattening(x: Spec, axis: int, sizes: Shape) -> Call:
     parts = _completed(x, sizes, x.shape[axis])
     return checked(Reshape((*x.shape[:axis], *parts, *x.shape[axis + 1 :])), x)
+
+
+@functools.lru_cache(maxsize=4096)
+def _unsqueezing(x: Spec, axis: int) -> Call:
+    return checked(Reshape((*x.shape[:axis], 1, *x.shape[axis:])), x)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -114,11 +124,11 @@ def _reshaped(input: Tensor, shape: Shape) -> Tensor:
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge the axes from `start_dim` to `end_dim`."""
-    shape = tuple(input.shape)  # which slices faster than a Size
-    start, end = as_axis(start_dim, len(shape)), as_axis(end_dim, len(shape)) + 1
-    if start >= end:
+    spec = input._value.spec
+    axes = as_axis(start_dim, len(spec.shape)), as_axis(end_dim, len(spec.shape))
+    if axes[0] > axes[1]:
         raise ValueError(f"flatten's start_dim {start_dim} comes after its end_dim {end_dim}")
-    return _reshaped(input, (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
+    return _reshaped(input, _flattened(spec, *axes))
 
 
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
@@ -132,8 +142,8 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 @numpy_keywords
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """Insert an axis of size 1."""
-    shape, axis = input.shape, as_axis(dim, input.ndim + 1)
-    return aliasing.view(Reshape((*shape[:axis], 1, *shape[axis:])), input)
+    spec = input._value.spec
+    return aliasing.view_by(_unsqueezing(spec, as_axis(dim, len(spec.shape) + 1)), input)
 
 
 @numpy_keywords

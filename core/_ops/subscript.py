@@ -26,7 +26,7 @@ from singe._types import dtypes
 from singe._types.device import CPU
 from singe._types.errors import OperandError, ShapeError, out_of_range
 from singe._types.layout import Span
-from singe._types.shape import Shape
+from singe._types.shape import Shape, Size
 from singe._types.spec import Spec
 
 if TYPE_CHECKING:
@@ -34,27 +34,37 @@ if TYPE_CHECKING:
 
 __all__ = ["index_put"]
 
+_BOUNDS = {int, type(None)}
+
 
 def get_item(x: Tensor, key: Any) -> Tensor:
     """x[key]: a view, unless the key holds index tensors or lists."""
-    if type(key) is int and x._value.spec.shape:
-        for call in _row_cuts(x._value.spec, key):
+    if (plain := _plain(key)) is not None:
+        for call in _cuts_for_plain(x._value.spec, plain):
             x = aliasing.view_by(call, x)
         return x
     sliced, indices = _split_key(x, key)
-    if indices:
-        return _Selection(sliced, indices).read()
-    return sliced
+    return _Selection(sliced, indices).read() if indices else sliced
+
+
+def _plain(key: Any) -> tuple[Any, ...] | None:
+    """A key that holds nothing but ints, None and Ellipsis, with its slices made hashable."""
+    parts: list[Any] = []
+    for part in key if type(key) is tuple else (key,):
+        if type(part) is slice:
+            part = part.start, part.stop, part.step
+            if not _BOUNDS.issuperset(map(type, part)):
+                return None
+        elif type(part) is not int and part is not None and part is not ...:
+            return None
+        parts.append(part)
+    return tuple(parts)
 
 
 @functools.lru_cache(maxsize=4096)
-def _row_cuts(spec: Spec, row: int) -> tuple[Call, Call]:
-    """The commonest subscript, x[row], with nothing left to parse."""
-    length, *others = spec.shape
-    if not -length <= row < length:
-        raise out_of_range(row, length)
-    sliced = checked(Slice.along(spec.shape, 0, Span(row % length, 1)), spec)
-    return sliced, checked(Reshape(tuple(others)), sliced.output)
+def _cuts_for_plain(spec: Spec, key: tuple[Any, ...]) -> list[Call]:
+    """The commonest subscripts are parsed only once."""
+    return _cuts(spec, [slice(*part) if type(part) is tuple else part for part in key])[0]
 
 
 def set_item(x: Tensor, key: Any, value: Any) -> None:
@@ -134,10 +144,17 @@ def _axes_taken(part: Any) -> int:
 def _split_key(x: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that ints, slices and None give, and the index tensors by their axis in it."""
     parts = [_parsed(part, x) for part in (key if isinstance(key, tuple) else (key,))]
-    spare = x.ndim - sum(map(_axes_taken, parts))
+    cuts, indices = _cuts(x._value.spec, parts)
+    for call in cuts:
+        x = aliasing.view_by(call, x)
+    return x, indices
+
+
+def _cuts(x: Spec, parts: list[Any]) -> tuple[list[Call], dict[int, Tensor]]:
+    spare = len(x.shape) - sum(map(_axes_taken, parts))
     ellipses = [position for position, part in enumerate(parts) if part is ...]
     if spare < 0 or len(ellipses) > 1:
-        raise IndexError(f"too many indices for a tensor of shape {x.shape}")
+        raise IndexError(f"too many indices for a tensor of shape {Size(x.shape)}")
     gap = ellipses[0] if ellipses else len(parts)
     parts[gap : gap + 1] = [slice(None)] * spare
 
@@ -159,11 +176,12 @@ def _split_key(x: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
             indices.update(enumerate(_index_columns(part, sizes), start=len(shape)))
             spans += Slice.corner(sizes).spans
             shape += sizes or (1,)
-    if spans != [(0, size, 1) for size in x.shape]:
-        x = aliasing.view(Slice(tuple(spans)), x)
-        if x.shape == tuple(shape):
-            return x, indices
-    return aliasing.view(Reshape(tuple(shape)), x), indices
+    if spans == [(0, size, 1) for size in x.shape]:
+        return [checked(Reshape(tuple(shape)), x)], indices
+    cuts = [checked(Slice(tuple(spans)), x)]
+    if cuts[0].output.shape != tuple(shape):
+        cuts.append(checked(Reshape(tuple(shape)), cuts[0].output))
+    return cuts, indices
 
 
 def _span(part: slice, size: int) -> Span:

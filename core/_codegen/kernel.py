@@ -35,6 +35,7 @@ class Tiling(NamedTuple):
     reduced_threads: int = 1
     splits: int = 1  # blocks that share a total: of the reduced loops, or else of a column
     has_vectors: bool = False  # lanes are loaded and stored by single instructions
+    is_interleaved: bool = False  # splits take turns, from the end, where the cache is still warm
 
 
 @dataclass
@@ -47,6 +48,8 @@ class Kernel:
     blocks: int
     threads: int
     writes: set[Buffer]
+    repeats_loads: bool  # many times, and counts on the compiler to merge them
+    runs_backward: bool  # through memory, whatever the order of its blocks
 
     @property
     def buffers(self) -> list[Buffer]:
@@ -54,6 +57,7 @@ class Kernel:
 
 
 _ON_CHIP = 32  # elements of a row that one thread keeps
+_FEW_PHASES = 3  # as a norm has
 Tiler = Callable[[Nest], Tiling]
 
 
@@ -99,7 +103,7 @@ def _in_two_stages(
         merging.append(
             total._replace(term=loading.load(partial, (Index.of(part), numbered(loops))))
         )
-    return saving, Nest(loops, [part], [Phase(loading, after, merging)], count > 1)
+    return saving, Nest(loops, [part], [Phase(loading, after, merging)], count > 1, may_split=False)
 
 
 class _Template:
@@ -128,6 +132,8 @@ class _Template:
             self.blocks,
             self.threads,
             signature.writes,
+            repeats_loads=len(self.nest.phases) > _FEW_PHASES or bool(self.nest.unrolled),
+            runs_backward=self.tiling.is_interleaved and self.tiling.splits > 1,
         )
 
     @property
@@ -193,6 +199,9 @@ class _Template:
                 f"if (is_active) {slot} = {total.combiner.c.format(a=slot, b=total.term)};"
             )
         inside = self.lanes.render(phase.inside, "is_active", last=merges)
+        for loop in nest.unrolled:
+            header = f"for (offset {loop.name} = 0; {loop.name} < {loop.size}; ++{loop.name}) {{"
+            inside = ["UNROLL_FULLY", header, *inside, "}"]
         lines += self._reduced_loop([*self._counters(nest.reduced, "step"), *inside])
         is_writer = "is_active && rank == 0"
         if not nest.inner_is_kept:
@@ -216,13 +225,25 @@ class _Template:
         fits_chip = always(operator.le, self.reduced_count, _ON_CHIP // tiling.lanes * threads)
         if tiling.has_vectors and tiling.splits == 1 and fits_chip:
             return self._unrolled_loop(inside, stop)
+        hint = self._unrolling()
         if tiling.splits > 1:
             everyone = self.signature.size(tiling.splits * threads)
+            if tiling.is_interleaved:
+                start = f"split * {threads} + rank"
+                header = f"for (counter turn = {start}; turn < {stop}; turn += {everyone}) {{"
+                from_the_end = f"const counter step = {stop} - 1 - turn;"
+                return [*hint, header, from_the_end, *inside, "}"]
             share = f"(({stop} - 1) / {everyone} + 1) * {threads}"
             start = f"split * {share} + rank"
             stop = f"minimum<counter>((split + 1) * {share}, {stop})"
         header = f"for (counter step = {start}; step < {stop}; step += {threads}) {{"
-        return ["UNROLL_A_LITTLE", header, *inside, "}"]
+        return [*hint, header, *inside, "}"]
+
+    def _unrolling(self) -> list[str]:
+        """Enough that a thread has several loads in flight."""
+        loops = self.nest.reduced
+        moving = [each for each in self.nest.accesses if any(map(each.address.stride, loops))]
+        return [] if self.nest.unrolled else ["UNROLL_A_LITTLE" if moving[1:] else "UNROLL_MORE"]
 
     @property
     def _rounds(self) -> int:
@@ -292,7 +313,9 @@ class _ColumnsTemplate(_Template):
             *self._ranks(),
             *start,
             f"for (counter turn = block; turn < {turns}; turn += {blocks}) {{",
-            *self._item("turn", may_return=False),
+            *self._item(
+                f"{turns} - 1 - turn" if tiling.is_interleaved else "turn", may_return=False
+            ),
             "}",
             *end,
             *self._reduced_loop([*self._counters(self.nest.reduced, "step"), *saving]),

@@ -51,9 +51,7 @@ class Lanes:
             varying.add(line.name)
             if isinstance(line, Access) and changes == {inner.name} and self._is_vector(line):
                 before.append(self._vector_load(line))
-                each.append(
-                    f"const {_variable_type(line)} {line.name} = widen({line.name}s.lane[lane]);"
-                )
+                each.append(f"const {_variable_type(line)} {line.name} = {line.name}s[lane];")
             elif (
                 isinstance(line, Access) and changes == {inner.name} and self._is_guarded_row(line)
             ):
@@ -132,7 +130,7 @@ class Lanes:
         return f"Vector<{c_type(access.place.spec.dtype)}, {self._width}>"
 
     def _vector_load(self, load: Access) -> str:
-        type = self._vector_type(load)
+        type = f"Loaded<{c_type(load.place.spec.dtype)}, {self._width}>"
         text = f"*(const {type}*)&{self._element(load)}"
         if load.guards:
             text = f"{' && '.join(load.guards)} ? {text} : {type}()"

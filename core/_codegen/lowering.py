@@ -58,6 +58,8 @@ class Nest:
     phases: list[Phase]
     inner_is_kept: bool = True
     is_serial: bool = False  # the reduced loops must run in order, on one thread
+    may_split: bool = True  # unless it adds up the totals of splits
+    unrolled: list[Variable] = field(default_factory=list)  # innermost of all, in one thread
 
     @property
     def bodies(self) -> list[Body]:

@@ -45,6 +45,24 @@ template <class T> INLINE T widen(T x) { return x; }
 INLINE float widen(float16 x) { return from_float16(x.bits); }
 INLINE float widen(bfloat16 x) { return bit_cast<float>(unsigned(x.bits) << 16); }
 
+// A vector that was loaded. Narrow elements stay in their words, or the compiler would take them
+// all apart first, with an instruction for each.
+template <class T, int N, bool IN_WORDS = (sizeof(T) < 4 && sizeof(T) * N >= 4)> struct Loaded {
+  Vector<T, N> vector;
+  INLINE auto operator[](int lane) const { return widen(vector.lane[lane]); }
+};
+template <class T, int N> struct Loaded<T, N, true> {
+  Vector<unsigned, sizeof(T) * N / 4> words;
+  INLINE auto operator[](int lane) const {
+    const int byte = lane * sizeof(T);
+    return widen(lowest(words.lane[byte / 4] >> byte % 4 * 8, T()));
+  }
+  template <class S> INLINE static S lowest(unsigned bits, S) { return S(uint8(bits)); }
+  INLINE static short lowest(unsigned bits, short) { return bits; }
+  INLINE static float16 lowest(unsigned bits, float16) { return {(unsigned short)bits}; }
+  INLINE static float lowest(unsigned bits, bfloat16) { return bit_cast<float>(bits << 16); }
+};
+
 template <class T> INLINE void put(T& slot, T x) { slot = x; }
 INLINE void put(float16& slot, float x) { slot.bits = to_float16(x); }
 INLINE void put(bfloat16& slot, float x) { slot.bits = bit_cast<unsigned>(x) >> 16; }

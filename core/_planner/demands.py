@@ -8,12 +8,13 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from singe._engine.op import Op
+from singe._engine.op import Call, Op
 from singe._planner.node import Node
 from singe._primitives.attention import Attention, AttentionGradient
 from singe._primitives.base import Fusible
+from singe._primitives.chunk_attention import ChunkAttention
 from singe._primitives.collective import AllReduce
-from singe._primitives.conv import Convolution
+from singe._primitives.conv import ConvFilter, Convolution
 from singe._primitives.loop import Repeat
 from singe._primitives.masked_attention import MaskedAttention, MaskedAttentionGradient
 from singe._primitives.matmul import Affine, Matmul
@@ -21,13 +22,15 @@ from singe._primitives.quantized import QuantizedLinear
 from singe._primitives.reduce import Reduce
 from singe._primitives.updates import Update
 from singe._primitives.views import Permute
+from singe._types import dtypes
 from singe._types.layout import ALIGNED_ELEMENTS, Layout, channels_last, dense, row_major
 from singe._types.shape import Shape
 from singe._types.spec import Spec
 from singe._types.symbols import always, is_multiple, roughly
 
 ALIGNMENT = 16  # bytes; tensor cores are several times slower on rows that start elsewhere
-_BY_POSITION = (0, 2, 1, 3)  # the order in memory of attention's batch, heads, length and width
+_MOST_TAPS_A_ROW, _LONGEST_STRIDE = 33, 4  # a thread holds what a row of the filter meets
+BY_POSITION = (0, 2, 1, 3)  # the order in memory of attention's batch, heads, length and width
 _RESULTS_BY_HEAD: dict[type, int] = {  # so many of their first results are laid out as heads
     Attention: 1, MaskedAttention: 1, AttentionGradient: 3, MaskedAttentionGradient: 3,
 }  # fmt: skip
@@ -56,6 +59,16 @@ def is_library_call(node: Node) -> bool:
 def is_generated(op: Op) -> bool:
     """Whether our own kernels compute it."""
     return isinstance(op, Fusible | Reduce | Update)
+
+
+def is_plain_depthwise(call: Call) -> bool:
+    """Whether it is a convolution that a GPU has kernels of our own for: one filter a channel."""
+    if not isinstance(call.op, Convolution) or dtypes.wide(call.output.dtype) != dtypes.float32:
+        return False
+    g = call.op.geometry
+    has_short_rows = g.filter[-1] <= _MOST_TAPS_A_ROW and g.stride[-1] <= _LONGEST_STRIDE
+    is_depthwise = g.groups > 1 and g.filter[0] == g.image[1] == g.groups
+    return is_depthwise and has_short_rows and 1 in (g.stride[-1], g.dilation[-1])
 
 
 def as_matrices(shape: Shape, layout: Layout) -> Matrices | None:
@@ -108,9 +121,14 @@ class Demands:
         if isinstance(node.op, QuantizedLinear):
             return list(map(_row_major, specs))
         if isinstance(node.op, Convolution):
-            return [_exactly(spec, channels_last(spec.shape)) for spec in specs]
+            first, second = specs
+            is_filter = not isinstance(node.op, ConvFilter)
+            layout = self._filter(node.call) if is_filter else channels_last(second.shape)
+            return [_exactly(first, channels_last(first.shape)), _exactly(second, layout)]
         if isinstance(node.op, Attention | AttentionGradient):
             return [*map(self._heads, specs[:5]), *map(self._logsumexp, specs[5:])]
+        if isinstance(node.op, ChunkAttention):
+            return [*map(_aligned_rows, specs[:3]), *map(_any_layout, specs[3:])]
         if isinstance(node.op, MaskedAttention):
             return [*map(self._heads, specs[:3]), *map(_any_layout, specs[3:])]
         if isinstance(node.op, MaskedAttentionGradient):
@@ -129,7 +147,8 @@ class Demands:
     def of_result(self, node: Node, readers: Sequence[Node]) -> Layout:
         shape = node.spec.shape
         if isinstance(node.op, Convolution):
-            return channels_last(shape)
+            is_filter = isinstance(node.op, ConvFilter)
+            return self._filter(node.call) if is_filter else channels_last(shape)
         if isinstance(node.op, Repeat) and self.is_gpu:
             is_carry = node in (node.siblings or (node,))[: node.op.carries]
             return row_major(shape) if is_carry else _by_turn(shape)
@@ -147,6 +166,13 @@ class Demands:
             return self._logsumexp(node.spec).preferred
         return row_major(shape)
 
+    def _filter(self, call: Call) -> Layout:
+        assert isinstance(call.op, Convolution)
+        shape = call.op.geometry.filter
+        if self.is_gpu and is_plain_depthwise(call):  # its threads load a tap of several filters
+            return dense(shape, (*range(1, len(shape)), 0))
+        return channels_last(shape)
+
     def _heads(self, spec: Spec) -> Demand:
         """(batch, heads, length, width), by default with the heads of a position side by side."""
 
@@ -156,10 +182,10 @@ class Demands:
             fits = inner == 1 and is_forward and _is_aligned(spec, layout.offset, *outer)
             return fits and (not self._is_ragged or is_by_position(spec.shape, layout))
 
-        return Demand(spec.shape, dense(spec.shape, _BY_POSITION), accepts)
+        return Demand(spec.shape, dense(spec.shape, BY_POSITION), accepts)
 
     def _logsumexp(self, spec: Spec) -> Demand:
-        order = _BY_POSITION if self._is_ragged else range(4)
+        order = BY_POSITION if self._is_ragged else range(4)
         return _exactly(spec, dense(spec.shape, order))
 
     def _matrices(self, spec: Spec) -> Demand:
@@ -197,6 +223,14 @@ def _by_turn(shape: Shape) -> Layout:
 def _from_an_aligned_start(spec: Spec) -> Demand:
     def accepts(layout: Layout) -> bool:
         return is_multiple(layout.offset, ALIGNED_ELEMENTS)
+
+    return Demand(spec.shape, row_major(spec.shape), accepts)
+
+
+def _aligned_rows(spec: Spec) -> Demand:
+    def accepts(layout: Layout) -> bool:
+        *outer, inner = layout.strides
+        return inner == 1 and _is_aligned(spec, layout.offset, *outer)
 
     return Demand(spec.shape, row_major(spec.shape), accepts)
 

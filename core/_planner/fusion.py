@@ -31,7 +31,7 @@ ALIGNED: Pattern = ()
 Reads = dict[Node, Relation]
 
 _MOST_MEMBERS, _MOST_READS, _MOST_DEPTH = 24, 64, 100
-_LONGEST_LONE_ROW = 1 << 16  # past this, a few rows can't keep a GPU busy
+_LONGEST_LONE_ROW = 1 << 14  # past this, a few rows can't keep a GPU busy
 _LONGEST_CROSSED_ROW = 8192  # a block's threads keep a total for each column
 _FEWEST_CROSSED_ROWS = 1024
 
@@ -128,6 +128,9 @@ class Fusion:
         if node.siblings and node is not node.siblings[0]:
             self._join(node, self.group_of[node.siblings[0]])
             return
+        if found := self._layouts.packed.get(node):  # it is there once its parts are
+            self.group_of[node] = self.group_of[next(iter(found.parts))]
+            return
         is_alone = is_library_call(node) or isinstance(node.op, Update | Gate)
         fitting = (each for each in self._candidates(node) if self._fits(node, each))
         group = None if is_alone else next(fitting, None)
@@ -203,11 +206,11 @@ class Fusion:
         if not are_short or roughly(rows) < _FEWEST_CROSSED_ROWS:
             return False
         if is_by_row:
-            return group.chains
+            return group.chains and not is_along_memory(reduction, self._layouts)
         # The columns' totals will be known only in a second kernel, so no member may read them.
         inner_reads = (self.reads[each] for each in (*group.members, reduction))
         are_unread = all(map(group.reductions.isdisjoint, inner_reads))
-        return are_unread and is_along_memory(reduction, self._layouts)
+        return are_unread and not group.chains and is_along_memory(reduction, self._layouts)
 
     def _has_room(self, node: Node, group: Group) -> bool:
         return (

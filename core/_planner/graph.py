@@ -21,12 +21,15 @@ from singe._planner.hoisting import with_early_collectives
 from singe._planner.loops import lowered
 from singe._planner.node import Node, reachable
 from singe._planner.simplify import simplified
+from singe._planner.split_products import in_parts
+from singe._planner.vector_products import as_row_kernel
 from singe._primitives.base import Fusible
 from singe._primitives.collective import AllReduce
 from singe._primitives.elementwise import WHERE
 from singe._primitives.gates import FaultCheck
 from singe._primitives.indexed import Gather, Scatter
 from singe._primitives.loop import Loop
+from singe._primitives.matmul import Affine, Matmul
 from singe._primitives.updates import Update
 from singe._types.layout import is_dense
 from singe._types.spec import NUMBER_SPECS, Number, Spec
@@ -146,6 +149,8 @@ class Graph(Expander):
             call = checked(FaultCheck(call.op.device), *call.inputs)
         if isinstance(call.op, Loop):
             return lowered(self, call, [*map(self.node_of, values)])
+        if isinstance(call.op, Matmul | Affine) and (product := self._small_product(call, values)):
+            return [Value(product.spec, product)]
         if call.op.is_composite or not self._supports(call):
             outputs = decomposed(call, values)
             if tuple(value.spec for value in outputs) != call.outputs:  # as symbols may
@@ -153,6 +158,14 @@ class Graph(Expander):
             return outputs
         nodes = self._add(call, tuple(self.node_of(value) for value in values))
         return [Value(node.spec, node) for node in nodes]
+
+    def _small_product(self, call: Call, values: Sequence[Value]) -> Node | None:
+        """On a GPU, a product that takes little longer than a launch may have a better form."""
+        if not call.device.is_accelerator:
+            return None
+        operands = [*map(self.node_of, values)]
+        product = as_row_kernel(self, call, operands)
+        return in_parts(self, call, operands) if self.program.is_turn and not product else product
 
     def run_opaque(self, op: Op, values: Sequence[Value]) -> list[Value]:
         return list(self.record(Planned.call(op, values), values, False))

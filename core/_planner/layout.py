@@ -10,6 +10,7 @@ from singe._engine.op import Call, checked
 from singe._planner.demands import Demand, Demands, is_library_call
 from singe._planner.graph import Graph
 from singe._planner.node import Node
+from singe._planner.packing import Packed, packed
 from singe._primitives.moves import CLONE
 from singe._primitives.updates import Update
 from singe._primitives.views import Expand, Permute, Reshape, restrided
@@ -32,6 +33,7 @@ class Layouts:
         self.pinned: dict[Node, Layout] = dict(zip(graph.inputs, graph.program.layouts))
         self.operands: dict[Node, list[Window]] = {}  # of each library call, by its first result
         self.replaces: dict[Node, Node] = {}  # the input whose memory an output takes over
+        self.packed: dict[Node, Packed] = {}  # by the cat
         self._replaced = set(graph.donations.values())
         self._demands = demands
         self._copies: dict[Node, list[Node]] = defaultdict(list)
@@ -40,6 +42,8 @@ class Layouts:
         for node in graph.nodes:
             for operand in node.inputs:
                 readers[operand].append(node)
+        # What the caller sees has a reader too, and can't lie in another's memory.
+        private = readers | {output: [] for output in graph.outputs}
         donated = set[Node]()  # updates whose layout is that of the input that they began with
         for node in graph.nodes:
             if isinstance(node.op, Update) and (
@@ -51,7 +55,10 @@ class Layouts:
                 if node is (node.siblings or (node,))[0]:
                     pairs = zip(node.inputs, demands.of_operands(node))
                     self.operands[node] = [self._satisfy(*pair) for pair in pairs]
-                self.pinned[node] = demands.of_result(node, readers[node])
+                    if demands.is_gpu and (found := packed(node, private)):
+                        self.packed[found.cat] = found
+                        self.pinned |= {found.cat: found.layout, **found.parts}
+                self.pinned.setdefault(node, demands.of_result(node, readers[node]))
             self.nodes.append(node)
         state = {
             position: self._state(output, graph.inputs[~replaced], in_place)

@@ -119,10 +119,14 @@ class Schedule:
 
         self._last_reader = {leaf: group for group in fusion.groups for leaf in group.reads}
         kept = {*graph.unread, *(window.base for window in layouts.outputs)}
+        packed = {fusion.group_of[cat]: found for cat, found in layouts.packed.items()}
         for group in fusion.groups:
             for node in group.members:
                 if node in self._last_reader or node in kept or not group.is_open:
                     self.places[node] = Place.fresh(node.spec, layouts.stored_layout(node))
+            if found := packed.get(group):
+                whole = self.places[found.cat] = Place.fresh(found.cat.spec, found.layout)
+                self.places |= {n: Place(whole.buffer, n.spec, at) for n, at in found.parts.items()}
             if in_place and group.is_open:
                 self._write_over_operands(group, kept)
             elif self._may_update_in_place(group, fusion, kept):

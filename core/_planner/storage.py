@@ -228,7 +228,7 @@ def _repeats(node: Node) -> bool:
 
 
 def _only_places(node: Node) -> bool:
-    return isinstance(node.op, Paste | Cat)
+    return isinstance(node.op, Paste | Cat | Update)
 
 
 def _moves_index(node: Node) -> bool:

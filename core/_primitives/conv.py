@@ -6,7 +6,6 @@ other two, so each is the gradient of the others.
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -240,23 +239,6 @@ class ConvImage(Convolution):
             image[chunk] = padded[:, *g.interior.slices[1:]]
 
         list(self._by_chunk(fill))
-
-    @property
-    def is_a_depthwise_conv(self) -> bool:
-        """Whether a convolution with the filter flipped gives the same."""
-        g = self.geometry
-        is_depthwise = g.filter[:2] == (g.groups, 1) and g.groups > 1
-        return is_depthwise and all(
-            w.step == 1 and p < w.span for w, p in zip(g.windows, g.padding)
-        )
-
-    def decompose(self, a: Tensor, b: Tensor) -> Tensor:
-        if not self.is_a_depthwise_conv:
-            return super().decompose(a, b)
-        g = self.geometry
-        padding = tuple(w.span - 1 - p for w, p in zip(g.windows, g.padding))
-        flipped = b.flip([w.axis for w in g.windows])
-        return apply(Conv(dataclasses.replace(g, image=g.result, padding=padding)), a, flipped)
 
     def _by_products(self, result: Tensor, weight: Tensor) -> Tensor:
         g, rank = self.geometry, len(self.geometry.stride)

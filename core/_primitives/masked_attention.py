@@ -152,7 +152,7 @@ def _dropped(x: Tensor, given: Operands) -> Tensor:
 
 
 def suits_fused_kernels(query: Spec, value: Spec) -> bool:
-    """One query at a time, as in decoding, has few scores, and goes faster unfused."""
+    """One query at a time, as in decoding, would leave tensor cores idle."""
     widths_fit = all(
         0 < each.shape[-1] <= _WIDEST and each.shape[-1] % 8 == 0 for each in (query, value)
     )

@@ -56,36 +56,12 @@ def attend_to_text(
     value: Tensor,
     keys: Tensor,
     values: Tensor,
-    position: Tensor,
-    *,
-    heads: int,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """For one token of each row. Also gives `keys` and `values`, with its own at `position`."""
-    shape = (query.shape[0], heads, -1, query.shape[-1] // heads)
-    keys, values, position = keys.view(shape), values.view(shape), position.view(-1, 1, 1, 1)
-    places = singe.arange(keys.shape[2], device=keys.device)
-    keys, values = (
-        singe.where(places.unsqueeze(1) == position, _heads(new, heads).to(old.dtype), old)
-        for new, old in ((key, keys), (value, values))
-    )
-    seen = (keys.to(query.dtype), values.to(query.dtype), places <= position)
-    mixed = F.scaled_dot_product_attention(_heads(query, heads), *seen)
-    return _merged(mixed, query), keys.flatten(), values.flatten()
-
-
-@composite
-def attend_to_shared_text(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    keys: Tensor,
-    values: Tensor,
     slots: Tensor,
     is_seen: Tensor,
     *,
     heads: int,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """As `attend_to_text`, where a clip's rows share one pool of keys and values.
+    """For one token of each row. Also gives `keys` and `values`: a pool for each clip's rows.
 
     Each row puts its own in its slot, (clips, rows), and attends to those that `is_seen` marks,
     (clips, rows, slots).
@@ -100,6 +76,6 @@ def attend_to_shared_text(
         old.scatter(0, places, new.to(old.dtype).flatten())
         for new, old in ((key, keys), (value, values))
     )
-    seen = (x.view(clips, heads, -1, width).to(query.dtype) for x in (keys, values))
-    mixed = F.scaled_dot_product_attention(queries, *seen, is_seen.unsqueeze(1))
+    key, value = (x.view(clips, heads, -1, width).to(query.dtype) for x in (keys, values))
+    mixed = F.scaled_dot_product_attention(queries, key, value, is_seen.unsqueeze(1))
     return _merged(mixed, query), keys, values

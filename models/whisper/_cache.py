@@ -6,7 +6,6 @@ from singe._engine.aliasing import overwrite_all
 from singe._types.dtypes import Dtype
 from singe.models.whisper._attention import (
     attend_to_audio,
-    attend_to_shared_text,
     attend_to_text,
     for_the_cache,
 )
@@ -27,8 +26,6 @@ class KeyValueCache:
         self.batch, self.group, self.capacity, self.dtype = batch, group, capacity, dtype
         self.position = singe.zeros(batch * group, 1, dtype=singe.int64, device=device)
         self.is_filled = False
-        # A lone row's cache is rewritten whole, which saves a GPU launches but is slow on a CPU.
-        self._is_pooled = group > 1 or not self.position.device.is_accelerator
         self._is_seen = singe.zeros(batch, group, capacity * group, dtype=singe.bool, device=device)
         self._audio: dict[nn.Module, list[Tensor]] = {}  # keys and values, with a row for each clip
         self._text: dict[nn.Module, list[Tensor]] = {}
@@ -49,15 +46,13 @@ class KeyValueCache:
         """With the cache filled: the rows see their prompts up to `position`, and go on there."""
         self.position.copy_(position)
         self.is_filled = True
-        if self._is_pooled:
-            slots, own = self._all_slots(), self._slots().unsqueeze(2)
-            self._is_seen.copy_((slots <= own) & ((own - slots) % self.group == 0))
+        slots, own = self._all_slots(), self._slots().unsqueeze(2)
+        self._is_seen.copy_((slots <= own) & ((own - slots) % self.group == 0))
 
     def advance(self) -> None:
         """Go on to the next position."""
         self.position += 1
-        if self._is_pooled:
-            self._is_seen |= self._all_slots() == self._slots().unsqueeze(2)
+        self._is_seen |= self._all_slots() == self._slots().unsqueeze(2)
 
     def _all_slots(self) -> Tensor:
         return singe.arange(self.capacity * self.group, device=self.position.device)
@@ -74,12 +69,8 @@ class KeyValueCache:
     def attend_to_text(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """It also keeps the token's key and value."""
         keys, values = self._text[layer]
-        operands = (query, key, value, keys, values)
-        if not self._is_pooled:
-            mixed, *new = attend_to_text(*operands, self.position, heads=layer.n_head)
-        else:
-            pool = (self._slots(), self._is_seen)
-            mixed, *new = attend_to_shared_text(*operands, *pool, heads=layer.n_head)
+        pool = (keys, values, self._slots(), self._is_seen)
+        mixed, *new = attend_to_text(query, key, value, *pool, heads=layer.n_head)
         overwrite_all([keys, values], [each._value for each in new])
         return mixed
 

@@ -1,5 +1,6 @@
 """Scaled dot-product attention."""
 
+import functools
 import math
 
 import singe
@@ -9,9 +10,11 @@ from singe._engine.composite import composite
 from singe._engine.dispatch import apply_all
 from singe._primitives.attention import Attention, repeated_heads
 from singe._primitives.base import broadcast_shapes
+from singe._primitives.chunk_attention import attention_by_chunks, suits_chunks
 from singe._primitives.masked_attention import masked_attention, suits_fused_kernels
 from singe._types.errors import DtypeError, ShapeError
 from singe._types.shape import Shape
+from singe._types.spec import Spec
 from singe.nn._functions.dropout import check_probability, dropout, dropout_numbers
 
 __all__ = ["scaled_dot_product_attention"]
@@ -48,12 +51,15 @@ def scaled_dot_product_attention(
         (..., heads, L, V).
     """
     query, key, value = narrowed(query, key, value)
-    _check_dtypes(query, key, value, attn_mask)
-    _check_shapes(query, key, value, attn_mask, enable_gqa)
+    specs = query._value.spec, key._value.spec, value._value.spec
+    is_regular = _checked_as_regular(
+        *specs, None if attn_mask is None else attn_mask._spec, bool(enable_gqa)
+    )
     check_probability(dropout_p)
     op = Attention(1 / math.sqrt(query.shape[-1]) if scale is None else scale, is_causal)
     is_plain = attn_mask is None and not dropout_p
-    is_regular = _is_regular(query, key, value, enable_gqa)
+    if is_regular and not (is_causal or dropout_p) and suits_chunks(query._spec, value._spec):
+        return attention_by_chunks(query, key, value, attn_mask, scale=float(op.scale))
     if is_plain and is_regular:
         return apply_all(op, [query, key, value])[0]
     is_fused = not is_plain and suits_fused_kernels(query._spec, value._spec)
@@ -73,31 +79,34 @@ def scaled_dot_product_attention(
     return apply_all(op, heads)[0].view(*leading, query.shape[-2], value.shape[-1])
 
 
-def _is_regular(query: Tensor, key: Tensor, value: Tensor, is_grouped: bool) -> bool:
+@functools.lru_cache(maxsize=1024)
+def _checked_as_regular(
+    query: Spec, key: Spec, value: Spec, mask: Spec | None, is_grouped: bool
+) -> bool:
     """Whether each is (batch, heads, length, width), and none needs broadcasting."""
+    _check_dtypes(query, key, value, mask)
+    _check_shapes(query, key, value, mask, is_grouped)
     return (
-        query.ndim == key.ndim == 4
+        len(query.shape) == len(key.shape) == 4
         and query.shape[0] == key.shape[0]
         and key.shape[:-1] == value.shape[:-1]
         and (is_grouped or query.shape[1] == key.shape[1])
     )
 
 
-def _check_dtypes(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> None:
-    if not query.dtype == key.dtype == value.dtype or not query.is_floating_point():
+def _check_dtypes(query: Spec, key: Spec, value: Spec, mask: Spec | None) -> None:
+    if not query.dtype == key.dtype == value.dtype or not query.dtype.is_floating_point:
         raise DtypeError("they must have one float dtype").naming("attention", query, key, value)
-    if mask is not None and mask.dtype != singe.bool and not mask.is_floating_point():
+    if mask is not None and mask.dtype != singe.bool and not mask.dtype.is_floating_point:
         reason = "attn_mask must be bool (true allows a key) or float; for 1 and 0, use .bool()"
         raise DtypeError(reason).naming("attention", mask)
 
 
-def _check_shapes(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_grouped: bool
-) -> None:
+def _check_shapes(query: Spec, key: Spec, value: Spec, mask: Spec | None, is_grouped: bool) -> None:
     def refusal(reason: str) -> Exception:
         return ShapeError(reason).naming("attention", query, key, value, mask)
 
-    rank = min(query.ndim, key.ndim, value.ndim)
+    rank = min(len(query.shape), len(key.shape), len(value.shape))
     if rank < 2 or query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:
         raise refusal("query and key must have one width, and key and value one length")
     if is_grouped and rank < 3:

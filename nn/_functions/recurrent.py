@@ -28,8 +28,8 @@ class Weights(NamedTuple):
 
 
 def _gates(x: Tensor, mode: str) -> list[Tensor]:
-    size = x.shape[1] // GATES[mode]
-    return [x.narrow(1, gate * size, size).to(wide(x.dtype)) for gate in range(GATES[mode])]
+    by_gate = x.unflatten(1, (GATES[mode], x.shape[1] // GATES[mode]))
+    return [gate.to(wide(x.dtype)) for gate in by_gate.unbind(1)]
 
 
 @composite

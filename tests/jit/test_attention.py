@@ -317,3 +317,37 @@ def test_a_mix_that_is_the_scores_of_a_second_softmax(gpu):
 
 def test_detached_weights_pass_no_gradient(gpu):
     check(gpu, lambda lib, q, k, v: (q @ k.mT / 4).softmax(-1).detach() @ v, *heads())
+
+
+def _unbound(joined):
+    return joined.unflatten(-1, (3, 2, -1)).permute(2, 0, 3, 1, 4).unbind(0)
+
+
+def _split_with_fewer_keys(joined):
+    value, query, key = joined.split([16, 64, 16], -1)
+    return [each.unflatten(-1, (-1, 16)).transpose(1, 2) for each in (query, key, value)]
+
+
+def _interleaved(joined):
+    return joined.unflatten(-1, (2, -1)).transpose(1, 2).chunk(3, -1)
+
+
+@pytest.mark.parametrize("is_masked", [False, True])
+@pytest.mark.parametrize(
+    ("cut", "needs_a_cat"),
+    [(_unbound, False), (_split_with_fewer_keys, False), (_interleaved, True)],
+)
+def test_gradients_are_written_where_one_product_reads_them(cut, needs_a_cat, is_masked, gpu):
+    def function(lib, x, weight, mask):
+        mask = mask if is_masked else None
+        return attention(enable_gqa=True)(lib, *cut(x @ weight), mask)
+
+    backend_of(gpu).plans.clear()
+    arrays = noise(2, 20, 8), noise(8, 96) / 2, noise(20, 20) > -1
+    found = results(singe, function, arrays, gpu, singe.bfloat16)
+    steps = backend_of(gpu).plans.values()[-1].schedule.steps
+    names = [step.name for step in steps if step.writes[0].spec.numel == 2 * 20 * 96]
+    is_summed_first = is_masked and cut is _split_with_fewer_keys  # over the heads of a group
+    assert any("cat" in name for name in names) == (needs_a_cat or is_summed_first)
+    for ours, theirs in zip(found, results(torch, function, arrays, "cpu", torch.float64)):
+        np.testing.assert_allclose(ours, theirs, atol=3e-2 * np.abs(theirs).max())

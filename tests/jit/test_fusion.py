@@ -90,8 +90,8 @@ def test_recompute_keeps_fewer_activations(backend):
     ("name", "launches", "gigabytes", "mebibytes"),
     [
         ("mnist", 31, 0.26, 68), ("unet3d", 107, 5.9, 1480), ("resnet50", 483, 27.8, 5070),
-        ("gpt2", 284, 14.3, 3670), ("whisper_train", 446, 7.3, 1790),
-        ("whisper_decode", 102, 0.2, 1),
+        ("gpt2", 284, 13.9, 3670), ("whisper_train", 446, 7.3, 1790),
+        ("whisper_decode", 70, 0.2, 1),
     ],
 )  # fmt: skip
 def test_the_benchmarks_workloads(name, launches, gigabytes, mebibytes, backend):
@@ -113,7 +113,7 @@ def test_the_benchmarks_workloads(name, launches, gigabytes, mebibytes, backend)
         ("vit", 286, 15.6, 4280), ("llama", 429, 19.4, 4110), ("bert", 281, 8.1, 1720),
         ("convnext", 331, 11.4, 3120), ("efficientnet", 677, 16.9, 3560), ("swin", 319, 10.1, 3060),
         ("diffusion", 224, 5.7, 1200), ("segment3d", 81, 3.6, 800), ("ctc", 136, 3.9, 1310),
-        ("gnn", 38, 2.5, 540), ("lstm", 38, 1.5, 760), ("llama_token", 189, 1.6, 13),
+        ("gnn", 38, 2.5, 540), ("lstm", 39, 1.5, 760), ("llama_token", 112, 1.6, 13),
     ],
 )  # fmt: skip
 def test_the_wider_workloads(name, launches, gigabytes, mebibytes, backend, shared, monkeypatch):

@@ -18,6 +18,13 @@ static const int64* running_words;
 
 static unsigned block_size;
 
+static float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+
+static void let_next_kernel_start() {}
+static void wait_for_earlier_kernels() {}
+static void prefetch(const void* start, unsigned bytes = 0) {}
+template <class T> static T* streaming(T* address) { return address; }
+
 // Each arrival counts, so a barrier opens when the count reaches the next multiple of `count`.
 static void wait_for(unsigned long& arrivals, unsigned count) {
   for (const auto all = (arrivals++ / count + 1) * count; arrivals < all;) {

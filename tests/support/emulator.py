@@ -98,6 +98,9 @@ class Blueprints:
     def load(self, code, names):
         return [lambda *args, stream: None] * len(names)
 
+    def launched_early(self, kernel):
+        return kernel
+
     def download(self, source, nbytes, after=None):
         return np.zeros(nbytes, np.uint8)
 
@@ -171,7 +174,7 @@ class Emulator(Blueprints):
         entries = []
         for name in re.findall(r"__launch_bounds__\([\d, ]+\)\s(\w+)", source):
             own = source[source.index(name) : source.rindex(name)]
-            has_barriers = "across<" in own or TENSOR_CORES in source
+            has_barriers = "across<" in own or name.startswith(("depthwise_filter", "masked_", "chunk_"))
             entries.append(
                 f'extern "C" void run_{name}(const int64* words, int blocks, int threads) {{'
                 f"launch([](const int64* words) {{ call({name}, words); }}, "

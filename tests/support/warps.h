@@ -2,7 +2,6 @@
 
 static int min(int a, int b) { return a < b ? a : b; }
 static float fmaxf(float a, float b) { return __builtin_fmaxf(a, b); }
-static float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 static float fast_exp(float x) { return __builtin_expf(x); }
 
 template <class Half> static unsigned packed(Half, float low, float high) {

@@ -6,6 +6,7 @@
   for (int lane = 0, end = minimum<int64>(count, left); lane < end; ++lane)
 #define UNROLL_FULLY
 #define UNROLL_A_LITTLE
+#define UNROLL_MORE
 
 typedef long long int64;
 typedef unsigned long long uint64;

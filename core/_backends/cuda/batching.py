@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from singe._backends.cuda.tiling import THREADS
@@ -37,6 +37,11 @@ class Work:
     @property
     def is_small(self) -> bool:
         return bool(self.kernel and self.kernel.threads == THREADS and self.nbytes <= _SMALL_BYTES)
+
+
+def label(works: Sequence[Work]) -> str:
+    steps = {work.step for work in works}
+    return works[0].step.name if len(steps) == 1 else "several small kernels"
 
 
 def batched(works: list[Work], schedule: Schedule) -> Iterator[list[Work]]:

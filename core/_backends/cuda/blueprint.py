@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterator
 
-from singe._backends.cuda.batching import Work, batched
+from singe._backends.cuda.batching import Work, batched, label
 from singe._backends.cuda.gpu import Gpu
 from singe._backends.cuda.launch import Launch
+from singe._backends.cuda.sequencing import manners
 from singe._backends.cuda.tuning import tuned_kernels
 from singe._codegen.deduplication import Duplicates
 from singe._codegen.kernel import render
 from singe._codegen.lowering import lower
+from singe._codegen.short_loops import arrange_short_loops
 from singe._codegen.signature import FAULT
 from singe._engine.program import Program
 from singe._engine.updates import Gate
@@ -43,9 +46,10 @@ class Blueprint:
         self.index_checks = graph.index_checks()
         self.packer = Packer()
         self.batches = list(batched(list(self._works()), self.schedule))
+        chosen = manners(self.batches, self.schedule) if specialize else itertools.repeat(None)
         self.launches = {
-            number: Launch([w.kernel for w in works if w.kernel], label(works), specialize)
-            for number, works in enumerate(self.batches)
+            number: Launch([w.kernel for w in works if w.kernel], label(works), specialize, manner)
+            for number, (works, manner) in enumerate(zip(self.batches, chosen))
             if works[0].kernel
         }
 
@@ -56,6 +60,8 @@ class Blueprint:
             step: lower(step.group, schedule, self._is_serial) for step in duplicates.originals
         }
         every = [nest for each in nests.values() for nest in each]
+        for nest in every:
+            arrange_short_loops(nest)
         if self.specialize:
             rendered = iter(tuned_kernels(every, self.gpu.kernels, not self.settings.deterministic))
         else:
@@ -82,8 +88,3 @@ class Blueprint:
         assert isinstance(scatter.op, Scatter)
         positions = scatter.inputs[2].spec.shape[scatter.op.axis]
         return self.settings.deterministic or positions <= _SERIAL_SCATTER
-
-
-def label(works: Sequence[Work]) -> str:
-    steps = {work.step for work in works}
-    return works[0].step.name if len(steps) == 1 else "several small kernels"

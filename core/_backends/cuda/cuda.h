@@ -5,6 +5,7 @@
 #define SOME_LANES(count, left) LANES(count) if (lane < (left))
 #define UNROLL_FULLY _Pragma("unroll")
 #define UNROLL_A_LITTLE _Pragma("unroll 2")
+#define UNROLL_MORE _Pragma("unroll 4")
 
 typedef long long int64;
 typedef unsigned long long uint64;
@@ -12,6 +13,37 @@ typedef int small_offset;
 typedef unsigned small_counter;
 typedef int64 large_offset;
 typedef uint64 large_counter;
+
+// See early_launch.py. In a kernel that was launched as usual, there is nothing to wait for.
+#if __CUDA_ARCH__ >= 900
+INLINE void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
+INLINE void wait_for_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+INLINE void prefetch(const void* line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
+#else
+INLINE void let_next_kernel_start() {}
+INLINE void wait_for_earlier_kernels() {}
+INLINE void prefetch(const void* line) {}
+#endif
+
+// The threads of a launch ask the L2 cache for all of a buffer. That never gives a stale value.
+INLINE void prefetch(const void* start, unsigned bytes) {
+  const unsigned line = 128, thread = blockIdx.x * blockDim.x + threadIdx.x;
+  for (unsigned n = thread; n < (bytes + line - 1) / line; n += gridDim.x * blockDim.x) {
+    prefetch((const char*)start + n * line);
+  }
+}
+
+// The same address, for data that is not needed again soon. The L2 cache drops that first.
+#if __CUDA_ARCH__ >= 800
+extern "C" __device__ void* __nv_associate_access_property(const void*, uint64);
+template <class T> INLINE T* streaming(T* address) {
+  uint64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  return (T*)__nv_associate_access_property(address, policy);
+}
+#else
+template <class T> INLINE T* streaming(T* address) { return address; }
+#endif
 
 template <class To, class From> INLINE To bit_cast(From x) {
   To y;

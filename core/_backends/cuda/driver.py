@@ -13,7 +13,7 @@ import numpy as np
 from cuda.bindings import driver
 from cupy.cuda import runtime
 
-from singe._backends.cuda import conditional
+from singe._backends.cuda import conditional, early_launch
 from singe._backends.cuda.nvrtc import compile_cubin
 from singe._backends.cuda.pools import Pools
 from singe._backends.cuda.uploads import Docks, Ring, pinned
@@ -133,6 +133,21 @@ class Driver:
         module = cupy.cuda.Module()
         module.load(code)
         return [module.get_function(name) for name in names]
+
+    def launched_early(self, kernel: Any) -> Callable[..., None]:
+        """The same kernel, which in a graph may start before the one before it has ended."""
+
+        def launch(grid: Shape, block: Shape, arguments: Sequence[Any], stream: Any) -> None:
+            if stream is self._capturing and self._has_early_launches:
+                early_launch.launch(kernel, grid[0], block[0], arguments, stream)
+            else:
+                kernel(grid, block, arguments, stream=stream)
+
+        return launch
+
+    @functools.cached_property
+    def _has_early_launches(self) -> bool:
+        return self.architecture >= early_launch.OLDEST_ARCHITECTURE and self.has_while_nodes
 
     def capture(self, enqueue: Callable[[Any], None]) -> Callable[[], None]:
         """Record what `enqueue(stream)` launches as one graph, and return what replays it."""

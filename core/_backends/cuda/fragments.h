@@ -1,8 +1,6 @@
 // Matrices of 16 rows in a warp's registers, and their products with tiles in shared memory.
 // `Half` is the 16-bit type, `Offset` a signed integer, and THREADS the size of a block.
 
-#define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); ++index)
-
 template <class T> struct Matrix {
   T* data;
   Offset by_row, by_column;

@@ -54,13 +54,18 @@ class Kernels:
                 names = [launch.name for launch in module]
                 self.loaded.update(zip(names, self.driver.load(code, names)))
 
-    def handwritten(self, source: str, name: str) -> Callable[..., None]:
+    def handwritten(self, source: str, name: str, starts_early: bool) -> Callable[..., None]:
         """The kernel `name` of a whole module. It compiles on another thread until it is called."""
         if source not in self._handwritten:
             pool = ThreadPoolExecutor(1)
             code = pool.submit(self.driver.compile, source)
             pool.shutdown(wait=False)
-            load = functools.cache(lambda: self.driver.load(code.result(), [name])[0])
+
+            @functools.cache
+            def load() -> Callable[..., None]:
+                (kernel,) = self.driver.load(code.result(), [name])
+                return self.driver.launched_early(kernel) if starts_early else kernel
+
             self._handwritten[source] = lambda *launch, stream: load()(*launch, stream=stream)
         return self._handwritten[source]
 
@@ -69,6 +74,8 @@ class Kernels:
     ) -> Callable[[Addresses, Any], None]:
         """What puts a compiled launch on a stream."""
         kernel = self.loaded[launch.name]
+        if launch.manner.starts_early:
+            kernel = self.driver.launched_early(kernel)
         arguments = [fill(each) if type(each) is Symbol else each for each in launch.arguments]
         grid, block = (fill(launch.blocks),), (launch.threads,)
 

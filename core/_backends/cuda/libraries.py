@@ -9,18 +9,21 @@ from typing import TYPE_CHECKING
 
 from singe._backends import diskcache
 from singe._backends.cuda.algorithm import Algorithm, Library
+from singe._backends.cuda.chunk_attention import chunk_attention
+from singe._backends.cuda.depthwise import depthwise
 from singe._backends.cuda.kernels import Kernels
-from singe._backends.cuda.masked_attention import MaskedAttentionKernels
+from singe._backends.cuda.masked_attention import masked_attention
 from singe._engine.op import Call, Op
 from singe._engine.opaque import Planned
 from singe._engine.program import Settings
-from singe._planner.demands import is_generated
+from singe._planner.demands import is_generated, is_plain_depthwise
 from singe._planner.schedule import Place
 from singe._planner.sizes import substituted
 from singe._planner.symbolic import Unfit
 from singe._primitives.attention import Attention, AttentionGradient
+from singe._primitives.chunk_attention import ChunkAttention
 from singe._primitives.collective import AllReduce
-from singe._primitives.conv import ConvImage, Convolution
+from singe._primitives.conv import Convolution
 from singe._primitives.loop import Repeat
 from singe._primitives.masked_attention import MaskedAttention, MaskedAttentionGradient
 from singe._primitives.matmul import Affine, Matmul
@@ -43,6 +46,8 @@ def is_worth_a_library(call: Call, architecture: int) -> bool:
     op, dtype = call.op, call.inputs[0].dtype
     if not all(spec.numel for spec in (*call.inputs, *call.outputs)):
         return False
+    if isinstance(op, ChunkAttention) or is_plain_depthwise(call):  # ours, for any card
+        return True
     if dtype == dtypes.bfloat16 and architecture < 80:
         return False
     if isinstance(op, Affine) and dtypes.wide(dtype) != dtypes.float32:
@@ -50,10 +55,6 @@ def is_worth_a_library(call: Call, architecture: int) -> bool:
     if isinstance(op, Matmul | Affine):
         is_vector = 1 in (*call.output.shape[-2:], call.inputs[0].shape[-1])
         return dtypes.is_differentiable(dtype) and not is_vector
-    if isinstance(op, ConvImage) and op.is_a_depthwise_conv:
-        return (
-            False  # cuDNN's forward kernels are up to three times as fast, and are planned already
-        )
     if isinstance(op, Convolution):
         return dtype != dtypes.float64
     if isinstance(op, MaskedAttention | MaskedAttentionGradient):
@@ -70,8 +71,7 @@ def is_worth_a_library(call: Call, architecture: int) -> bool:
 
 class Libraries:
     def __init__(self, driver: Driver, kernels: Kernels) -> None:
-        self._driver = driver
-        self._masked_attention = MaskedAttentionKernels(kernels)
+        self._driver, self._kernels = driver, kernels
         self._prepared: dict[Hashable, Algorithm | None] = {}
         self._refused: set[Call] = set()
 
@@ -110,7 +110,7 @@ class Libraries:
             return True
         if call in self._refused or not is_worth_a_library(call, self._driver.architecture):
             return False
-        if not isinstance(call.op, Convolution):
+        if not isinstance(call.op, Convolution) or is_plain_depthwise(call):
             return True
         call = substituted(call, roughly)  # at other sizes, `prepare` asks again
         places = [Place.fresh(s, channels_last(s.shape)) for s in (*call.inputs, call.output)]
@@ -123,7 +123,11 @@ class Libraries:
         if isinstance(call.op, AllReduce):  # never timed, as the other ranks would not take part
             return next(self._nccl.algorithms(call, places, settings, 0))
         if isinstance(call.op, MaskedAttention | MaskedAttentionGradient):
-            return next(self._masked_attention.algorithms(call, places, settings, 0))
+            return masked_attention(call, places, self._kernels)
+        if isinstance(call.op, ChunkAttention):
+            return chunk_attention(call, places, self._kernels)
+        if is_plain_depthwise(call):
+            return depthwise(call, places, self._kernels)
         algorithm = self._choice(call, places, settings, tune and not settings.deterministic)
         if algorithm is None:
             raise Unfit(call)

@@ -5,23 +5,17 @@ Sizes and strides are their arguments, so one compilation serves every length.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from singe._backends.cuda.algorithm import Algorithm
-from singe._backends.cuda.launch import module_source
+from singe._backends.cuda.handwritten import Handwritten, packed
+from singe._backends.cuda.kernels import Kernels
 from singe._codegen.body import c_type
 from singe._engine.op import Call
-from singe._engine.program import Settings
 from singe._planner.schedule import Place
 from singe._primitives.masked_attention import MaskedAttentionGradient, Operands
 from singe._primitives.patches import PATCH
-
-if TYPE_CHECKING:
-    from singe._backends.cuda.kernels import Kernels
 
 _BACKWARD = ("grad", "mix", "statistics", "by_query", "by_key", "by_value", "by_score")
 _TENSORS = (*Operands._fields, *_BACKWARD)  # in the order of the header's `Problem`
@@ -31,42 +25,29 @@ _MOST_SMALL_OFFSET = 2**31 - 1
 _HEADERS = ("tensor_cores.h", "fragments.h", "masked_attention.h")
 
 
-class MaskedAttentionKernels:
-    version = 0
+def masked_attention(call: Call, places: Sequence[Place], kernels: Kernels) -> Algorithm:
+    op: Any = call.op
+    is_backward = isinstance(op, MaskedAttentionGradient)
+    forward = op.forward if is_backward else op
+    names = [*forward.present, *(_BACKWARD if is_backward else ("mix", "statistics"))]
+    named = dict(zip(names, places))
+    batch, heads, queries, _ = named["query"].spec.shape
+    _, groups, keys, _ = named["key"].spec.shape
+    lengths = {"by_query": queries, "by_key_and_value": keys} if is_backward else {"mix": queries}
+    launches = [
+        (_kernel(function, named, forward.is_causal, kernels), batch * heads * -(-length // PATCH))
+        for function, length in lengths.items()
+    ]
 
-    def __init__(self, kernels: Kernels) -> None:
-        self._kernels = kernels
+    def enqueue(addresses: Sequence[int], workspace: int, stream: Any) -> None:
+        starts = dict(zip(names, addresses))
+        words = [heads, heads // groups, queries, keys, workspace]
+        for name in _TENSORS:
+            words += [starts.get(name, 0), *_strides(named.get(name))]
+        for kernel, blocks in launches:
+            kernel((blocks,), (_THREADS,), (packed(words),), stream=stream)
 
-    def algorithms(
-        self, call: Call, places: Sequence[Place], settings: Settings, first: int
-    ) -> Iterator[Algorithm]:
-        op: Any = call.op
-        is_backward = isinstance(op, MaskedAttentionGradient)
-        forward = op.forward if is_backward else op
-        names = [*forward.present, *(_BACKWARD if is_backward else ("mix", "statistics"))]
-        named = dict(zip(names, places))
-        batch, heads, queries, _ = named["query"].spec.shape
-        _, groups, keys, _ = named["key"].spec.shape
-        lengths = (
-            {"by_query": queries, "by_key_and_value": keys} if is_backward else {"mix": queries}
-        )
-        launches = []
-        for function, length in lengths.items():
-            source = _source(function, named, forward.is_causal)
-            blocks = batch * heads * -(-length // PATCH)
-            kernel = self._kernels.handwritten(source, f"attention_{function}")
-            launches.append((kernel, blocks))
-
-        def enqueue(addresses: Sequence[int], workspace: int, stream: Any) -> None:
-            starts = dict(zip(names, addresses))
-            words = [heads, heads // groups, queries, keys, workspace]
-            for name in _TENSORS:
-                words += [starts.get(name, 0), *_strides(named.get(name))]
-            problem = np.array(words, np.int64).view(f"V{8 * len(words)}")  # passed by value
-            for kernel, blocks in launches:
-                kernel((blocks,), (_THREADS,), (problem,), stream=stream)
-
-        yield Algorithm(0, batch * heads * queries * _ROW_BYTES if is_backward else 0, enqueue)
+    return Algorithm(0, batch * heads * queries * _ROW_BYTES if is_backward else 0, enqueue)
 
 
 def _strides(place: Place | None) -> list[int]:
@@ -82,7 +63,9 @@ def _is_vast(place: Place) -> bool:
     return sum(size * abs(stride) for size, stride in zip(sizes, strides)) > _MOST_SMALL_OFFSET
 
 
-def _source(function: str, named: dict[str, Place], is_causal: bool) -> str:
+def _kernel(
+    function: str, named: dict[str, Place], is_causal: bool, kernels: Kernels
+) -> Callable[..., None]:
     constants = {
         "THREADS": _THREADS,
         "PATCH": PATCH,
@@ -92,16 +75,11 @@ def _source(function: str, named: dict[str, Place], is_causal: bool) -> str:
         "FOR_BIAS": "by_score" in named and function == "by_query",
         **{f"HAS_{name.upper()}": name in named for name in Operands._field_defaults},
     }
-    # The blocks that a multiprocessor must have registers for. More would spill.
+    types = {
+        "Half": c_type(named["query"].spec.dtype),
+        "Bias": c_type(named.get("bias", named["query"]).spec.dtype),
+        "Offset": "int64" if any(map(_is_vast, named.values())) else "int",
+    }
     is_narrow = constants["WIDTH"] + constants["VALUE_WIDTH"] <= 128
-    resident = 3 if function == "mix" or is_narrow else 2
-    return "\n".join([
-        module_source([]),
-        f"typedef {c_type(named['query'].spec.dtype)} Half;",
-        f"typedef {c_type(named.get('bias', named['query']).spec.dtype)} Bias;",
-        f"typedef {'int64' if any(map(_is_vast, named.values())) else 'int'} Offset;",
-        *(f"constexpr int {name} = {int(value)};" for name, value in constants.items()),
-        *(Path(__file__).with_name(name).read_text() for name in _HEADERS),
-        f'extern "C" __global__ void __launch_bounds__({_THREADS}, {resident})',
-        f"attention_{function}(const __grid_constant__ Problem problem) {{ {function}(problem); }}",
-    ])  # fmt: skip
+    resident = 3 if function == "mix" or is_narrow else 2  # more would spill registers
+    return Handwritten(_HEADERS, types, constants).kernel(function, kernels, resident)

@@ -11,8 +11,8 @@ from typing import Any, cast
 import numpy as np
 
 from singe._backends.cuda.algorithm import Algorithm
-from singe._backends.cuda.batching import Work, awaited_buffers
-from singe._backends.cuda.blueprint import Blueprint, label
+from singe._backends.cuda.batching import Work, awaited_buffers, label
+from singe._backends.cuda.blueprint import Blueprint
 from singe._backends.cuda.collectives import SharedReplay, overlapped
 from singe._backends.cuda.kernels import Addresses
 from singe._backends.cuda.loops import is_unrolled, loop_algorithm

@@ -1,5 +1,7 @@
 // How a GPU's threads work together: sharing totals, and merging into memory.
 
+#define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); ++index)
+
 template <class T> INLINE T from_partner(T x, int distance) {
   return T(__shfl_xor_sync(0xffffffff, x, distance));
 }
@@ -13,8 +15,9 @@ template <int THREADS> INLINE uint64* shared_words() {
   return words;
 }
 
-// Merges `x` over COUNT threads that lie STRIDE apart, in a fixed order, and gives each the total.
-// All THREADS of the block must call it. The three numbers are powers of two.
+// Merges `x` over COUNT threads that lie STRIDE apart, in a fixed order. Each gets the total if
+// they are adjacent or in one warp, and otherwise only the first does. All THREADS of the block must
+// call it. The three numbers are powers of two.
 template <int THREADS, int STRIDE, int COUNT, class T, class Merge>
 INLINE T across(T x, unsigned thread, Merge merge) {
   constexpr int SPAN = STRIDE * COUNT, WARP = 32;
@@ -30,8 +33,7 @@ INLINE T across(T x, unsigned thread, Merge merge) {
     if constexpr (STRIDE == 1) {  // each warp merges the totals of all warps
       x = shared[first + thread % (SPAN / WARP) * WARP];
       LANES(5) if ((WARP << lane) < SPAN) x = merge(x, from_partner(x, 1 << lane));
-    } else {
-      x = shared[first];
+    } else if (thread == first) {
       LANES(SPAN / STEP) if (lane) x = merge(x, shared[first + lane * STEP]);
     }
     __syncthreads();

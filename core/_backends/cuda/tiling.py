@@ -14,6 +14,9 @@ from singe._types.symbols import roughly
 THREADS = 256  # a block's usual size, which lets small kernels share a launch
 _THREADS_A_MULTIPROCESSOR = 1024  # that keep enough loads in flight
 _COLUMNS_A_THREAD = 8
+_LONG_BODY, _FEW_ELEMENTS = 24, 1 << 17  # statements; and so few that a GPU does them all at once
+_MOST_LOADED_BYTES = 384  # by a thread at once, or it would run out of registers
+_WARP = 32
 
 
 def tiling(nest: Nest, multiprocessors: int) -> Tiling:
@@ -36,13 +39,18 @@ def _tiling(nest: Nest, lanes: int, multiprocessors: int) -> Tiling:
         side_by_side = min(_power_above(kept), 32 if lanes > 1 else 8)  # at least a memory sector
         threads = min(sharers, _power_above(reduced), THREADS // side_by_side)
     else:
-        threads = max(sharers, 32, _power_below(max(reduced // 4, 1)) if reduced > 512 else 1)
+        threads = max(sharers, _WARP, _power_below(max(reduced // 4, 1)) if reduced > 512 else 1)
+        if len(nest.phases) > 1 and reduced <= 4 * _WARP <= kept:
+            threads = _WARP  # which needs no barriers, so a row stays in registers
         threads = min(threads, _power_above(reduced), THREADS if reduced <= 4 * THREADS else 1024)
     splits = 1
-    if len(nest.phases) == 1 and sharers > threads and reduced > 32 * min(threads, THREADS):
+    may_split = nest.may_split and len(nest.phases) == 1
+    if may_split and sharers > threads and reduced > 32 * min(threads, THREADS):
         threads = min(threads, THREADS)
         splits = max(1, min(wanted // kept // threads, reduced // (4 * threads)))
-    return Tiling(lanes, max(THREADS // threads, 1), threads, splits, has_vectors=True)
+    return Tiling(
+        lanes, max(THREADS // threads, 1), threads, splits, has_vectors=True, is_interleaved=True
+    )
 
 
 def _with_columns(nest: Nest, columns_a_thread: int, blocks: int) -> Tiling:
@@ -50,8 +58,10 @@ def _with_columns(nest: Nest, columns_a_thread: int, blocks: int) -> Tiling:
     lanes = _lanes(nest)
     steps = _count(nest.reduced, nest.inner, lanes)
     threads = _power_above(-(-steps * lanes // columns_a_thread))
-    threads = min(max(threads, min(_power_above(steps), 32)), 512)
-    return Tiling(lanes, max(THREADS // threads, 1), threads, blocks, has_vectors=True)
+    threads = min(max(threads, min(_power_above(steps), _WARP)), 512)
+    return Tiling(
+        lanes, max(THREADS // threads, 1), threads, blocks, has_vectors=True, is_interleaved=True
+    )
 
 
 def alternatives(nest: Nest, multiprocessors: int) -> list[Tiling]:
@@ -87,6 +97,9 @@ def _lanes(nest: Nest) -> int:
     inner = nest.inner
     if inner is None or _count([*nest.kept, *nest.reduced]) < 16384:
         return 1
+    is_long = sum(len(body.lines) for body in nest.bodies) > _LONG_BODY
+    if is_long and _count([*nest.kept, *nest.reduced]) <= _FEW_ELEMENTS:
+        return 1  # fetching each instruction once would take longer than the loads do
     runs = [access for access in nest.accesses if access.address.stride(inner) == 1]
     if not runs:
         return 1
@@ -96,6 +109,7 @@ def _lanes(nest: Nest) -> int:
     lanes = 8 if 2 * sum(size for size in sizes if size <= 2) >= sum(sizes) else 4
     while lanes > 1 and (
         lanes > roughly(inner.size)
+        or lanes * sum(sizes) > _MOST_LOADED_BYTES * len(nest.phases)
         or 2 * sum(is_aligned_run(a.address, inner, lanes) for a in heavy) < len(heavy)
     ):
         lanes //= 2

@@ -1,0 +1,127 @@
+"""What a GPU does differently for one token or time step, where launches take the time."""
+
+import numpy as np
+import pytest
+import torch
+
+import singe
+from singe._engine.backend import backend_of
+
+
+def noise(*shape):
+    return np.random.default_rng(shape).integers(-24, 25, shape) / 16
+
+
+def check(gpu, function, arrays, dtype):
+    """Compares with PyTorch in float64, and gives the names of the plan's steps."""
+
+    def tensors(lib, device, dtype):
+        made = (lib.tensor(each, device=device) for each in arrays)
+        return [each.to(dtype) if each.is_floating_point() else each for each in made]
+
+    wanted = function(torch, *tensors(torch, "cpu", torch.float64)).detach().numpy()
+    operands = tensors(singe, gpu, dtype)
+    tolerance = {singe.float32: 1e-5, singe.float16: 3e-3, singe.bfloat16: 2e-2}[dtype]
+    for _ in range(3):  # the last is a graph's replay
+        found = singe.jit(function)(singe, *operands)
+        assert found.dtype == dtype
+        np.testing.assert_allclose(
+            found.double().numpy(), wanted, atol=tolerance * np.abs(wanted).max()
+        )
+    return [step.name for step in backend_of(gpu).plans.values()[-1].schedule.steps]
+
+
+def attention(lib, query, key, value, mask=None):
+    return lib.nn.functional.scaled_dot_product_attention(query, key, value, mask, enable_gqa=True)
+
+
+def heads(keys, width, value_width, groups):
+    return (
+        noise(2, 4, 1, width),
+        noise(2, groups, keys, width),
+        -noise(2, groups, keys, value_width),
+    )
+
+
+@pytest.mark.parametrize(
+    ("keys", "width", "value_width", "groups", "dtype"),
+    [
+        (1, 8, 8, 4, singe.float32),
+        (150, 24, 40, 2, singe.bfloat16),
+        (700, 64, 64, 1, singe.float16),
+        (520, 256, 128, 4, singe.float32),
+    ],
+)
+def test_one_query(keys, width, value_width, groups, dtype, gpu):
+    steps = check(gpu, attention, heads(keys, width, value_width, groups), dtype)
+    assert steps[0] == "chunk_attention"
+    assert len(steps) == (1 if keys <= 512 else 2)
+
+
+@pytest.mark.parametrize("keys", [40, 600])
+@pytest.mark.parametrize("is_bool", [True, False])
+def test_a_mask_that_hides_whole_chunks_or_everything(keys, is_bool, gpu):
+    mask = np.arange(keys) < np.array([[0, 3, keys, 1], [keys // 2, 0, 7, 9]])[..., None, None]
+    mask = mask if is_bool else np.where(mask, noise(keys), -np.inf)
+    check(gpu, attention, [*heads(keys, 16, 16, 2), mask], singe.float32)
+
+
+def test_a_few_queries_with_a_mask_each(gpu):
+    _, key, value = heads(600, 16, 16, 2)
+    arrays = [noise(2, 4, 5, 16), key, value, noise(2, 1, 5, 600) > 0]
+    assert "chunk_attention" in check(gpu, attention, arrays, singe.float16)
+
+
+def test_one_query_has_gradients(gpu):
+    def gradients(lib, *operands):
+        operands = [each.detach().requires_grad_() for each in operands]
+        found = lib.autograd.grad(attention(lib, *operands).square().sum(), operands)
+        return lib.cat([each.flatten() for each in found])
+
+    check(gpu, gradients, heads(515, 16, 16, 2), singe.float32)
+
+
+def layer_norm(lib, x, scale):
+    return lib.nn.functional.layer_norm(x, scale.shape, scale, -scale)
+
+
+def spelled_out_rms_norm(lib, x, scale):
+    wide = x.to(lib.promote_types(x.dtype, lib.float32))
+    return scale * (wide * (wide.pow(2).mean(-1, keepdim=True) + 1e-5).rsqrt()).to(x.dtype)
+
+
+@pytest.mark.parametrize("norm", [layer_norm, spelled_out_rms_norm])
+@pytest.mark.parametrize(("count", "dtype"), [(1, singe.float32), (5, singe.bfloat16)])
+def test_a_norm_and_the_layers_that_read_it_are_one_kernel(norm, count, dtype, gpu):
+    def gated(lib, x, scale, gate, up, bias):
+        normal, F = norm(lib, x, scale), lib.nn.functional
+        return F.silu(F.linear(normal, gate, bias)) * F.linear(normal, up)
+
+    arrays = noise(count, 1, 96), noise(96), noise(200, 96), noise(200, 96)[::-1].copy(), noise(200)
+    assert len(check(gpu, gated, arrays, dtype)) == 1
+
+
+def test_layers_that_normalize_their_results(gpu):
+    def blocks(lib, x, scale, weight):
+        for _ in range(3):
+            x = layer_norm(lib, x + lib.nn.functional.linear(x.softmax(-1), weight), scale)
+        return x
+
+    check(gpu, blocks, [noise(1, 64), noise(64), noise(64, 64)], singe.float32)
+
+
+@pytest.mark.parametrize("layer", ["GRU", "LSTM"])
+def test_a_recurrent_layers_products_are_cut_in_parts(layer, gpu):
+    torch.manual_seed(0)
+    theirs, ours = getattr(torch.nn, layer)(4, 256), getattr(singe.nn, layer)(4, 256)
+    ours.load_state_dict({k: singe.tensor(v.numpy()) for k, v in theirs.state_dict().items()})
+    x = noise(3, 9, 4).astype(np.float32)
+    backend_of(gpu).plans.clear()
+    theirs(torch.tensor(x))[0].square().sum().backward()
+    ours, x = ours.to(gpu), singe.tensor(x, device=gpu)
+    singe.jit(lambda: ours(x)[0].square().sum().backward())()
+    for found, wanted in zip(ours.parameters(), theirs.parameters()):
+        np.testing.assert_allclose(found.grad.numpy(), wanted.grad.numpy(), atol=1e-5)
+    turns = (p.schedule for p in backend_of(gpu).plans.values() if p.schedule.graph.program.is_turn)
+    products = [step for turn in turns for step in turn.steps if step.is_library_call]
+    assert [len(step.call.output.shape) for step in products] == [3, 3]

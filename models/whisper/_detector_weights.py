@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import io
 import os
 import subprocess
 import sys
@@ -29,31 +30,31 @@ def open_detector(vad: bool | Source, device: singe.device) -> VoiceDetector | N
         path = Path(vad).expanduser()
         if not path.is_file():
             raise FileNotFoundError(f"there is no file {path}, which was named as the detector")
-        return _built(path, path.stat().st_mtime_ns, device)
+        return _named(path.resolve(), path.stat().st_mtime_ns, device)
     return _default(device) if vad else None
+
+
+@functools.lru_cache(2)
+def _named(path: Path, modified: int, device: singe.device) -> VoiceDetector:
+    try:
+        return _built(path, device)
+    except (RecordError, RuntimeError):
+        raise RecordError(f"{path} is not the voice detector; use {FILE} of {PACKAGE}") from None
 
 
 @functools.cache
 def _default(device: singe.device) -> VoiceDetector | None:
-    if (weights := _fetched_once()) is None:
-        return None
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, Path(FILE).name)
-        path.write_bytes(weights)
-        return _built.__wrapped__(path, 0, device)
+    weights = _fetched_once()
+    return None if weights is None else _built(io.BytesIO(weights), device)
 
 
-@functools.lru_cache(2)
-def _built(path: Path, version: int, device: singe.device) -> VoiceDetector:
-    renamed = [(r"^lstm_cell\.(.*)", r"lstm.\1_l0")]
-    with singe.device("meta"):  # so that it draws no random numbers
+def _built(file: Path | io.BytesIO, device: singe.device) -> VoiceDetector:
+    with singe.random.fork_rng():  # or a seed would give other samples in the first call
         detector = VoiceDetector()
-    try:
-        with SafetensorsRecorder().load(path, key_remap=renamed) as weights:
-            state = {name: singe.tensor(weights.numpy(name), device=device) for name in weights}
-        detector.load_state_dict(state, assign=True)
-    except (RecordError, RuntimeError):
-        raise RecordError(f"{path} is not the voice detector; use {FILE} of {PACKAGE}") from None
+    renamed = [(r"^lstm_cell\.(.*)", r"lstm.\1_l0")]
+    with SafetensorsRecorder().load(file, key_remap=renamed) as weights:
+        state = {name: singe.tensor(weights.numpy(name), device=device) for name in weights}
+    detector.load_state_dict(state, assign=True)
     return detector.eval()
 
 
@@ -79,6 +80,7 @@ def _fetch() -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-P", "-m", "uv", "pip", "install", PACKAGE, "--no-deps"]
         command += ["--only-binary=:all:", "--no-cache", f"--target={folder}"]
+        command += [f"--python={sys.executable}"]
         try:
             subprocess.run(
                 command,

@@ -1,10 +1,10 @@
 """Cutting a segment at its words, into cues that fit a screen."""
 
-import functools
 import itertools
 import math
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -32,7 +32,7 @@ def is_unspaced(character: str) -> bool:
 
 def cues(segment: Segment, width: float, count: float, label: str = "") -> list[Cue]:
     """As few as fit `count` lines of `width` characters. Each starts with the `label`, if any."""
-    room = max(width - len(label), 1) if count == 1 else width
+    room = max(width - len(label), 1)
     words = [part for word in segment.words or _estimated(segment) for part in _split(word, room)]
 
     def texts(start: int, stop: int) -> list[str]:
@@ -40,26 +40,42 @@ def cues(segment: Segment, width: float, count: float, label: str = "") -> list[
         return [label, first.lstrip(), *rest]
 
     def fits(start: int, stop: int) -> bool:
-        is_brief = words[stop - 1].end - words[start].start <= _LONGEST_CUE
-        has_pause = words[start + 1].start - words[start].end > _LONG_PAUSE
-        is_timely = (is_brief and not has_pause) or not segment.words or count == math.inf
+        is_timely = not segment.words or _is_brief_and_unbroken(words[start:stop])
         return is_timely and len(_wrapped(texts(start, stop), width)) <= count
 
-    # The cheapest cuts up to each word: few cues above all, then even ones that end with a clause.
-    best: list[tuple[float, list[int]]] = [(0, [0])]
-    for stop in range(1, len(words) + 1):
-        longer = itertools.takewhile(functools.partial(fits, stop=stop), range(stop - 2, -1, -1))
+    def cost(start: int, stop: int) -> float:
+        """Few cues above all, and then even ones that end with a clause."""
+        fullness = min(sum(map(len, texts(start, stop))) / (width * count), 1)
         is_natural = stop == len(words) or words[stop - 1].word.endswith(_CLAUSE_ENDS)
-        options = []
-        for start in [stop - 1, *longer]:
-            fullness = min(sum(map(len, texts(start, stop))) / (width * count), 1)
-            cost = best[start][0] + 1 + fullness**2 / 2 + (0 if is_natural else 0.2)
-            options.append((cost, [*best[start][1], stop]))
-        best.append(min(options))
+        return 1 + fullness**2 / 2 + (0 if is_natural else 0.2)
+
+    is_one = words and (count == math.inf or fits(0, len(words)))
+    cuts = [0, len(words)] if is_one else _cheapest_cuts(len(words), fits, cost)
     return [
         Cue(words[start].start, words[stop - 1].end, _evenly_wrapped(texts(start, stop), width))
-        for start, stop in itertools.pairwise(best[-1][1])
+        for start, stop in itertools.pairwise(cuts)
     ]
+
+
+def _is_brief_and_unbroken(words: list[Word]) -> bool:
+    pauses = (after.start - before.end for before, after in itertools.pairwise(words))
+    return words[-1].end - words[0].start <= _LONGEST_CUE and max(pauses, default=0) <= _LONG_PAUSE
+
+
+def _cheapest_cuts(
+    length: int, fits: Callable[[int, int], bool], cost: Callable[[int, int], float]
+) -> list[int]:
+    """From 0 to `length`, by dynamic programming. A single word always fits."""
+    best = [(0.0, 0)]  # up to each word: the least cost, and the cut before
+    for stop in range(1, length + 1):
+        starts = [stop - 1]
+        while starts[-1] and fits(starts[-1] - 1, stop):
+            starts.append(starts[-1] - 1)
+        best.append(min((best[start][0] + cost(start, stop), start) for start in starts))
+    cuts = [length]
+    while cuts[-1]:
+        cuts.append(best[cuts[-1]][1])
+    return cuts[::-1]
 
 
 def _estimated(segment: Segment) -> list[Word]:

@@ -26,7 +26,7 @@ class Transcript:
         """Of segments such as `Whisper.stream` gives. `language` counts if they have none."""
         segments = list(segments)
         text = "".join(segment.text for segment in segments).strip()
-        return cls(text, segments[0].language or language if segments else language, segments)
+        return cls(text, next((x.language for x in segments if x.language), language), segments)
 
     def format(
         self,

@@ -1,12 +1,13 @@
 import io
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from singe.data.audio import load_audio
-from support.sounds import tone, write_sound
+from singe.data.audio import load_audio, stream_audio
+from support.sounds import encoded, tone, write_sound
 
 pytest.importorskip("av")
 
@@ -56,3 +57,27 @@ def test_without_pyav_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
     with pytest.raises(ImportError, match=r"singe\[audio\]"):
         load_audio(io.BytesIO())
+
+
+def test_channels_apart_whole_or_as_they_come(tmp_path):
+    channels = np.outer([0.2, -0.6], tone(16_000))
+    write_sound(tmp_path / "call.flac", channels, 16_000)
+    write_sound(tmp_path / "mono.flac", channels[:1], 16_000)
+    np.testing.assert_allclose(load_audio(tmp_path / "call.flac", mono=False), channels, atol=1e-4)
+    np.testing.assert_allclose(
+        np.hstack([*stream_audio(tmp_path / "call.flac")]), channels, atol=1e-4
+    )
+    both = io.BytesIO(b"".join((tmp_path / f"{x}.flac").read_bytes() for x in ("call", "mono")))
+    np.testing.assert_allclose(load_audio(both, mono=False)[:, 8000:], channels[[0, 0]], atol=1e-4)
+    bare = io.BytesIO((tone(8000) * 2**14).astype("<i2").tobytes())
+    (found,) = np.hstack([*stream_audio(bare, raw_rate=8000)])
+    np.testing.assert_allclose(found[800:7200], tone(16_000)[800:7200] / 2, atol=1e-3)
+
+
+def test_the_samples_are_held_once():
+    file = io.BytesIO(encoded("matroska", "flac", {0: tone(16_000, 100), 101: tone(16_000, 100)}))
+    tracemalloc.start()
+    samples = load_audio(file)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(samples) == pytest.approx(201 * 16_000, abs=100) and peak < 1.3 * samples.nbytes

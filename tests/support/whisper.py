@@ -7,6 +7,7 @@ import pytest
 
 import singe
 from singe.models.whisper import ModelDimensions, Whisper
+from singe.models.whisper._detector import VoiceDetector
 
 DIMS = ModelDimensions(
     n_mels=80, n_audio_ctx=1500, n_audio_state=16, n_audio_head=1, n_audio_layer=1,
@@ -62,3 +63,25 @@ def babble(seconds, seed=0):
     time = np.arange(int(seconds * 16_000)) / 16_000
     noise = np.random.default_rng(seed).standard_normal(len(time))
     return (0.2 * noise * np.sin((5 + seed) * time)).astype(np.float32)
+
+
+def hum(seconds):
+    """Loud, but no voice to the detector below."""
+    return 0.3 * np.sin(np.arange(int(seconds * 16_000)) / 10).astype(np.float32)
+
+
+def detector_state():
+    """Weights for Silero's network by which any high sound, such as babble, is a voice."""
+    state = {
+        name.replace("lstm.", "lstm_cell.").removesuffix("_l0"): np.zeros(tensor.shape, np.float32)
+        for name, tensor in VoiceDetector().state_dict().items()
+    }
+    waves = np.fft.rfft(np.diag(np.hanning(256))).T
+    state["stft_conv.weight"][:, 0] = np.concatenate([waves.real, waves.imag])
+    state["conv1.weight"][0, 64:, 1] = 1 / 65
+    for number in (2, 3, 4):
+        state[f"conv{number}.weight"][0, 0, 1] = 1
+    state["lstm_cell.bias_ih"][:] = np.repeat([20, -20, 0, 20], 128)  # it forgets at once
+    state["lstm_cell.weight_ih"][256, 0] = 10
+    state["final_conv.weight"][0, 0], state["final_conv.bias"][0] = 30, -10
+    return state

@@ -1,12 +1,20 @@
 import pytest
 
 from singe.models.whisper import _detector_weights
-from support.whisper import small_whisper, write_tokenizer
+from singe.record import SafetensorsRecorder
+from support.whisper import detector_state, small_whisper, write_tokenizer
 
 
 @pytest.fixture(scope="session")
 def tokenizer_file(tmp_path_factory):
     return write_tokenizer(tmp_path_factory.mktemp("whisper") / "tokenizer.json")
+
+
+@pytest.fixture(scope="session")
+def detector_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("detector") / "detector.safetensors"
+    SafetensorsRecorder().save(detector_state(), path)
+    return path
 
 
 @pytest.fixture

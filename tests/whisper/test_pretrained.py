@@ -2,9 +2,13 @@
 
 import re
 
+import numpy as np
 import pytest
 
+from singe.data.audio import load_audio
 from singe.models import Whisper
+from singe.models.whisper._detector_weights import open_detector
+from support.whisper import hum
 
 JFK = (
     "and so my fellow americans ask not what your country can do for you "
@@ -27,3 +31,17 @@ def test_tiny_gets_jfk_word_for_word_from_the_hub_and_from_a_pt(tiny, shared, tm
         assert re.findall(r"\w+", transcript.text.lower()) == JFK.split()
         assert transcript.language == "en"
         assert 10 < transcript.segments[-1].end <= 11
+
+
+@pytest.mark.filterwarnings("ignore:going on without voice detection")
+def test_faint_words_after_a_long_hum_have_their_times(tiny, shared):
+    if open_detector(True, tiny.device) is None:
+        pytest.skip("the voice detector's weights can't be fetched")
+    jfk = load_audio(shared / "data" / "speech" / "jfk.flac")
+    samples = np.concatenate([hum(20) / 10, jfk, hum(9) / 10]) / 300
+    transcript = tiny.transcribe(samples, word_timestamps=True)
+    words = [word for segment in transcript.segments for word in segment.words]
+    assert [word.word.strip(" ,.!").lower() for word in words] == JFK.split()
+    assert transcript.segments[0].start == pytest.approx(20.3, abs=0.15)
+    ends = {1: 0.88, 4: 2.10, 6: 4.24, 13: 7.64, 21: 10.38}  # openai-whisper's, for the clip alone
+    assert [words[place].end - 20 for place in ends] == pytest.approx([*ends.values()], abs=0.2)

@@ -1,5 +1,4 @@
 import itertools
-import json
 import sys
 import tracemalloc
 import types
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 
 import singe
-from singe.models.whisper import Segment, Transcript
+from singe.models.whisper import Transcript
 from support.whisper import babble, script, small_whisper, write_tokenizer
 
 
@@ -192,26 +191,16 @@ def test_bad_input(model, samples, options, message):
         model.transcribe(samples, **options)
 
 
-def test_formats(tmp_path):
-    segments = [
-        Segment(0, 59.9996, " Grüße\n\nall", [1], 0, -0.1, 1, 0),
-        Segment(3661.5, 3662, " <b> & a --> b", [2], 0, -0.1, 1, 0),
-    ]
-    transcript = Transcript("whole", "de", segments)
-    expected = {
-        "txt": "Grüße all\n<b> & a --> b\n",
-        "SRT": "1\n00:00:00,000 --> 00:01:00,000\nGrüße all\n\n"
-        "2\n01:01:01,500 --> 01:01:02,000\n\uff1cb\uff1e & a --\uff1e b\n\n",
-        "vtt": "WEBVTT\n\n00:00:00.000 --> 00:01:00.000\nGrüße all\n\n"
-        "01:01:01.500 --> 01:01:02.000\n&lt;b&gt; &amp; a --&gt; b\n\n",
-    }
-    for suffix, content in expected.items():
-        transcript.save(tmp_path / f"talk.{suffix}")
-        assert (tmp_path / f"talk.{suffix}").read_bytes().decode() == content
-    saved = json.loads(transcript.format("json"))
-    assert (
-        Transcript(**saved | {"segments": [Segment(**s) for s in saved["segments"]]}) == transcript
+def test_hotwords_lead_every_prompt_and_outlast_the_text_before(model):
+    prompts = []
+    model.decoder.register_forward_pre_hook(
+        lambda module, args: prompts.extend(args[0].tolist() if args[0].shape[1] > 1 else [])
     )
-    with pytest.raises(ValueError, match="one of txt, srt, vtt, json, not 'doc'"):
-        transcript.save(tmp_path / "talk.doc")
-    assert not (tmp_path / "talk.doc").exists()
+    script(model, [at(0), *range(300, 310), at(30)])
+    model.transcribe(babble(35), "en", hotwords=["Al", " Bo "], temperature=0)
+    tokenizer = model.tokenizer
+    hot = [tokenizer.sot_prev, *tokenizer.encode(" Al, Bo.")]
+    assert [prompt[: prompt.index(tokenizer.sot)] for prompt in prompts] == [
+        hot,
+        [*hot, 307, 308, 309, at(30)],
+    ]

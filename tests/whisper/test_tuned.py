@@ -110,3 +110,8 @@ def test_turbo_says_that_it_cannot_translate(tmp_path):
     turbo.can_translate = True  # as after tuning it to
     turbo.save(tmp_path / "tuned.pt")
     assert Whisper.from_pretrained(tmp_path / "tuned.pt").can_translate
+
+
+@pytest.mark.parametrize(("listed", "heads"), [([[0, 0]], [[0, 0]]), ([[0, 0], [7, 0]], None)])
+def test_alignment_heads_count_if_the_model_has_them(tuned, listed, heads):
+    assert tuned(generation_config={"alignment_heads": listed}).alignment_heads == heads

@@ -75,7 +75,12 @@ def _add_hearing(add: Callable[..., object]) -> None:
         type=lambda text: int(text) if text.isdecimal() else text,
         help="mix, split, or the number of one, from 0 (default: mix)",
     )
-    add("--hotwords", action="append", metavar="WORDS", help="names and terms to expect throughout, with commas")
+    add(
+        "--hotwords",
+        action="append",
+        metavar="WORDS",
+        help="names and terms to expect throughout, with commas",
+    )
     add(
         "--prompt",
         "--initial-prompt",

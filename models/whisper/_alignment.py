@@ -30,7 +30,6 @@ def align(
     # The row of the token before each one is the row that wrote it.
     first, count = len(start) - 1, len(text)
     starts = cheapest_path(-attention.numpy()[first : first + count + 1, :frames])
-    starts = np.pad(starts, (0, count + 1 - len(starts)), "edge")
     return starts * SECONDS_PER_TIMESTAMP, chances.numpy()[first : first + count]
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from singe.data.audio import SAMPLE_RATE
 from singe.models.whisper._segments import Segment
 
-_TRAIL = SAMPLE_RATE // 5  # that a word may last beyond the speech which was detected
+_TRAIL = SAMPLE_RATE // 5  # so little of a run of speech is the end of the word before
+_LINGER = 2 * SAMPLE_RATE // 5  # that a word may last beyond the speech which was detected
 
 
 def placed(segment: Segment, position: int, length: int, speech: np.ndarray | None) -> Segment:
@@ -18,13 +19,10 @@ def placed(segment: Segment, position: int, length: int, speech: np.ndarray | No
 
     def bounds(start: float, end: float) -> tuple[float, float]:
         first, last = (position + min(round(time * SAMPLE_RATE), length) for time in (start, end))
-        runs = (
-            []
-            if speech is None
-            else speech[(speech[:, 1] > first + _TRAIL) & (speech[:, 0] < last)]
-        )
-        if len(runs):
-            first, last = max(first, int(runs[0][0])), min(last, int(runs[-1][1]) + 2 * _TRAIL)
+        if speech is not None:
+            runs = speech[(speech[:, 1] > first + _TRAIL) & (speech[:, 0] < last)].tolist()
+            if runs:
+                first, last = max(first, runs[0][0]), min(last, runs[-1][1] + _LINGER)
         return round(first / SAMPLE_RATE, 3), round(last / SAMPLE_RATE, 3)
 
     if not segment.words:

@@ -3,6 +3,7 @@
 import bisect
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,8 @@ class Recording:
         pieces: Those that are cut and not done, by their start.
         is_cut: Whether no more will come.
     """
+
+    is_live = False
 
     def __init__(
         self,
@@ -93,11 +96,12 @@ class Recording:
         """Stop reading."""
 
     def _channels(self) -> list[Channel]:
+        """They are made at the first samples, which tell how many live audio has."""
         if not self._cutters:
             chosen = self.options.channels
-            numbers = {"mix": [None], "split": range(len(self.rows))}.get(chosen) or [int(chosen)]
-            for number in numbers:
-                cutter = Cutter(self.options.vad_threshold, isinstance(self, LiveRecording))
+            for row in range(len(self.rows)):
+                number = None if chosen == "mix" else row if chosen == "split" else int(chosen)
+                cutter = Cutter(self.options.vad_threshold, self.is_live)
                 self._cutters[Channel(number, self.language, self.prompt)] = cutter
         return list(self._cutters)
 
@@ -127,11 +131,13 @@ class Recording:
 
 
 class LiveRecording(Recording):
-    """It holds only the samples that are still to be cut."""
+    """From `blocks` of samples, or a Listener of them. It holds only what is still to be cut."""
+
+    is_live = True
 
     def __init__(
         self,
-        blocks: Iterator[np.ndarray] | Listener,
+        blocks: Iterator[Any],
         options: TranscribeOptions,
         detector: VoiceDetector | None,
         language: str | None,

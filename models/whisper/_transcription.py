@@ -69,7 +69,7 @@ class Transcriber:
     def _open(self, source: Audio) -> Recording:
         shared = (self.options, self.detector, self.language, self.prompt)
         if isinstance(source, Iterator) and not is_file(source):
-            return LiveRecording(cast(Iterator[np.ndarray], source), *shared)
+            return LiveRecording(source, *shared)
         return Recording(channel_rows(source, self.options.channels), *shared)
 
     def _run(self, recordings: Iterator[Recording], has_bar: bool) -> Iterator[tuple[int, Segment]]:

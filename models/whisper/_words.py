@@ -93,17 +93,14 @@ def _may_lead(text: str) -> bool:
 
 def _trimmed(words: list[Word], segment: Segment, typical: float) -> list[Word]:
     """The path has to spend a pause somewhere, and gives it to the word before or after it."""
-    trimmed = []
-    for before, word in itertools.pairwise([None, *words]):
-        assert word
-        if before is None and segment.start - _OVERRUN > word.start:
-            word = replace(word, start=max(word.start, min(segment.start, word.end - typical)))
-        if before is None or before.word.endswith(_SENTENCE_ENDS):
-            word = replace(
-                word, start=max(word.start, word.end - max(2 * typical, _LONGEST_TYPICAL_WORD))
-            )
-        trimmed.append(word)
-    last = trimmed[-1]
-    if last.start < segment.end < last.end - _OVERRUN:
-        trimmed[-1] = replace(last, end=min(max(last.start + typical, segment.end), last.end))
-    return trimmed
+    first, last, longest = words[0], words[-1], max(2 * typical, _LONGEST_TYPICAL_WORD)
+    starts = [word.start for word in words]
+    if first.start < segment.start - _OVERRUN:
+        starts[0] = max(first.start, min(segment.start, first.end - typical))
+    for place, word in enumerate(words):
+        if not place or words[place - 1].word.endswith(_SENTENCE_ENDS):
+            starts[place] = max(starts[place], word.end - longest)
+    ends = [word.end for word in words]
+    if starts[-1] < segment.end < last.end - _OVERRUN:
+        ends[-1] = min(max(starts[-1] + typical, segment.end), last.end)
+    return [replace(word, start=start, end=end) for word, start, end in zip(words, starts, ends)]

@@ -54,9 +54,9 @@ class Cutter:
                 return
             end = self._first + length
             speech = runs[runs[:, 0] < end].clip(max=end)
-            yield Stretch(
-                self.position, min(end, int(speech[-1, 1]) + _MARGIN) * FRAME, speech * FRAME
-            )
+            if _is_convincing(self._chances[:length], self.threshold):
+                end = min(end, int(speech[-1, 1]) + _MARGIN)
+                yield Stretch(self.position, end * FRAME, speech * FRAME)
             self._drop(length)
         self._drop(len(self._chances) - _MARGIN - _SHORTEST_SPEECH)
 
@@ -85,6 +85,11 @@ def _speech_runs(chances: np.ndarray, threshold: float) -> np.ndarray:
     runs = np.flatnonzero(edges).reshape(-1, 2)
     passed = np.concatenate([[0], np.cumsum(chances > threshold)])
     return runs[passed[runs[:, 1]] - passed[runs[:, 0]] >= _SHORTEST_SPEECH]
+
+
+def _is_convincing(chances: np.ndarray, threshold: float) -> bool:
+    """The onset of music can pass the threshold for a moment. A lone word passes it by far."""
+    return bool((chances > threshold).sum() >= _frames(1) or chances.max() > threshold**0.25)
 
 
 def _deepest_pause(chances: np.ndarray) -> int:

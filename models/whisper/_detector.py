@@ -48,7 +48,7 @@ class VoiceDetector(nn.Module):
         return _convolve(self.final_conv, x.relu()).squeeze(2).sigmoid()
 
     def chances(self, samples: np.ndarray, first: int, lanes: int, peak: float) -> np.ndarray:
-        """For the frames of `lanes` lanes from the sample `first`. Beyond the ends is silence.
+        """For the frames of `lanes` lanes from the sample `first`. Past the end is silence.
 
         The network misses faint speech, so a recording whose `peak` is low is made louder.
         """
@@ -56,6 +56,8 @@ class VoiceDetector(nn.Module):
         heard = samples[max(start, 0) : stop]
         padded = np.zeros(stop - start, np.float32)
         padded[max(-start, 0) :][: len(heard)] = heard
+        if start < 0:  # it warms up on its own opening, since a sudden start passes for a voice
+            padded[:-start] = padded[-start : -2 * start]
         gain = _USUAL_PEAK / min(max(peak, _FAINTEST_PEAK), _USUAL_PEAK)
         with singe.no_grad(), singe.autocast(self.device, enabled=False):
             return self._in_lanes(adopt(padded, self.device), gain).numpy()

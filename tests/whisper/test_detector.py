@@ -51,7 +51,7 @@ def test_lanes_give_what_one_frame_after_another_does(tmp_path, device):
     SafetensorsRecorder().save(state, tmp_path / "random.safetensors")
     detector = open_detector(tmp_path / "random.safetensors", singe.device(device))
     samples = babble(3 * LANE * FRAME / 16_000)
-    expected = frame_by_frame(state, np.pad(samples, (WARM_UP * FRAME, 0)))[WARM_UP:]
+    expected = frame_by_frame(state, np.append(samples[64:][: WARM_UP * FRAME], samples))[WARM_UP:]
     assert expected.std() > 0.005
     found = [detector.chances(samples, 0, 2, 1), detector.chances(samples, 2 * LANE * FRAME, 1, 1)]
     np.testing.assert_allclose(np.concatenate(found), expected, atol=2e-4)
@@ -138,6 +138,11 @@ def test_a_long_pause_ends_a_stretch_and_a_click_starts_none():
         (9, 0), (0.06, 1), (11, 0), (4, 1), (2, 0), (4, 1), (5, 0.1), (1, 0.3), (1, 1)
     )
     np.testing.assert_allclose(cut(chances), [(19.5, 30.5), (34.5, 37)], atol=0.1)
+
+
+def test_a_moment_on_its_own_counts_only_if_the_detector_is_sure():
+    chances = verdicts((0.5, 0.75), (9.5, 0), (0.3, 0.95), (9.7, 0), (2, 0.6))
+    np.testing.assert_allclose(cut(chances), [(9.5, 10.8), (19.5, 22)], atol=0.1)
 
 
 def test_long_speech_is_cut_in_its_deepest_pause_and_live_speech_sooner():

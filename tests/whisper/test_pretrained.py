@@ -43,5 +43,5 @@ def test_faint_words_after_a_long_hum_have_their_times(tiny, shared):
     words = [word for segment in transcript.segments for word in segment.words]
     assert [word.word.strip(" ,.!").lower() for word in words] == JFK.split()
     assert transcript.segments[0].start == pytest.approx(20.3, abs=0.15)
-    ends = {1: 0.88, 4: 2.10, 6: 4.24, 13: 7.64, 21: 10.38}  # openai-whisper's, for the clip alone
-    assert [words[place].end - 20 for place in ends] == pytest.approx([*ends.values()], abs=0.2)
+    ends = {1: 1.06, 4: 2.30, 5: 3.78, 12: 7.22, 21: 10.52}  # openai-whisper's, for the clip alone
+    assert [words[place].end - 20 for place in ends] == pytest.approx([*ends.values()], abs=0.1)

@@ -174,7 +174,9 @@ class Emulator(Blueprints):
         entries = []
         for name in re.findall(r"__launch_bounds__\([\d, ]+\)\s(\w+)", source):
             own = source[source.index(name) : source.rindex(name)]
-            has_barriers = "across<" in own or name.startswith(("depthwise_filter", "masked_", "chunk_"))
+            has_barriers = "across<" in own or name.startswith(
+                ("depthwise_filter", "masked_", "chunk_")
+            )
             entries.append(
                 f'extern "C" void run_{name}(const int64* words, int blocks, int threads) {{'
                 f"launch([](const int64* words) {{ call({name}, words); }}, "

@@ -35,6 +35,7 @@ class Tiling(NamedTuple):
     reduced_threads: int = 1
     splits: int = 1  # blocks that share a total: of the reduced loops, or else of a column
     has_vectors: bool = False  # lanes are loaded and stored by single instructions
+    has_spare_threads: bool = True  # if not, a block is one thread, and each has an item
     is_interleaved: bool = False  # splits take turns, from the end, where the cache is still warm
 
 
@@ -157,6 +158,10 @@ class _Template:
         return [f"const counter rank = {rank}, seat = {seat};"]
 
     def _item(self, block: str, may_return: bool) -> list[str]:
+        if not self.tiling.has_spare_threads:  # the text then serves any count of items
+            lines = [f"const counter item = {block};", "const bool is_active = true;"]
+            lines += self._counters(self.nest.kept, "item")
+            return [*lines, *(line for phase in self.nest.phases for line in self._phase(phase))]
         count = self.signature.size(self.kept_count)
         lines = [
             f"const counter item = counter({block}) * {self.tiling.kept_threads} + seat;",

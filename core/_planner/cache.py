@@ -39,7 +39,12 @@ class Family:
         return len(self.specialized) < _SHAPES_TO_SPECIALIZE
 
     def specializes_at_once(self, program: Program) -> bool:
-        """Where plans can be resized, a later shape has to be hot before it is specialized."""
+        """Where plans can be resized, a later shape has to be hot before it is specialized.
+
+        The CPU's second needn't: it is often a last, short batch, which has the first's kernels.
+        """
+        if self._resizer and self._resizer.is_exact:
+            return len(self.specialized) < 2
         return self.has_room() and (program is self._first or not self._resizer)
 
     def plan(self, program: Program) -> Plan:

@@ -56,8 +56,7 @@ class SymbolicPlan(NamedTuple):
 class Resizer:
     """The symbolic plans for one sequence of ops. `build` plans a program that holds symbols.
 
-    If it `is_exact`, a plan rounds as one that was built for its sizes alone does. It then leaves
-    the second shape to such a plan, which is twice as quick to build; often there is no third.
+    If it `is_exact`, a plan rounds as one that was built for its sizes alone does.
     """
 
     def __init__(
@@ -68,10 +67,7 @@ class Resizer:
         self._plans: list[SymbolicPlan] = []
 
     def plan(self, program: Program) -> Plan | None:
-        """None if a plain plan is to serve, as when too many symbolic plans don't fit."""
-        if self.is_exact and len(self._samples) == 1:
-            self._samples.append(program)
-            return None
+        """None once there are too many symbolic plans, of which none fits."""
         measures = measures_of(program)
         bulk = sum(measures.values)
         for symbolic in sorted(self._plans, key=lambda each: abs(each.bulk - bulk)):

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from singe._backends.cpu import compiler
+from singe._backends.cpu import compiler, native, team
 from singe._codegen.deduplication import Duplicates
 from singe._codegen.kernel import Kernel, Tiling, render
 from singe._codegen.lowering import Nest, lower
@@ -22,9 +22,10 @@ from singe._planner.schedule import Buffer, Schedule, Step
 from singe._threads import workers
 from singe._types.symbols import Symbol, exactly
 
+_ONE_THREAD = Tiling(has_spare_threads=False)
 _ROW_LANES = 32
 _TERMS_A_SPLIT = 512  # that each lane adds in turn: few enough for float32 to stay accurate
-_KERNELS_A_MODULE = 12  # at most
+_KERNELS_A_MODULE = 6  # at most; modules are compiled side by side
 _functions: dict[str, Callable[..., None]] = {}  # by source
 
 
@@ -55,7 +56,8 @@ class Blueprint:
             (step, [] if self._is_for_numpy(step) else duplicates.kernels(step, written))
             for step in schedule.steps
         ]
-        _compile(kernel for _, kernels in self.work for kernel in kernels)
+        libraries = {native.headers(step.call) for step in schedule.steps if step.is_library_call}
+        _compile((kernel for _, kernels in self.work for kernel in kernels), libraries - {()})
         self.results = [*{p.buffer: 0 for p in schedule.outputs if p.buffer not in self.inputs}]
         given = (place.buffer for place in (*schedule.inputs, *schedule.numbers))
         self.outside = [FAULT, *given, *self.results]
@@ -96,29 +98,33 @@ def _tiling(nest: Nest, specialize: bool) -> Tiling:
     """
     inner, has_totals = nest.inner, bool(nest.phases[0].totals)
     if inner is None:
-        return Tiling()
+        return _ONE_THREAD
     lanes = _ROW_LANES if not nest.inner_is_kept else 128 if has_totals else 1024
     if type(inner.size) is not Symbol and inner.size < (lanes if specialize else _ROW_LANES):
         is_whole = inner.size % 8 == 0
         lanes = inner.size if is_whole else 1 << (inner.size - 1).bit_length()
     if not has_totals or len(nest.phases) > 1:
-        return Tiling(lanes)
+        return _ONE_THREAD._replace(lanes=lanes)
     terms = math.prod(-(-n.size // lanes) if n is inner else n.size for n in nest.reduced)
-    return Tiling(lanes, splits=min(-(-terms // _TERMS_A_SPLIT), 4096) or 1)
+    return _ONE_THREAD._replace(lanes=lanes, splits=min(-(-terms // _TERMS_A_SPLIT), 4096) or 1)
 
 
 def _buffers(step: Step, kernels: Sequence[Kernel]) -> list[Buffer]:
     return [place.buffer for place in step.places] + [b for each in kernels for b in each.buffers]
 
 
-def _compile(kernels: Iterable[Kernel]) -> None:
+def _compile(kernels: Iterable[Kernel], libraries: Iterable[tuple[str, ...]]) -> None:
+    """The `libraries`, each named by its headers, take longest, so they start first."""
+    loading = workers().map(team.library, libraries)
     new = list({k.source: k for k in kernels if k.source not in _functions}.values())
-    batches = [new[n : n + _KERNELS_A_MODULE] for n in range(0, len(new), _KERNELS_A_MODULE)]
+    count = -(-len(new) // _KERNELS_A_MODULE)
+    batches = [new[n::count] for n in range(count)]
     load = functools.partial(compiler.load, has_lanes=True)
     for batch, library in zip(batches, workers().map(load, map(_module, batches))):
         for number, kernel in enumerate(batch):
             _functions[kernel.source] = function = library[f"kernel{number}"]
             function.argtypes = [ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
+    list(loading)
 
 
 def _module(kernels: Sequence[Kernel]) -> str:

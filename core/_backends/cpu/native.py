@@ -48,6 +48,17 @@ def has_few_rows(call: Call) -> bool:
     return is_short and weight.numel >= _LARGE_WEIGHT and find_compiler() is not None
 
 
+def headers(call: Call) -> tuple[str, ...]:
+    """Those of the library that has a supported call's kernel, if any does."""
+    if isinstance(call.op, QuantizedLinear):
+        return "vectors.h", "dot.h", "int8.h"
+    if isinstance(call.op, Attention):
+        return "vectors.h", "attention.h"
+    if isinstance(call.op, AttentionGradient):
+        return "vectors.h", "attention.h", "attention_gradient.h"
+    return ("vectors.h", "few_rows.h") if has_few_rows(call) else ()
+
+
 def bound(call: Call, layouts: Sequence[Layout]) -> Kernel | None:
     """The kernel for operands and results that lie so, if there is one. Offsets are ignored."""
     strides = [layout.strides for layout in layouts]
@@ -66,7 +77,7 @@ def _int8(call: Call, op: QuantizedLinear) -> Kernel:
     scales_a_row = scale.shape[1] if scale.shape else 0
     sizes = (rows, columns, depth, op.is_int4, op.block_size or depth, scales_a_row)
     name = "multiply_affine" if zero_point else "multiply_symmetric"
-    return _kernel(call, name, struct.pack("6q", *sizes), "dot.h", "int8.h")
+    return _kernel(call, name, struct.pack("6q", *sizes))
 
 
 def _attention(call: Call, op: Attention, strides: Sequence[Sequence[int]]) -> Kernel:
@@ -74,9 +85,7 @@ def _attention(call: Call, op: Attention, strides: Sequence[Sequence[int]]) -> K
     sizes = [op.is_causal, *query[:2], key[1], query[2], key[2], query[3], value[3]]
     sizes += [stride for each in strides for stride in each[:3]]
     words = struct.pack(f"d{len(sizes)}q", op.scale, *sizes)
-    if call.op is op:
-        return _kernel(call, "attend", words, "attention.h")
-    return _kernel(call, "attend_backward", words, "attention.h", "attention_gradient.h")
+    return _kernel(call, "attend" if call.op is op else "attend_backward", words)
 
 
 def _few_rows(call: Call, strides: Sequence[Sequence[int]]) -> Kernel | None:
@@ -84,11 +93,11 @@ def _few_rows(call: Call, strides: Sequence[Sequence[int]]) -> Kernel | None:
     if not x_step == weight_step == out_step == 1:
         return None
     sizes = (*call.output.shape, call.inputs[0].shape[1], x_pitch, weight_pitch, out_pitch)
-    return _kernel(call, "multiply_few_rows", struct.pack("6q", *sizes), "few_rows.h")
+    return _kernel(call, "multiply_few_rows", struct.pack("6q", *sizes))
 
 
-def _kernel(call: Call, name: str, sizes: bytes, *headers: str) -> Kernel:
-    function = team.function(name, 2 + len(call.inputs) + len(call.outputs), "vectors.h", *headers)
+def _kernel(call: Call, name: str, sizes: bytes) -> Kernel:
+    function = team.function(name, 2 + len(call.inputs) + len(call.outputs), headers(call))
     return lambda threads, *addresses: function(threads, sizes, *addresses)
 
 

@@ -20,15 +20,15 @@ def source(*headers: str) -> str:
 
 
 @functools.cache
-def function(name: str, words: int, *headers: str) -> Callable[..., int]:
+def function(name: str, words: int, headers: tuple[str, ...] = ()) -> Callable[..., int]:
     """A function of team.h or of the `headers`, which takes so many addresses and integers."""
-    found = _library(*headers)[name]
+    found = library(headers)[name]
     found.argtypes, found.restype = [ctypes.c_void_p] * words, ctypes.c_void_p
     return found
 
 
 @functools.cache
-def _library(*headers: str) -> ctypes.CDLL:
+def library(headers: tuple[str, ...]) -> ctypes.CDLL:
     return compiler.load(source("team.h", *headers))
 
 

@@ -3,7 +3,7 @@
     python benchmarks/whisper_quantized.py FOLDER [--model NAME_OR_PATH] [--dtype int8|int4]
 
 FOLDER has English clips and a metadata.csv of `file_name,text`. Exits with 1 unless the quantized
-weights take under 0.3 of their float32 size, and cost at most a point of word error rate.
+weights take under 0.3 of their float32 size, and cost at most half a point of word error rate.
 """
 
 import argparse
@@ -11,13 +11,13 @@ import csv
 import sys
 from pathlib import Path
 
-from whisper_accuracy import MOST_POINTS_WORSE, error_rate
+from whisper_accuracy import error_rate
 
 import singe
 from singe.data.audio import load_audio
 from singe.models import Whisper
 
-LARGEST_SHARE = 0.3
+LARGEST_SHARE, MOST_POINTS_WORSE = 0.3, 0.5
 
 
 def main() -> int:

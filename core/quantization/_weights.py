@@ -111,8 +111,8 @@ class IntegerLinear(QuantizedLinear):
         return self.format.block_size
 
     def weight(self, depth: int, *parts: Tensor) -> Tensor:
-        values, scale, zero_point = (*parts, None)[:3]
-        shape = (values.shape[0], depth)
+        values, scale, *rest = parts
+        zero_point, shape = rest[0] if rest else None, (values.shape[0], depth)
         return dequantized(values, scale, zero_point, format=self.format, shape=shape)
 
 

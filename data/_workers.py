@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import wait
 from typing import Any
 
+from singe._engine.collector import resume_collection
 from singe.data._batches import Batches, Task
 from singe.data._messages import receive, send
 from singe.data._seeding import seed_everything
@@ -162,6 +163,7 @@ def _detach_from_parent() -> None:
     # The GPU is the parent's: don't start CUDA here, nor collect the objects that it left behind.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     gc.freeze()
+    resume_collection()  # which a tape that was open at the fork would postpone for ever
     # These reach the whole process group, and the parent may need a last batch before it saves.
     for name in {"SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1"} & signal.Signals.__members__.keys():
         signal.signal(signal.Signals[name], signal.SIG_IGN)

@@ -22,4 +22,6 @@ def postpone_collection() -> bool:
 
 
 def resume_collection() -> None:
-    gc.set_threshold(*_usual)
+    """A threshold that the program has set meanwhile stays."""
+    if gc.get_threshold()[0] == _OBJECTS_A_STEP:
+        gc.set_threshold(*_usual)

@@ -53,6 +53,13 @@ class Step:
         return is_library_call(self.group.members[0])
 
     @property
+    def has_work(self) -> bool:
+        """Of a library call's results, such as a loop's, only some may be empty."""
+        if self.is_library_call:
+            return any(place.spec.numel for place in self.writes)
+        return bool(self.writes and self.group.size)
+
+    @property
     def call(self) -> Call:
         return self.group.members[0].call
 
@@ -141,7 +148,7 @@ class Schedule:
             else:
                 self.late_copies.append((replaced[node].buffer, self.places[node].buffer))
         steps = (self._step(group, layouts) for group in fusion.groups)
-        self.steps = [step for step in steps if step.writes and step.group.size]
+        self.steps = [step for step in steps if step.has_work]
         self.outputs = [
             replaced.get(window.base) or self._seen(window, output.spec)
             for window, output in zip(layouts.outputs, graph.outputs)

@@ -22,6 +22,7 @@ _COUNTS, _WIDTHS = range(1, 9), range(64, 8193)  # of the vectors
 _MOST_TERMS = 6 << 20  # more take longer than a launch does
 _MOST_TERMS_WITH_A_NORM = 3 << 20
 _MOST_TOTALS = 2  # a mean and a variance
+_MOST_NODES_BACK = 48  # an older total is no norm's, but began a residual stream or a recurrence
 
 
 def as_row_kernel(graph: Builder, call: Call, operands: Sequence[Node]) -> Node | None:
@@ -76,6 +77,8 @@ def _norm_of(vectors: Node) -> list[Node]:
     shapes = [(count, width), (count, 1), (1, width), (1, 1)]
 
     def is_part(node: Node) -> bool:
+        if node.number < vectors.number - _MOST_NODES_BACK:
+            return False
         own, operands = _as_rows(node), [*map(_as_rows, node.inputs)]
         if isinstance(node.op, Reduce):
             return [*operands, own] == shapes[:2]

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 
 from singe._engine.composite import Pure, composite
 from singe._engine.dispatch import apply_all
+from singe._engine.exporting import is_exporting
 from singe._primitives.assembly import resized
 from singe._primitives.attention import repeated_heads
+from singe._primitives.base import broadcast_shapes
 from singe._primitives.elementwise import where
 from singe._primitives.static import static
 from singe._types import dtypes
@@ -67,8 +69,12 @@ def _finite(peak: Tensor) -> Tensor:
     return where(peak == -math.inf, 0, peak)
 
 
-def suits_chunks(query: Spec, value: Spec) -> bool:
-    """For operands of four axes."""
+def suits_chunks(query: Spec, value: Spec, mask: Spec | None) -> bool:
+    """For operands of four axes. An exported file gets plain attention, which runtimes know."""
+    if not query.device.is_accelerator or is_exporting():
+        return False
+    if mask is not None and broadcast_shapes(mask.shape[:-2], query.shape[:2]) != query.shape[:2]:
+        return False  # it adds sequences or heads
     widths_fit = all(
         each.shape[-1] <= _WIDEST and each.shape[-1] % 8 == 0 for each in (query, value)
     )
@@ -77,7 +83,7 @@ def suits_chunks(query: Spec, value: Spec) -> bool:
     # Each query reads all keys for itself, where tensor cores would share them.
     are_few = length == 1 or (length <= _LONGEST and queries <= _BUSY_BLOCKS // 4)
     has_work = are_few and query.numel > 0 and value.numel > 0
-    return query.device.is_accelerator and is_float and widths_fit and has_work
+    return is_float and widths_fit and has_work
 
 
 @composite

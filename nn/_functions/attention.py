@@ -52,13 +52,12 @@ def scaled_dot_product_attention(
     """
     query, key, value = narrowed(query, key, value)
     specs = query._value.spec, key._value.spec, value._value.spec
-    is_regular = _checked_as_regular(
-        *specs, None if attn_mask is None else attn_mask._spec, bool(enable_gqa)
-    )
+    mask = None if attn_mask is None else attn_mask._spec
+    is_regular = _checked_as_regular(*specs, mask, bool(enable_gqa))
     check_probability(dropout_p)
     op = Attention(1 / math.sqrt(query.shape[-1]) if scale is None else scale, is_causal)
     is_plain = attn_mask is None and not dropout_p
-    if is_regular and not (is_causal or dropout_p) and suits_chunks(query._spec, value._spec):
+    if is_regular and not (is_causal or dropout_p) and suits_chunks(query._spec, value._spec, mask):
         return attention_by_chunks(query, key, value, attn_mask, scale=float(op.scale))
     if is_plain and is_regular:
         return apply_all(op, [query, key, value])[0]

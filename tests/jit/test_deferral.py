@@ -11,6 +11,7 @@ import singe
 from singe import nn, optim
 from singe._engine.backend import backend_of
 from singe._engine.modes import modes
+from singe.data import DataLoader
 from singe.nn import functional as F
 from support.oracle import assert_close
 
@@ -283,6 +284,26 @@ def test_a_tape_that_its_thread_left_unread_gives_the_collector_back(gpu):
     thread.join()
     gc.collect()
     assert gc.get_threshold() == usual
+
+
+def test_an_open_tape_leaves_the_collector_to_workers_and_to_the_program(gpu):
+    modes.recorder.flush()
+    usual = gc.get_threshold()
+    waiting = singe.tensor([1.0], device=gpu).exp()
+    loader = DataLoader(range(1), num_workers=1, collate_fn=thresholds)
+    try:
+        assert gc.get_threshold() != usual
+        assert list(loader) == [usual]
+        waiting = waiting.exp()
+        gc.set_threshold(1234)
+        waiting.item()
+        assert gc.get_threshold()[0] == 1234
+    finally:
+        gc.set_threshold(*usual)
+
+
+def thresholds(samples):
+    return gc.get_threshold()
 
 
 VIEWS = [lambda x: x, lambda x: x[40:70:3], lambda x: x.view(10, 10).T[3], lambda x: x[32:][32:]]

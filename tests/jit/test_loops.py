@@ -439,3 +439,11 @@ def test_bad_lengths_and_conditions():
         singe.scan(lambda c, x: (c, None), None, singe.ones(3), length=4)
     with pytest.raises(TypeError, match="one bool, not bool"):
         singe.while_loop(lambda _: True, lambda x: x, singe.ones(1))
+
+
+def test_a_loop_whose_first_carry_is_empty_still_runs(target):
+    def count(rows, total):
+        return singe.scan(lambda c, _: ((c[0] * 2, c[1] + 1), c[1]), (rows, total), length=3)
+
+    (_, total), seen = singe.jit(count)(singe.ones(0, 2).to(target), singe.zeros(()).to(target))
+    assert (total.item(), seen.tolist()) == (3, [0, 1, 2])

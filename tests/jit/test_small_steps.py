@@ -1,11 +1,13 @@
 """What a GPU does differently for one token or time step, where launches take the time."""
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
 import singe
 from singe._engine.backend import backend_of
+from singe.record.onnx import save_onnx
 
 
 def noise(*shape):
@@ -72,6 +74,25 @@ def test_a_few_queries_with_a_mask_each(gpu):
     assert "chunk_attention" in check(gpu, attention, arrays, singe.float16)
 
 
+@pytest.mark.parametrize("leading", [(3, 1), (3, 1, 4)])
+def test_a_mask_that_adds_sequences(leading, gpu):
+    arrays = [*(each[:1] for each in heads(5, 8, 8, 4)), noise(*leading, 1, 5)]
+    found, wanted = (
+        attention(singe, *(singe.tensor(each).to(device, singe.float32) for each in arrays))
+        for device in (gpu, "cpu")
+    )
+    singe.testing.assert_close(found.cpu(), wanted)
+
+
+def test_one_query_exports_as_on_the_cpu(gpu, tmp_path):
+    def operators(device):
+        operands = [singe.tensor(each).to(device, singe.float32) for each in heads(600, 8, 8, 4)]
+        save_onnx(lambda q, k, v: attention(singe, q, k, v), tuple(operands), tmp_path / "a.onnx")
+        return [node.op_type for node in onnx.load(tmp_path / "a.onnx").graph.node]
+
+    assert operators(gpu) == operators("cpu")
+
+
 def test_one_query_has_gradients(gpu):
     def gradients(lib, *operands):
         operands = [each.detach().requires_grad_() for each in operands]
@@ -108,6 +129,18 @@ def test_layers_that_normalize_their_results(gpu):
         return x
 
     check(gpu, blocks, [noise(1, 64), noise(64), noise(64, 64)], singe.float32)
+
+
+def test_a_norm_that_began_a_residual_stream_is_not_taken_again_in_every_layer(gpu):
+    def blocks(lib, x, scale, weight):
+        x = layer_norm(lib, x, scale)
+        for _ in range(12):
+            x = x + lib.nn.functional.linear(x, weight).tanh()
+        return x
+
+    check(gpu, blocks, [noise(1, 64), noise(64), noise(64, 64) / 64], singe.float32)
+    last = backend_of(gpu).plans.values()[-1].schedule.steps[-1]
+    assert last.bytes_moved < 1.1 * 64 * 64 * 4
 
 
 @pytest.mark.parametrize("layer", ["GRU", "LSTM"])

@@ -134,3 +134,19 @@ def test_a_scale_factor_gives_singes_length_at_every_size(factor):
     signals = [singe.randn(1, 1, length) for length in range(10, 201, 10)]
     layer = nn.Upsample(scale_factor=factor, mode="linear")
     check_export(layer, *signals, axes=[(None, None, "length")], tolerance=1e-3)
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_a_small_scale_factor_may_leave_an_axis_as_long_as_it_was(mode):
+    images = [singe.randn(1, 2, *sides) for sides in [(12, 12), (4, 12), (12, 3), (4, 3)]]
+    layer = nn.Upsample(scale_factor=1.125, mode=mode)
+    check_export(layer, *images, axes=[(None, None, "height", "width")], tolerance=1e-4)
+
+
+def test_a_loop_may_take_no_turn():
+    def model(x):
+        steps = x.transpose(0, 1)[1:]
+        return singe.scan(lambda total, row: (total + row, total * row), x[:, 0], steps)
+
+    inputs = [singe.randn(*sizes, 3) for sizes in [(2, 4), (3, 1)]]
+    check_export(model, *inputs, axes=SEQUENCE)

@@ -89,4 +89,10 @@ class _Replay:
             results = self.run(node.body, [*carries, *(each[turn] for each in stacks)], known)
             carries = results[: op.carries]
             rows.append(results[op.carries :])
+        if not rows:
+            empty = (substituted(each, self._number) for each in node.call.outputs[op.carries :])
+            return [
+                *carries,
+                *(singe.zeros(x.shape, dtype=x.dtype, device=x.device) for x in empty),
+            ]
         return [*carries, *map(singe.stack, zip(*(rows[::-1] if op.is_reversed else rows)))]

@@ -11,7 +11,7 @@ from singe._primitives.loop import Loop
 from singe._types import dtypes
 from singe._types.spec import Spec
 from singe.record.onnx._export.rules.registry import writes
-from singe.record.onnx._export.sizes import Dim
+from singe.record.onnx._export.sizes import Dim, is_static
 
 if TYPE_CHECKING:
     from singe.record.onnx._export.graph import Graph
@@ -40,10 +40,16 @@ def _loop(graph: Graph, op: Loop, *operands: Tensor) -> list[str]:
     proto = helper.make_graph(inner.nodes, graph.fresh("body"), takes, gives)
     limits = (None, carries[0]) if op.length is None else (graph.scalar(op.length), None)
     lasts = graph.add_several("Loop", len(body.outputs), *limits, *carries, body=proto)
-    if not op.is_reversed:
-        return lasts
-    backward = [graph.sizes([each]) for each in (-1, -(2**63), 0, -1)]
-    return lasts[: op.carries] + [graph.add("Slice", x, *backward) for x in lasts[op.carries :]]
+    stacked = zip(lasts[op.carries :], graph.call.outputs[op.carries :])
+    return lasts[: op.carries] + [_stack(graph, op, *each) for each in stacked]
+
+
+def _stack(graph: Graph, op: Loop, rows: str, spec: Spec) -> str:
+    if not is_static(spec.shape[1:]):  # which a runtime can't know after no turn
+        rows = graph.add("Reshape", rows, graph.sizes(spec.shape), allowzero=1)
+    if op.is_reversed:
+        return graph.add("Slice", rows, *(graph.sizes([each]) for each in (-1, -(2**63), 0, -1)))
+    return rows
 
 
 def _declared(name: str, spec: Spec) -> Any:

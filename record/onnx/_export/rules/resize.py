@@ -80,7 +80,26 @@ def _resize(graph: Graph, op: Resize, x: Tensor) -> Any:
         attributes |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     if op.antialias:
         attributes |= {"antialias": 1, "cubic_coeff_a": -0.5, "exclude_outside": 1}
-    return _resized(graph, x, op.factors and (1, 1, *op.factors), attributes)
+    scales = op.factors and (1, 1, *op.factors)
+    if scales and any(1 < each < 1.5 for each in scales):
+        follows_scale = op.mode == "bicubic" and not op.antialias
+        return _slightly_enlarged(graph, x, scales, attributes, follows_scale)
+    return _resized(graph, x, scales, attributes)
+
+
+def _slightly_enlarged(
+    graph: Graph, x: Tensor, scales: Sequence[float], attributes: Any, follows_scale: bool
+) -> str:
+    """An axis may keep its size. singe then copies it, unless the mode `follows_scale`."""
+    data, raised = graph.name(x), graph.constant(_rounded_up(scales))
+    if follows_scale:  # onnxruntime doesn't if no axis grows, so one is made to
+        most, pads = max(scales), [0] * (2 * x.ndim)
+        pads[x.ndim + scales.index(most)] = math.ceil(1 / (most - 1))
+        data = graph.add("Pad", x, graph.sizes(pads), mode="edge")
+    else:
+        is_kept = graph.add("Equal", graph.sizes(x.shape), graph.sizes(graph.call.output.shape))
+        raised = graph.add("Where", is_kept, graph.scalar(1, dtypes.float32), raised)
+    return _cut_to_size(graph, graph.add("Resize", data, None, raised, **attributes))
 
 
 def _is_exact(scale: float) -> bool:
@@ -89,16 +108,23 @@ def _is_exact(scale: float) -> bool:
 
 
 def _resized(graph: Graph, x: Tensor, scales: Sequence[float] | None, attributes: Any) -> str:
-    shape = graph.sizes(graph.call.output.shape)
     if not scales:
-        return graph.add("Resize", x, None, None, shape, **attributes)
+        return graph.add(
+            "Resize", x, None, None, graph.sizes(graph.call.output.shape), **attributes
+        )
+    result = graph.add("Resize", x, None, graph.constant(_rounded_up(scales)), **attributes)
+    return result if all(map(_is_exact, scales)) else _cut_to_size(graph, result)
+
+
+def _rounded_up(scales: Sequence[float]) -> np.ndarray:
+    """In float32. They give enough elements, and at some sizes one too many."""
     rounded = np.array(scales, np.float32)
-    if all(map(_is_exact, scales)):
-        return graph.add("Resize", x, None, graph.constant(rounded), **attributes)
-    # Rounded up, they give enough elements, and at some sizes one too many.
-    raised = np.where(rounded < scales, np.nextafter(rounded, np.float32(np.inf)), rounded)
-    result = graph.add("Resize", x, None, graph.constant(raised), **attributes)
-    return graph.add("Slice", result, graph.sizes([0] * x.ndim), shape)
+    return np.where(rounded < scales, np.nextafter(rounded, np.float32(np.inf)), rounded)
+
+
+def _cut_to_size(graph: Graph, result: str) -> str:
+    shape = graph.call.output.shape
+    return graph.add("Slice", result, graph.sizes([0] * len(shape)), graph.sizes(shape))
 
 
 @static

@@ -104,7 +104,8 @@ class Hooked:
 
     def _hooks_for(self, kind: str) -> list[Hook]:
         """Every module's, and then its own."""
-        shared = [hook for its_kind, hook in global_hooks.values() if its_kind == kind]
+        everyones = [*global_hooks.values()]  # at once, since an export in another thread adds one
+        shared = [hook for its_kind, hook in everyones if its_kind == kind]
         return [*shared, *getattr(self, f"_{kind}_hooks").values()]
 
     def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -1,6 +1,7 @@
 """PyTorch's private helpers and base classes, which libraries use all the same."""
 
 import copy
+import math
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import singe
 from singe import Tensor, nn
 from singe._engine.exporting import is_exporting
+from singe._types.symbols import Symbol
 from singe.compat._catalog import provide
 from singe.nn._layers import conv, dropout, norm
 from singe.nn._loading import EXTRA_STATE, LoadReport
@@ -32,6 +34,14 @@ def _check_with(error: type[Exception], condition: object, message: Message = No
 
 def _check(condition: object, message: Message = None) -> None:
     _check_with(RuntimeError, condition, message)
+
+
+def _sym_float(number: Any) -> Any:
+    return number * 1.0 if isinstance(number, Symbol) else float(number)
+
+
+def _sym_int(number: Any) -> Any:
+    return math.trunc(number) if isinstance(number, Symbol) else int(number)
 
 
 def _softmax_backward_data(grad: Tensor, output: Tensor, dim: int, dtype: singe.dtype) -> Tensor:
@@ -76,7 +86,8 @@ provide("torch", _check_with=_check_with, _check_tensor_all_with=_check_with)
 provide("torch", _sample_dirichlet=lambda alpha: singe.distributions.Dirichlet(alpha).sample())
 provide("torch", _shape_as_tensor=lambda x: singe.tensor(x.shape))
 provide("torch", _softmax_backward_data=_softmax_backward_data)
-provide("torch", sym_float=float, sym_int=int, sym_max=max, sym_min=min)
+provide("torch", sym_float=_sym_float, sym_int=_sym_int)
+provide("torch", sym_max=lambda a, b: max(a, b), sym_min=lambda a, b: min(a, b))
 provide("torch.nn.init", _calculate_correct_fan=_calculate_correct_fan)
 provide("torch.nn.modules.batchnorm", _BatchNorm=norm._BatchNorm, _NormBase=norm._TrackingNorm)
 provide("torch.nn.modules.conv", _ConvNd=conv._Filters)

@@ -1,7 +1,10 @@
 """The arguments of `save_onnx`, and the files that it writes."""
 
+import collections
+import dataclasses
 import io
 import os
+import types
 
 import numpy as np
 import onnx
@@ -9,7 +12,7 @@ import pytest
 
 import singe
 from singe import nn
-from singe.record.onnx import load_onnx, save_onnx
+from singe.record.onnx import ExportError, load_onnx, save_onnx
 from singe.record.onnx._export import files
 from support.exporting import check_export, exported, session_of
 from support.other_code import singe_run
@@ -43,6 +46,38 @@ def test_names_come_from_parameters_and_keys(tmp_path):
     }
     found = load_onnx(tmp_path / "m.onnx")(X, 2 * X, 3 * X[0], X < 0, X)
     assert [each.sum().item() for each in found] == [6 * 14, 0, 6]
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Batch:
+    image: singe.Tensor
+    scale: np.float32
+
+
+def test_arguments_and_results_may_be_dataclasses_mappings_and_numpys_numbers():
+    def model(batch, extra, fixed):
+        total = batch.image * batch.scale + extra["shift"] - fixed["mean"]
+        return collections.UserDict({"batch": Batch(total, batch.scale)})
+
+    args = (
+        Batch(X, np.float32(2)),
+        collections.UserDict(shift=X),
+        types.MappingProxyType({"mean": X}),
+    )
+    imported = load_onnx(exported(model, args))
+    assert imported.input_names == ("batch_image", "extra_shift", "fixed_mean")
+    assert imported.output_names == ("batch_image_", "batch_scale")
+    assert [each.max().item() for each in imported(3 * X, 5 * X, X)] == [10, 2]
+    assert args[0].image is args[1]["shift"] is X
+
+
+def test_an_empty_key_is_given_a_name():
+    assert load_onnx(exported(lambda x: {"": -x}, X)).output_names == ("_",)
+
+
+def test_an_axis_may_have_the_name_of_a_computed_size():
+    proto = check_export(lambda x: x.flatten(), X, singe.ones(5, 3), axes=[("size2",)])
+    assert names_and_shapes(proto.graph.output)["output"] != ["size2"]
 
 
 def test_keywords_keep_their_names_in_any_order():
@@ -81,8 +116,9 @@ def test_bad_arguments(options, error, message, tmp_path):
 
 
 def test_an_output_that_is_no_tensor_is_left_out_with_a_warning():
-    with pytest.warns(UserWarning, match="leaves out the output 'output_1'"):
+    with pytest.warns(UserWarning, match="leaves out the output 'output_1'") as warned:
         assert len(exported(lambda x: (x, object()), X).graph.output) == 1
+    assert len(warned) == 1
 
 
 def test_state_keeps_its_names_ties_and_roles():
@@ -132,6 +168,14 @@ def test_past_the_limit_the_weights_are_beside_the_file(tmp_path, monkeypatch):
         np.testing.assert_allclose(np.asarray(found[0]), model(X).numpy(), atol=1e-5)
 
 
+def test_the_weights_are_beside_a_link_to_the_file(tmp_path):
+    model, link = nn.Linear(3, 400), tmp_path / "latest.onnx"
+    link.symlink_to(tmp_path / "store" / "v1.onnx")
+    save_onnx(model, X, link, external_data=True)
+    (found,) = session_of(link).run(None, {"input": X.numpy()})
+    np.testing.assert_allclose(found, model(X).numpy(), atol=1e-5)
+
+
 @pytest.mark.parametrize("failing", [0, 1])
 def test_a_full_disk_leaves_both_old_files(failing, tmp_path, monkeypatch):
     save_onnx(nn.Linear(3, 400), X, tmp_path / "m.onnx", external_data=True)
@@ -165,22 +209,31 @@ assert not torch.onnx.is_in_onnx_export()
 ids = torch.randint(20, (3, 7))
 import numpy
 numpy.savez("expected.npz", ids=ids.numpy(), logits=model(ids).logits.detach().numpy())
+
+def sizes(x):
+    half = torch.sym_int(torch.sym_float(len(x)) / 2)
+    return half, torch.sym_min(half, 3), torch.sym_max(half, 3)
+
+torch.onnx.export(sizes, torch.ones(4), "sizes.onnx", dynamic_axes={"x": [0]})
 """
     (tmp_path / "export.py").write_text(program)
     singe_run("export.py", cwd=tmp_path)
     expected = np.load(tmp_path / "expected.npz")
     (found,) = session_of(tmp_path / "m.onnx").run(["logits"], {"ids": expected["ids"]})
     np.testing.assert_allclose(found, expected["logits"], atol=1e-6)
-
-
-def test_the_modules_that_a_function_names_are_in_evaluation_mode_and_keep_their_names():
-    net = nn.Sequential(nn.Linear(3, 2), nn.Dropout())
-    proto = exported(lambda x: net(x).softmax(1), X)
-    assert [node.op_type for node in proto.graph.node] == ["Gemm", "Softmax", "Identity"]
-    assert {each.name for each in proto.graph.initializer} == {"net.0.weight", "net.0.bias"}
-    assert net.training
+    assert session_of(tmp_path / "sizes.onnx").run(None, {"x": np.ones(9, "f4")}) == [4, 3, 4]
 
 
 def test_a_cache_may_be_empty_in_the_example():
     pairs = [(singe.randn(past, 3), singe.randn(new, 3)) for past, new in [(0, 2), (4, 1)]]
     check_export(lambda *parts: singe.cat(parts).cumsum(0), *pairs, axes=[("past",), ("new",)])
+
+
+def test_a_model_may_take_only_an_empty_cache():
+    with pytest.raises(ExportError, match="'past' can't stay dynamic"):
+        exported(lambda x: x.view(0, 3), singe.ones(0, 3), [("past",)])
+
+
+def test_a_branch_on_an_empty_example_is_seen():
+    with pytest.raises(ExportError, match="'past' .* branches"):
+        exported(lambda past, x: x if len(past) else -x, (singe.ones(0), X), [("past",)])

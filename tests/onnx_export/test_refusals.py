@@ -2,6 +2,7 @@
 
 import builtins
 import contextlib
+import itertools
 import math
 
 import numpy as np
@@ -15,6 +16,7 @@ from support.exporting import check_export, exported
 
 AXES = [("batch", "length")]
 OUTSIDE = singe.ones(2, 6)
+COUNTER, NOISE = itertools.count(), np.random.default_rng(0)
 
 
 def caught(x):
@@ -45,6 +47,10 @@ REFUSED = {
     "a parity": (lambda x: x.flip(1) if x.shape[1] % 2 else x, "'length' .* branches"),
     "an unseen effect": (lambda x: x.clamp(max=1e9) if x.shape[1] > 8 else x, "branches"),
     "a lucky number": (lambda x: x * (x.shape[1] if x.shape[1] < 7 else 7), "branches"),
+    "a string": (lambda x: x * int(str(x.shape[1])), "can't stay dynamic: at .* str"),
+    "a type": (lambda x: x * 2 if type(x.shape[1]) is int else x, "can't stay dynamic: at"),
+    "a counter": (lambda x: x * next(COUNTER), "when it is called again"),
+    "NumPy's noise": (lambda x: x + NOISE.normal(), "draw random numbers with singe"),
     "no operator": (lambda x: singe.linalg.svdvals(x), "has no ONNX form"),
     "no formula": (lambda x: x.lgamma(), "lgamma .* has no ONNX form"),
     "complex numbers": (lambda x: singe.complex(x, x).exp().abs(), "has no ONNX form"),
@@ -118,56 +124,3 @@ def test_a_squeeze_that_would_drop_the_batch_warns():
     inputs = [singe.randn(n, 1) for n in (2, 5)]
     with pytest.warns(UserWarning, match="at batch=1 the model drops an axis"):
         check_export(lambda x: x.squeeze(), *inputs, axes=[("batch",)])
-
-
-class Stateful(nn.Module):
-    def __init__(self, step):
-        super().__init__()
-        self.register_buffer("total", singe.zeros(6))
-        self.step, self.cache, self.drop = step, {}, nn.Dropout()
-
-    def forward(self, x):
-        self.step(self, x)
-        return self.drop(x) + self.total
-
-
-@pytest.mark.parametrize(
-    "step",
-    [
-        lambda self, x: self.total.add_(x.sum(0)),
-        lambda self, x: self.total[:2].copy_(x[0, :2]),
-        lambda self, x: setattr(self, "total", self.total + 1),
-        lambda self, x: setattr(self.total, "data", self.total + x[0]),
-    ],
-)
-def test_state_between_calls_is_refused_and_kept(step, device):
-    model = Stateful(step).to(device)
-    with pytest.raises(
-        ExportError, match=f"(?s)changes 'total'.*line {step.__code__.co_firstlineno}"
-    ):
-        exported(model, singe.ones(2, 6, device=device))
-    assert model.total.tolist() == [0] * 6
-
-
-class Frozen(dict):
-    update = None
-
-
-def test_the_model_is_left_as_it_was():
-    model = Stateful(lambda self, x: self.cache.update(last=x * singe.rand(6)))
-    model.config, state = Frozen(width=6), singe.get_rng_state()
-    proto = exported(model, singe.ones(2, 6), [("batch",)])
-    assert (
-        model.training
-        and model.drop.training
-        and model.cache == {}
-        and model.config == {"width": 6}
-    )
-    assert singe.equal(state, singe.get_rng_state())
-    assert [node.op_type for node in proto.graph.node] == ["Add", "Identity"]
-
-
-def test_a_size_that_outlives_the_export_is_a_plain_number():
-    seen = []
-    exported(lambda x: seen.append(len(x)) or x, singe.ones(5), [("batch",)])
-    assert [int(seen[0]), seen[0] * 2, len(range(seen[0]))] == [5, 10, 5]

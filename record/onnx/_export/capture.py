@@ -18,6 +18,7 @@ from singe._engine.value import Value
 from singe._primitives.base import replaced
 from singe.record.onnx._export.builtins import symbolic_builtins
 from singe.record.onnx._export.errors import ExportError, line_of, refusal
+from singe.record.onnx._export.modules import Modules
 from singe.record.onnx._export.nodes import Block, gives_count
 from singe.record.onnx._export.replay import replay
 from singe.record.onnx._export.samples import samples_around
@@ -55,11 +56,11 @@ class Capture:
 class Capturer:
     """Traces a model at any of the `samples`. Once it is closed, its symbols are plain numbers."""
 
-    def __init__(self, model: Any, signature: Signature, opset: int) -> None:
+    def __init__(self, model: Any, modules: Modules, signature: Signature, opset: int) -> None:
         self._model, self.signature, self.opset = model, signature, opset
-        self.state = State(model)
+        self.state = State(modules)
         self.samples = samples_around(example := [*signature.sizes.values()])
-        self.example_at = int((np.maximum(example, 1) == self.samples.T).all(1).argmax())
+        self.example_at = int((example == self.samples.T).all(1).argmax())
         self._made: list[Sizes] = []
 
     def close(self) -> None:
@@ -95,14 +96,18 @@ class Capturer:
             ) from found.error
         return found
 
-    def _capture(self, at: int, is_symbolic: bool) -> Capture:
+    def second_call(self, at: int, is_symbolic: bool) -> Capture:
+        """A call that follows one on other values, and so finds what the model kept of those."""
+        return self._capture(at, is_symbolic, is_second=True)
+
+    def _capture(self, at: int, is_symbolic: bool, is_second: bool = False) -> Capture:
         """A selection is taken to be large, unless the model needs it to have its real length."""
-        found = self._traced(at, is_symbolic, counts_truly=False)
+        found = self._traced(at, is_symbolic, is_second, counts_truly=False)
         if found.error and any(map(gives_count, found.block.nodes)):
-            return self._traced(at, is_symbolic, counts_truly=True)
+            return self._traced(at, is_symbolic, is_second, counts_truly=True)
         return found
 
-    def _traced(self, at: int, is_symbolic: bool, counts_truly: bool) -> Capture:
+    def _traced(self, at: int, is_symbolic: bool, is_second: bool, counts_truly: bool) -> Capture:
         def count(mask: Value) -> int:
             if not counts_truly:
                 return _MANY
@@ -122,8 +127,10 @@ class Capturer:
         found = Capture(at, sizes, block)
         try:
             with self._tracing(recorder):
-                args, kwargs = self.signature.arguments([*map(wrap, block.inputs)])
-                outputs = self.signature.outputs(self._model(*args, **kwargs), warns=at == 0)
+                inputs = [*map(wrap, block.inputs)]
+                if is_second:
+                    self._call([x.flip([*range(x.ndim)]) for x in inputs])
+                outputs = self.signature.outputs(self._call(inputs))
                 block.outputs, found.output_names = [*map(value_of, outputs.values())], [*outputs]
                 self.state.check_unchanged(block, recorder.writes)
         except Exception as error:
@@ -135,14 +142,19 @@ class Capturer:
             raise sizes.failure
         return found
 
+    def _call(self, inputs: Sequence[Tensor]) -> Any:
+        args, kwargs = self.signature.arguments(inputs)
+        with singe.random.fork_rng():  # so that each call has the same draws
+            return self._model(*args, **kwargs)
+
     def _shape(self, name: str, sizes: Mapping[str, Any]) -> list[Any]:
         shape, axes = self.signature.examples[name].shape, self.signature.axes[name]
         return [sizes[axes[n]] if n in axes else size for n, size in enumerate(shape)]
 
     def _tracing(self, recorder: Exporting) -> contextlib.ExitStack:
         with contextlib.ExitStack() as stack:
+            stack.enter_context(symbolic_builtins())
             stack.enter_context(self.state.borrowed())
             stack.callback(recorder.undo_writes)
-            stack.enter_context(symbolic_builtins())
             stack.enter_context(switched(recorder=recorder, grad=False))
             return stack.pop_all()

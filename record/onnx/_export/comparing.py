@@ -17,10 +17,12 @@ from singe._planner.sizes import parts_of, substituted
 from singe._primitives.loop import Loop
 from singe._primitives.moves import Clone
 from singe._primitives.slices import Slice
+from singe._primitives.sources import Uniform
 from singe._primitives.views import Expand, Reshape
 from singe._types.shape import Shape
 from singe.nn._functions.padding import _pad_constant
 from singe.record.onnx._export.capture import Capture, Capturer
+from singe.record.onnx._export.errors import model_line
 from singe.record.onnx._export.nodes import Block, Node, needed
 from singe.record.onnx._export.replay import replay
 from singe.record.onnx._export.rules.resize import Resize
@@ -47,6 +49,28 @@ def serves(capturer: Capturer, candidate: Capture, probe: Capture) -> bool:
         return False
     trials = [(probe.at, True), *((at, False) for at in nearest)]
     return all(_give_the_same(capturer, candidate, probe, *trial) for trial in trials)
+
+
+def agree_at(capturer: Capturer, candidate: Capture, other: Capture) -> bool:
+    """Whether they do the same at the sample where `other` was traced."""
+    return candidate.output_names == other.output_names and (
+        _have_same_ops([candidate.block, other.block], other.at, capturer.state.names)
+        or _give_the_same(capturer, candidate, other, other.at, is_noisy=True)
+    )
+
+
+def first_difference(capturer: Capturer, candidate: Capture, other: Capture) -> str:
+    """The line of the first call that `other` makes and the candidate doesn't, or the reverse."""
+    caller = model_line()  # which has the calls that the export itself made
+    for blocks in ((candidate.block, other.block), (other.block, candidate.block)):
+        numbers, known = _numbers_for(capturer.state.names)
+        _numbered(blocks[0], other.at, numbers, dict(known))
+        count = len(numbers)
+        _numbered(blocks[1], other.at, numbers, known)
+        for node in blocks[1].nodes:
+            if known.get(node.results[0], 0) >= count and node.line != caller:
+                return node.line
+    return caller
 
 
 def _give_the_same(
@@ -91,10 +115,14 @@ def _largest(block: Block, at: int) -> int:
 
 def _have_same_ops(blocks: Sequence[Block], at: int, state: Iterable[Value]) -> bool:
     """Whether, at this sample, they are the same calls, but for those that change nothing."""
-    known = {value: number for number, value in enumerate(state)}
-    numbers: dict[Hashable, int] = dict(known.items())
+    numbers, known = _numbers_for(state)
     first, *others = (_numbered(each, at, numbers, dict(known)) for each in blocks)
     return all(each == first for each in others)
+
+
+def _numbers_for(state: Iterable[Value]) -> tuple[dict[Hashable, int], dict[Value, int]]:
+    known = {value: number for number, value in enumerate(state)}
+    return dict(known.items()), known
 
 
 def _numbered(block: Block, at: int, numbers: dict[Hashable, int], known: dict[Value, int]) -> Any:
@@ -125,6 +153,8 @@ def _numbered(block: Block, at: int, numbers: dict[Hashable, int], known: dict[V
                 known[node.results[0]] = first
                 continue
             operands = (first,)
+        if isinstance(op, Uniform):  # the file has neither the seed nor the draw
+            operands = ()
         if isinstance(op, Loop) and node.body:
             turn = _numbered(node.body, at, numbers, dict(known))
             op = (turn, op.carries, op.length, op.is_reversed)

@@ -35,7 +35,7 @@ def write(
         raise ValueError(f"one ONNX file holds 2 GB, not {size:,} bytes; allow external_data")
     if not isinstance(target, str | os.PathLike):
         raise ValueError("external data, as a model over 2 GB has, needs a path, not an open file")
-    path = Path(os.path.realpath(target))
+    path = Path(target)
     beside = path.with_name(f"{path.name}.data")
     with atomic_write(path) as file, atomic_write(beside) as data:
         for name, contents in initializers.items():

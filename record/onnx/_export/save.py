@@ -14,8 +14,10 @@ from singe.record._atomic import File
 from singe.record.onnx._export import files
 from singe.record.onnx._export.capture import Capturer
 from singe.record.onnx._export.model import built
+from singe.record.onnx._export.modules import Modules
 from singe.record.onnx._export.probing import general_trace
 from singe.record.onnx._export.signature import DynamicAxes, Signature
+from singe.record.onnx._export.verifying import verify
 
 _OPSETS = range(14, onnx.defs.onnx_opset_version() + 1)
 _DEFAULT_OPSET = 21  # the first with int4
@@ -68,7 +70,8 @@ def save_onnx(
     Args:
         model: A Module or a function, on any device.
         args: An example: a tensor, or a tuple of arguments. Their tensors, which may be in tuples,
-            lists and dicts, become the file's inputs. Numbers, strings and None are fixed.
+            lists, dicts and dataclasses, become the file's inputs. Numbers, strings and None are
+            fixed.
         f: A path, or a file that is open for writing bytes.
         kwargs: The example's keyword arguments. Without it, a dict at the end of `args` is those.
         input_names: For the first inputs, in order. The rest are named after their parameters.
@@ -102,8 +105,13 @@ def save_onnx(
     modes.recorder.flush()
     signature = Signature(model, args, kwargs or {}, names[0], names[1], dynamic_axes or {})
     assert f is not None
-    with contextlib.closing(Capturer(model, signature, opset)) as capturer:
-        files.write(*built(capturer, general_trace(capturer)), f, external_data)
+    with contextlib.closing(Modules(model)) as modules:
+        modules.evaluate(*modules.roots.values())
+        with contextlib.closing(Capturer(model, modules, signature, opset)) as capturer:
+            trace = general_trace(capturer)
+            proto, initializers = built(capturer, trace)
+            verify(capturer, trace)
+            files.write(proto, initializers, f, external_data)
 
 
 def _names(argument: str, names: Sequence[str] | None) -> list[str]:

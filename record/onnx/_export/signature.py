@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import enum
 import inspect
+import operator
 import warnings
+from collections import UserDict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 import singe
 from singe import Tensor
-from singe._ops.trees import with_leaves
 from singe.record._errors import listing
 
 DynamicAxes = Mapping[str, Mapping[int, str] | Sequence[int]]
 
-_SETTINGS = (type(None), int, float, str, enum.Enum, slice, singe.dtype, singe.device)
+_NUMBERS = (int, float, np.number, np.bool_)
+_SETTINGS = (*_NUMBERS, type(None), str, enum.Enum, slice, singe.dtype, singe.device)
 
 
 class Signature:
@@ -35,34 +40,35 @@ class Signature:
             kwargs = {name: kwargs[name] for name in input_names if name in kwargs}
         self._arguments = (tuple(args), dict(kwargs))
         named = dict(zip(_parameter_names(model, len(args)), args)) | dict(kwargs)
-        self._leaves = [*_named_leaves("", named)]
-        for name, leaf in self._leaves:
+        leaves = [*_named_leaves("", named)]
+        for name, leaf in leaves:
             if not isinstance(leaf, (Tensor, *_SETTINGS)):
                 raise TypeError(
                     f"the argument {name!r} is of the type {type(leaf).__name__}, whose contents "
-                    "the file would keep for ever; pass tensors, alone or in tuples, lists or dicts"
+                    "the file would keep for ever; pass tensors, alone or in tuples, lists, dicts "
+                    "or dataclasses"
                 )
-        tensors = [(name, leaf) for name, leaf in self._leaves if isinstance(leaf, Tensor)]
+        tensors = [(name, leaf) for name, leaf in leaves if isinstance(leaf, Tensor)]
         self.examples = _renamed("input", tensors, input_names, taken=output_names)
         if any(each.is_meta for each in self.examples.values()):
             raise ValueError("the example is on the meta device; give one that has values")
         self._output_names, self._dynamic_axes = output_names, dynamic_axes
+        self._left_out: set[str] = set()
         self.axes = {name: self.axes_of(name, each) for name, each in self.examples.items()}
         self.sizes = self._example_sizes()
 
     def arguments(self, tensors: Sequence[Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The example's arguments, with other tensors."""
-        upcoming = iter(tensors)
-        leaves = [next(upcoming) if isinstance(x, Tensor) else x for _, x in self._leaves]
-        return with_leaves(self._arguments, leaves)
+        return _with_tensors(self._arguments, iter(tensors))
 
-    def outputs(self, result: Any, warns: bool) -> dict[str, Tensor]:
+    def outputs(self, result: Any) -> dict[str, Tensor]:
         """The tensors and numbers in what the model returned."""
         tensors = []
         for name, leaf in _named_leaves("" if _fields(result) else "output", result):
-            if isinstance(leaf, Tensor | int | float):
+            if isinstance(leaf, (Tensor, *_NUMBERS)):
                 tensors.append((name, leaf if isinstance(leaf, Tensor) else singe.tensor(leaf)))
-            elif leaf is not None and warns:
+            elif leaf is not None and name not in self._left_out:
+                self._left_out.add(name)
                 kind = type(leaf).__name__
                 warnings.warn(f"the file leaves out the output {name!r}, a {kind}", stacklevel=2)
         if not tensors:
@@ -112,10 +118,27 @@ def _parameter_names(model: Any, count: int) -> list[str]:
 
 
 def _fields(node: Any) -> Mapping[Any, Any] | None:
-    """The parts of a result whose parts have names."""
-    if dataclasses.is_dataclass(node) and not isinstance(node, Mapping):
-        return vars(node)
-    return node._asdict() if hasattr(node, "_fields") else node if isinstance(node, dict) else None
+    """The parts of an argument or a result whose parts have names."""
+    if isinstance(node, Mapping):
+        return node
+    if dataclasses.is_dataclass(type(node)):
+        return {each.name: getattr(node, each.name) for each in dataclasses.fields(node)}
+    return node._asdict() if isinstance(node, tuple) and hasattr(node, "_asdict") else None
+
+
+def _with_tensors(node: Any, tensors: Iterator[Tensor]) -> Any:
+    """A copy, whose tensors are the next ones, in the order of `_named_leaves`."""
+    if isinstance(node, tuple | list):
+        parts = [_with_tensors(each, tensors) for each in node]
+        return node._make(parts) if hasattr(node, "_make") else type(node)(parts)
+    if (fields := _fields(node)) is None:
+        return next(tensors) if isinstance(node, Tensor) else node
+    # The copy of another mapping might share its items with the caller's.
+    new = copy.copy(node) if isinstance(node, dict | UserDict) or fields is not node else {}
+    put = operator.setitem if fields is node else object.__setattr__  # a dataclass may be frozen
+    for key, part in fields.items():
+        put(new, key, _with_tensors(part, tensors))
+    return new
 
 
 def _named_leaves(name: str, node: Any) -> Iterator[tuple[str, Any]]:
@@ -137,7 +160,7 @@ def _renamed(
         raise ValueError(f"inputs and outputs need different names, but two are {twice[0]!r}")
     named = {name: tensor for name, (_, tensor) in zip(names, tensors)}
     for name, tensor in tensors[len(names) :]:
-        while name in named or name in taken:
+        while not name or name in named or name in taken:
             name += "_"
         named[name] = tensor
     return named

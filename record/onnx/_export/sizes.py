@@ -75,6 +75,9 @@ class Dim(Symbol):
     def __ceil__(self) -> Any:
         return self.trace.compute(math.ceil, self)
 
+    def __trunc__(self) -> Any:
+        return math.floor(self) if self >= 0 else math.ceil(self)
+
     def __round__(self, digits: int | None = None) -> Any:
         return self.trace.compute(round, self) if digits is None else self._fixed()
 
@@ -107,6 +110,7 @@ class Sizes(Trace):
         self._by_value: dict[tuple[type, Any], list[Dim]] = {}
         self._computed: dict[Any, Any] = {}
         self._dims: list[Dim] = []
+        self._names = names
         self._random = np.random.default_rng(0)
         self.axes = {name: self._new(int(row[at]), row) for name, row in zip(names, samples)}
         for name, dim in self.axes.items():
@@ -184,6 +188,8 @@ class Sizes(Trace):
         dim, parts = Dim(self, (now,)), [each for each in operands if isinstance(each, Dim)]
         self._dims.append(dim)
         dim.name, dim.column = f"size{len(self._dims)}", column
+        while dim.name in self._names:
+            dim.name += "_"
         dim.function, dim.operands = function, operands
         dim.axes = frozenset().union(*(each.axes for each in parts))
         dim.is_counted = any(each.is_counted for each in parts)

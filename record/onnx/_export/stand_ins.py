@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import operator
 from typing import Any
 
@@ -91,12 +92,8 @@ def _symbols(value: Value) -> np.ndarray:
 
 def _cast(number: Any, kind: str) -> Any:
     if kind in "iu":
-        return number + 0 if isinstance(number, int) else _toward_zero(number)
+        return number + 0 if isinstance(number, int) else math.trunc(number)
     return bool(number) if kind == "b" else number * 1.0
-
-
-def _toward_zero(number: Any) -> Any:
-    return number.__floor__() if number >= 0 else number.__ceil__()
 
 
 def _masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:

@@ -1,0 +1,71 @@
+"""The modules that a model is made of, which are in evaluation mode while it is exported."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from singe import nn
+from singe._engine.modes import at_once
+
+
+class Modules:
+    """`roots` are the outermost ones, by name. Once it is closed, each has its own mode again."""
+
+    def __init__(self, model: Any) -> None:
+        self.roots = _roots_of(model)
+        self._modes: dict[int, tuple[nn.Module, bool]] = {}
+
+    def evaluate(self, *roots: nn.Module) -> None:
+        """By way of `train`, in which a module may do more than set a flag, as LoRA's merge."""
+        for root in roots:
+            self._modes = {id(each): (each, each.training) for each in root.modules()} | self._modes
+            root.eval()
+
+    def close(self) -> None:
+        for module, was_training in self._modes.values():  # parents first
+            if module.training != was_training:
+                module.train(was_training)
+        for module, was_training in self._modes.values():  # a second parent may have changed one
+            module.training = was_training
+
+    @contextlib.contextmanager
+    def watched(self, on_root: Callable[[str, nn.Module], None]) -> Iterator[None]:
+        """A block in which a module that a function calls, but doesn't name, becomes a root.
+
+        It takes a hook on all modules, so that their calls cost nothing more outside an export.
+        """
+        tracer = threading.get_ident()
+
+        def before_call(module: nn.Module, args: Any) -> None:
+            if threading.get_ident() != tracer or id(module) in self._modes:
+                return
+            name = kind = type(module).__name__
+            if name in self.roots:
+                name = f"{kind}_{len(self.roots)}"
+            self.roots[name] = module
+            with at_once():
+                self.evaluate(module)
+                on_root(name, module)
+
+        with contextlib.ExitStack() as stack:
+            if "" not in self.roots:  # a module's own `eval` says what is part of it
+                stack.enter_context(nn.register_module_forward_pre_hook(before_call))
+            yield
+
+
+def _roots_of(model: Any) -> dict[str, nn.Module]:
+    """The module itself, that of a bound method, or those that a function names."""
+    if isinstance(model, functools.partial):
+        return _roots_of(model.func)
+    if isinstance(owner := getattr(model, "__self__", model), nn.Module):
+        return {"": owner}
+    if not inspect.isfunction(function := inspect.unwrap(model)):
+        return {}
+    around = inspect.getclosurevars(function)
+    named = {**around.globals, **around.nonlocals}
+    return {name: each for name, each in named.items() if isinstance(each, nn.Module)}

@@ -36,12 +36,17 @@ def _check(condition: object, message: Message = None) -> None:
     _check_with(RuntimeError, condition, message)
 
 
+def _is_symbol(number: object) -> bool:
+    """Whether it is a dynamic size in an export, which `float` and `int` would fix."""
+    return isinstance(number, Symbol)
+
+
 def _sym_float(number: Any) -> Any:
-    return number * 1.0 if isinstance(number, Symbol) else float(number)
+    return number * 1.0 if _is_symbol(number) else float(number)
 
 
 def _sym_int(number: Any) -> Any:
-    return math.trunc(number) if isinstance(number, Symbol) else int(number)
+    return math.trunc(number) if _is_symbol(number) else int(number)
 
 
 def _softmax_backward_data(grad: Tensor, output: Tensor, dim: int, dtype: singe.dtype) -> Tensor:
@@ -87,6 +92,7 @@ provide("torch", _sample_dirichlet=lambda alpha: singe.distributions.Dirichlet(a
 provide("torch", _shape_as_tensor=lambda x: singe.tensor(x.shape))
 provide("torch", _softmax_backward_data=_softmax_backward_data)
 provide("torch", sym_float=_sym_float, sym_int=_sym_int)
+# An export replaces these two builtins, so they are looked up at each call.
 provide("torch", sym_max=lambda a, b: max(a, b), sym_min=lambda a, b: min(a, b))
 provide("torch.nn.init", _calculate_correct_fan=_calculate_correct_fan)
 provide("torch.nn.modules.batchnorm", _BatchNorm=norm._BatchNorm, _NormBase=norm._TrackingNorm)

@@ -235,5 +235,5 @@ def test_a_model_may_take_only_an_empty_cache():
 
 
 def test_a_branch_on_an_empty_example_is_seen():
-    with pytest.raises(ExportError, match="'past' .* branches"):
+    with pytest.raises(ExportError, match=r"'past' .* branches"):
         exported(lambda past, x: x if len(past) else -x, (singe.ones(0), X), [("past",)])

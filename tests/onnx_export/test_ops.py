@@ -87,6 +87,7 @@ OPS = {
     "pads": lambda x: [F.pad(x, (1, -1, 2, 0), value=3), F.pad(x, (0, 0, 0, -x.size(1) % 4))],
     "edges": lambda x: [F.pad(x, (2, 1), mode) for mode in ("reflect", "replicate", "circular")],
     "sizes": lambda x: [x / x.size(1), x * x.size(1) ** -0.5, x.numel(), singe.tensor(x.shape)],
+    "bits of sizes": lambda x: [(n := x.size(1)) >> 1, n << 2, n & 3, (n + 7) & ~7],
     "factories": lambda x: [
         singe.arange(1, len(x) + 3, 2),
         x.new_full((len(x),), len(x)),

@@ -44,6 +44,50 @@ def test_state_between_calls_is_refused_and_kept(step, device):
     assert model.total.tolist() == [0] * 6
 
 
+class Rotary(nn.Module):
+    """It has a table for some length, and makes another for a longer input."""
+
+    def __init__(self, length, stretches=False):
+        super().__init__()
+        self.stretches = stretches
+        self.fill(length, 1)
+
+    def fill(self, length, rate):
+        self.register_buffer("table", singe.outer(singe.arange(length) * rate, X[0] / 7).cos())
+
+    def forward(self, x):
+        if len(x) > len(self.table):
+            self.fill(len(x), 64 / len(x) if self.stretches else 1)
+        return x * self.table[: len(x)]
+
+
+def test_a_table_that_grows_with_the_input_is_computed_in_the_file():
+    check_export(Rotary(64), X, singe.randn(64, 6), singe.randn(90, 6), axes=[("length",)])
+
+
+def test_a_table_that_changes_as_it_grows_is_refused():
+    with pytest.raises(ExportError, match=r"'length' .* branches"):
+        exported(Rotary(64, stretches=True), X, [("length",)])
+
+
+def test_tables_are_compared_far_from_the_branch_too():
+    def model(x):
+        places = singe.arange(len(x))
+        return x * (places % 9000 if len(x) > 8 else places)
+
+    check_export(model, singe.ones(6), singe.ones(9009), axes=[("length",)])
+
+
+def test_a_table_for_the_last_size_may_be_there_from_an_earlier_call():
+    def step(self, x):
+        if self.total.shape != x.shape:
+            self.total = singe.arange(x.numel()).view(x.shape)
+
+    model = Stateful(step)
+    model(X)
+    check_export(model, X, singe.randn(3, 4), axes=[("height", "width")])
+
+
 class Frozen(dict):
     update = None
 

@@ -60,7 +60,7 @@ class Capturer:
         self._model, self.signature, self.opset = model, signature, opset
         self.state = State(modules)
         self.samples = samples_around(example := [*signature.sizes.values()])
-        self.example_at = int((example == self.samples.T).all(1).argmax())
+        self.example_at = int(np.equal(self.samples.T, example).all(1).argmax())
         self._made: list[Sizes] = []
 
     def close(self) -> None:

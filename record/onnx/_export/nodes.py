@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from singe._engine.op import Call, Op
 from singe._engine.value import Value
+from singe.record.onnx._export.sizes import Dim
 
 
 class Source(enum.Flag):
@@ -81,3 +82,9 @@ def needed(
 def gives_count(node: Node) -> bool:
     """Whether the length of its result depends on values."""
     return node.call.op.name == "argwhere"
+
+
+def largest(block: Block, at: int) -> int:
+    """The elements of its largest result, at a sample."""
+    counts: list[Any] = [node.call.output.numel for node in block.nodes]
+    return max((n.column[at] for n in counts if isinstance(n, Dim) and not n.is_counted), default=0)

@@ -76,7 +76,7 @@ class Dim(Symbol):
         return self.trace.compute(math.ceil, self)
 
     def __trunc__(self) -> Any:
-        return math.floor(self) if self >= 0 else math.ceil(self)
+        return math.floor(self) if operator.ge(self, 0) else math.ceil(self)
 
     def __round__(self, digits: int | None = None) -> Any:
         return self.trace.compute(round, self) if digits is None else self._fixed()
@@ -86,6 +86,22 @@ class Dim(Symbol):
 
     def __divmod__(self, other: Any) -> Any:
         return operator.floordiv(self, other), operator.mod(self, other)
+
+    def __lshift__(self, bits: Any) -> Any:
+        return operator.mul(self, 2**bits)
+
+    def __rshift__(self, bits: Any) -> Any:
+        return operator.floordiv(self, 2**bits)
+
+    def __and__(self, mask: Any) -> Any:
+        """A mask of the low bits, or of all others, is arithmetic, as in `(n + 7) & ~7`."""
+        if type(mask) is not int:
+            return NotImplemented
+        low = max(mask, ~mask)
+        if low & (low + 1):
+            return self._fixed() & mask
+        rest = operator.mod(self, low + 1)
+        return rest if mask >= 0 else self - rest
 
 
 @dataclass

@@ -99,10 +99,17 @@ def checked(x):
     return x.view(len(x), -1, 2).sum(2)
 
 
+def resized_and_cropped(x):
+    if x.shape[1] != 8:
+        x = F.interpolate(x[None], 8, mode="linear")[0]
+    return x[:, int(x.shape[1] / 4) :] * {8: 2}[x.shape[1]]
+
+
 @pytest.mark.parametrize(
     "model",
     [
         checked,
+        resized_and_cropped,
         lambda x: x[:, :6] * 2,
         lambda x: x if x.shape[1] == 8 else F.interpolate(x[None], 8, mode="linear")[0],
         lambda x: x.contiguous() if math.prod(x.shape[1:] * 4) else -x,

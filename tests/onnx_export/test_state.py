@@ -132,6 +132,16 @@ def test_so_are_those_that_it_reaches_through_other_objects():
     assert singe.allclose(imported(X)[0], second(first(X)))
 
 
+def test_so_is_one_whose_own_method_it_calls():
+    class Encoder(nn.Sequential):
+        def encode(self, x):
+            return self[0](nn.functional.dropout(x, 0.5, self.training))
+
+    nets = [Encoder(nn.Linear(6, 2))]
+    assert operators(exported(lambda x: nets[0].encode(x), X)) == {"Gemm", "Identity"}
+    assert nets[0].training
+
+
 def test_a_function_may_make_modules():
     def model(x):
         layer = nn.Linear(6, 6, bias=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -42,12 +43,7 @@ class Capture:
 
     @property
     def region(self) -> np.ndarray:
-        """The samples at which the model takes the same path."""
-        region = np.ones(self.sizes.sample_count, bool)
-        for guard in self.sizes.guards.values():
-            region &= guard.holds
-        region[self.at] = True  # even if a size overflows there
-        return region
+        return self.sizes.region
 
     def broken_at(self, at: int) -> list[Guard]:
         return [guard for guard in self.sizes.guards.values() if not guard.holds[at]]
@@ -58,7 +54,7 @@ class Capturer:
 
     def __init__(self, model: Any, modules: Modules, signature: Signature, opset: int) -> None:
         self._model, self.signature, self.opset = model, signature, opset
-        self.state = State(modules)
+        self._modules, self.state = modules, State(modules)
         self.samples = samples_around(example := [*signature.sizes.values()])
         self.example_at = int(np.equal(self.samples.T, example).all(1).argmax())
         self._made: list[Sizes] = []
@@ -102,9 +98,13 @@ class Capturer:
 
     def _capture(self, at: int, is_symbolic: bool, is_second: bool = False) -> Capture:
         """A selection is taken to be large, unless the model needs it to have its real length."""
-        found = self._traced(at, is_symbolic, is_second, counts_truly=False)
+        known = len(self._modules.roots)
+        trace = functools.partial(self._traced, at, is_symbolic, is_second)
+        found = trace(counts_truly=False)
+        if len(self._modules.roots) > known:  # one was in training mode until it was found
+            found = trace(counts_truly=False)
         if found.error and any(map(gives_count, found.block.nodes)):
-            return self._traced(at, is_symbolic, is_second, counts_truly=True)
+            return trace(counts_truly=True)
         return found
 
     def _traced(self, at: int, is_symbolic: bool, is_second: bool, counts_truly: bool) -> Capture:

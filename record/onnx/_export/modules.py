@@ -5,8 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import itertools
+import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 from singe import nn
@@ -39,23 +43,42 @@ class Modules:
 
         It takes a hook on all modules, so that their calls cost nothing more outside an export.
         """
-        tracer = threading.get_ident()
+        tracer, outside = threading.get_ident(), set(_frames())
 
         def before_call(module: nn.Module, args: Any) -> None:
             if threading.get_ident() != tracer or id(module) in self._modes:
                 return
-            name = kind = type(module).__name__
-            if name in self.roots:
-                name = f"{kind}_{len(self.roots)}"
-            self.roots[name] = module
-            with at_once():
-                self.evaluate(module)
-                on_root(name, module)
+            # No hook sees a method such as `vae.decode`, but it is on the stack of its layers.
+            frames = itertools.takewhile(lambda frame: frame not in outside, _frames())
+            owners = [*map(_first_argument, frames)]
+            for each in (*reversed(owners), module):
+                if isinstance(each, nn.Module) and id(each) not in self._modes:
+                    with at_once():
+                        on_root(self._add(each), each)
 
         with contextlib.ExitStack() as stack:
             if "" not in self.roots:  # a module's own `eval` says what is part of it
                 stack.enter_context(nn.register_module_forward_pre_hook(before_call))
             yield
+
+    def _add(self, root: nn.Module) -> str:
+        """Its name, which is its class's."""
+        name = type(root).__name__
+        if name in self.roots:
+            name += f"_{len(self.roots)}"
+        self.roots[name] = root
+        self.evaluate(root)
+        return name
+
+
+def _first_argument(frame: FrameType) -> Any:
+    code = frame.f_code
+    return frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+
+
+def _frames() -> Iterator[FrameType]:
+    """From the caller outwards."""
+    return (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
 
 
 def _roots_of(model: Any) -> dict[str, nn.Module]:

@@ -38,9 +38,11 @@ class Dim(Symbol):
     is_counted: bool  # it depends on a tensor's values
 
     def _fixed(self) -> Any:
-        if self.trace.is_closed:
-            return self.samples[0]
-        self.trace.refuse(
+        """Past a branch such as `if n == 32`, it can have only one value."""
+        trace, now = self.trace, self.samples[0]
+        if trace.is_closed or (self.column == now).all(where=trace.region & trace.is_defined):
+            return now
+        trace.refuse(
             f"{self.subject} can't stay dynamic, since it is needed as a plain number here, as "
             "by int(), range(), NumPy or a loop over a tensor; compute with the size itself, loop "
             "with singe.scan, or leave the axis out of dynamic_axes"
@@ -54,7 +56,7 @@ class Dim(Symbol):
 
     def __hash__(self) -> int:
         if not self.trace.is_closed and is_asked_by_model():
-            self._fixed()  # a lookup would miss, unseen
+            return hash(self._fixed())  # or a lookup would miss, unseen
         return id(self)
 
     def __format__(self, spec: str) -> str:
@@ -76,7 +78,11 @@ class Dim(Symbol):
         return self.trace.compute(math.ceil, self)
 
     def __trunc__(self) -> Any:
-        return math.floor(self) if operator.ge(self, 0) else math.ceil(self)
+        is_negative = self.trace.compute(operator.lt, self, 0)
+        return math.ceil(self) if is_negative else math.floor(self)
+
+    def __int__(self) -> int:
+        return int(self._fixed())
 
     def __round__(self, digits: int | None = None) -> Any:
         return self.trace.compute(round, self) if digits is None else self._fixed()
@@ -126,11 +132,20 @@ class Sizes(Trace):
         self._by_value: dict[tuple[type, Any], list[Dim]] = {}
         self._computed: dict[Any, Any] = {}
         self._dims: list[Dim] = []
-        self._names = names
+        self._names, self._at = names, at
         self._random = np.random.default_rng(0)
         self.axes = {name: self._new(int(row[at]), row) for name, row in zip(names, samples)}
         for name, dim in self.axes.items():
             dim.name, dim.axes = name, frozenset([name])
+
+    @property
+    def region(self) -> np.ndarray:
+        """The samples at which the model takes the same path."""
+        region = np.ones(self.sample_count, bool)
+        for guard in self.guards.values():
+            region &= guard.holds
+        region[self._at] = True  # even if a size overflows there
+        return region
 
     def refuse(self, reason: str) -> NoReturn:
         self.failure = self.failure or refusal(reason, model_line())

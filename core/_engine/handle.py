@@ -14,6 +14,8 @@ from singe._types.spec import Spec
 if TYPE_CHECKING:
     from singe._tensor import Tensor
 
+_new = object.__new__
+
 STALE = -1  # the version of an alias that has to be cut again before it is read
 
 
@@ -114,7 +116,7 @@ def register_tensor_class(cls: type[Tensor]) -> None:
 
 def wrap(value: Value, edge: Edge | None = None) -> Tensor:
     """A new handle to `value`."""
-    tensor = object.__new__(_tensor_class)
+    tensor = _new(_tensor_class)
     tensor._value = value
     tensor._edge = edge
     tensor._alias = tensor._grad = None

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from singe._engine.backend import Array, Backend
 from singe._engine.value import Buffer, Data, Value
-from singe._engine.weak import alive
 
 
 def successor(value: Value) -> Value:
@@ -37,27 +35,24 @@ def claim(
     `make_sole_holder` for a step's hundreds of parameters, few of which need anything done.
     Returns whether any of the `arrays` may have been replaced by a copy.
     """
-    olds: list[Any] = [values[position] for position in positions]
-    references = list(map(weakref.ref, olds))
-    specs, buffers = [old.spec for old in olds], [old.buffer for old in olds]
-    del olds
-    for position in positions:
-        values[position] = None
-    if not (any(buffers) or alive(references)) and backend.are_writable(
-        map(arrays.__getitem__, positions)
-    ):
-        return False
+    are_writable = backend.are_writable(map(arrays.__getitem__, positions))
     writers = []
-    for position, spec, buffer, reference in zip(positions, specs, buffers, references):
-        writer = values[position] = Value(spec, arrays[position])
-        if buffer:
-            buffer.admit(writer)
-        elif old := reference():
+    for position in positions:
+        old, values[position] = values[position], None
+        if old is not None and old.buffer is None and are_writable:
+            reference = weakref.ref(old)
+            del old
+            old = reference()
+        if old is not None:
+            writer = values[position] = Value(old.spec, arrays[position])
             old.share_memory_with(writer)
-        writers.append(writer)
+            writers.append(writer)
+    if not writers:
+        return False
+    del old
     for writer in writers:  # only now, since two of them may hold one buffer
         make_sole_holder(writer, backend)
-    arrays[:] = [value.data for value in values if value]
+    arrays[:] = [value.data if value else array for value, array in zip(values, arrays)]
     return True
 
 

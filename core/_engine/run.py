@@ -46,7 +46,7 @@ class Run:
 
     def execute(self) -> None:
         """Give the held values their data. After Ctrl-C while it plans, it can be called again."""
-        arrays = [value and value.data for value in self.inputs]
+        arrays = [None if value is None else value.data for value in self.inputs]
         try:
             plan = self.backend.plan(self.program, self.recurrence)
         except Exception as error:

@@ -165,7 +165,8 @@ class Tape:
         """End the recording."""
         self.is_closed = True
         self.release_views()
-        held, inputs = self._held_results(), list(self._inputs)
+        held = self._held_results()
+        inputs: list[Any] = list(self._inputs)
         slots = tuple([value.slot for value in held])
         structure = Program(
             tuple(self.entries),
@@ -178,7 +179,7 @@ class Tape:
         )
         self.entries, self._views, self._inputs = [], [], {}
         return Run(
-            self.backend, structure, [*inputs], self._numbers, held, self._notes, self.recurrence,
+            self.backend, structure, inputs, self._numbers, held, self._notes, self.recurrence,
             self._saves_prefix,
         )  # fmt: skip
 

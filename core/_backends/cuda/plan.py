@@ -188,7 +188,8 @@ class CudaPlan(Plan):
             results = replay.run(self, inputs, outside) if replay else None
             blocks, events = results or self.enqueue(outside, self.new_blocks(), gpu.driver.stream)
         for position in self.overwrites:
-            inputs[position].ready = inputs[position].uploaded = None
+            written = inputs[position]
+            written.ready = written.uploaded = None
         arrays = [*inputs, *map(DeviceArray, blocks, self._results.values(), events)]
         outputs = [arrays[position] for position in self._outputs]
         for number, place in self._views:

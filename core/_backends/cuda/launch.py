@@ -72,9 +72,8 @@ class Launch:
 
     def _opening(self) -> list[str]:
         manner = self.manner
-        lines = [
-            f"const unsigned block = {f'{self.blocks - 1} - ' * manner.is_backward}blockIdx.x;"
-        ]
+        block = f"{self.blocks - 1} - blockIdx.x" if manner.is_backward else "blockIdx.x"
+        lines = [f"const unsigned block = {block};"]
         if not manner.starts_early:
             return lines
         ahead = (each for each in self._positions.items() if each[0] in manner.prefetched)

@@ -26,6 +26,7 @@ class KeyValueCache:
         self.batch, self.group, self.capacity, self.dtype = batch, group, capacity, dtype
         self.position = singe.zeros(batch * group, 1, dtype=singe.int64, device=device)
         self.is_filled = False
+        self._slots = self.position.new_zeros(batch, group)  # each row's, at its position
         self._is_seen = singe.zeros(batch, group, capacity * group, dtype=singe.bool, device=device)
         self._audio: dict[nn.Module, list[Tensor]] = {}  # keys and values, with a row for each clip
         self._text: dict[nn.Module, list[Tensor]] = {}
@@ -46,21 +47,19 @@ class KeyValueCache:
         """With the cache filled: the rows see their prompts up to `position`, and go on there."""
         self.position.copy_(position)
         self.is_filled = True
-        slots, own = self._all_slots(), self._slots().unsqueeze(2)
+        rows = singe.arange(self.group, device=position.device)
+        self._slots.copy_(position.view_as(self._slots) * self.group + rows)
+        slots, own = self._all_slots(), self._slots.unsqueeze(2)
         self._is_seen.copy_((slots <= own) & ((own - slots) % self.group == 0))
 
     def advance(self) -> None:
         """Go on to the next position."""
         self.position += 1
-        self._is_seen |= self._all_slots() == self._slots().unsqueeze(2)
+        self._slots += self.group
+        self._is_seen |= self._all_slots() == self._slots.unsqueeze(2)
 
     def _all_slots(self) -> Tensor:
         return singe.arange(self.capacity * self.group, device=self.position.device)
-
-    def _slots(self) -> Tensor:
-        """Each row's at its position, (batch, group)."""
-        rows = singe.arange(self.group, device=self.position.device)
-        return self.position.view(self.batch, self.group) * self.group + rows
 
     def attend_to_audio(self, layer: nn.Module, query: Tensor) -> Tensor:
         keys, values = self._audio[layer]
@@ -69,7 +68,7 @@ class KeyValueCache:
     def attend_to_text(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """It also keeps the token's key and value."""
         keys, values = self._text[layer]
-        pool = (keys, values, self._slots(), self._is_seen)
+        pool = (keys, values, self._slots, self._is_seen)
         mixed, *new = attend_to_text(query, key, value, *pool, heads=layer.n_head)
         overwrite_all([keys, values], [each._value for each in new])
         return mixed

@@ -14,6 +14,12 @@ JFK = (
     "and so my fellow americans ask not what your country can do for you "
     "ask what you can do for your country"
 )
+# From openai-whisper 20250625: `transcribe(jfk, word_timestamps=True, fp16=False)` with tiny's
+# weights and alignment heads.
+JFK_ENDS = (
+    0.74, 1.06, 1.34, 1.68, 2.30, 3.78, 4.70, 5.70, 5.98, 6.42, 6.72,
+    6.96, 7.22, 8.24, 8.62, 8.98, 9.22, 9.42, 9.70, 9.88, 10.12, 10.52,
+)  # fmt: skip
 
 
 @pytest.fixture(scope="module")
@@ -43,5 +49,5 @@ def test_faint_words_after_a_long_hum_have_their_times(tiny, shared):
     words = [word for segment in transcript.segments for word in segment.words]
     assert [word.word.strip(" ,.!").lower() for word in words] == JFK.split()
     assert transcript.segments[0].start == pytest.approx(20.3, abs=0.15)
-    ends = {1: 1.06, 4: 2.30, 5: 3.78, 12: 7.22, 21: 10.52}  # openai-whisper's, for the clip alone
-    assert [words[place].end - 20 for place in ends] == pytest.approx([*ends.values()], abs=0.1)
+    misses = np.abs([word.end - 20 - end for word, end in zip(words, JFK_ENDS, strict=True)])
+    assert np.mean(misses <= 0.1) >= 0.9 and misses.max() < 0.4

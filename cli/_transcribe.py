@@ -44,6 +44,8 @@ def run(args: argparse.Namespace) -> int:
     if not (find_spec("av") and find_spec("tokenizers")):
         raise ImportError(f"this command {needs('whisper')}")
     if args.output_dir:
+        if args.output_dir.is_file():
+            raise NotADirectoryError(f"{args.output_dir} is a file; --output-dir takes a folder")
         args.output_dir.mkdir(parents=True, exist_ok=True)
 
     has_titles = len(inputs) > 1 or any(path.is_dir() for path in args.files)

@@ -39,6 +39,7 @@ def language_code(language: str) -> str:
     code = _CODES.get(name, name)
     if code not in LANGUAGES:
         near = difflib.get_close_matches(name, _CODES, n=1)
-        hint = f"did you mean {near[0]!r}?" if near else "use a code such as 'en' or a name"
+        choices = f"use an English name or one of {', '.join(sorted(LANGUAGES))}"
+        hint = f"did you mean {near[0]!r}?" if near else choices
         raise ValueError(f"Whisper has no language {language!r}; {hint}")
     return code

@@ -116,6 +116,7 @@ def test_a_folder_in_several_formats(scripted, capsys):
         (["--channels=left"], "'mix', 'split' or a number"),
         (["--raw=8000"], "give - as the file"),
         (["--batch-size=0"], "must be a positive"),
+        (["--output-dir", __file__], "--output-dir takes a folder"),
     ],
 )
 def test_flags_are_checked_before_any_model_is_loaded(flags, message, capsys):

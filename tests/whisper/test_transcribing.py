@@ -178,7 +178,7 @@ def test_in_a_notebook_the_bar_is_not_marked_as_an_error(model, capsys, monkeypa
         (np.zeros(1), {"hotwords": [7]}, "a list of texts"),
         (np.zeros(100, np.int16), {}, "divide 16-bit samples"),
         (np.array([0, np.nan]), {}, "NaN or infinite"),
-        (np.zeros(1), {"language": "klingon"}, "no language 'klingon'"),
+        (np.zeros(1), {"language": "klingon"}, "no language 'klingon'.* af, am, "),
         (np.zeros(1), {"temperature": 0, "best_of": 2}, "best_of needs a temperature"),
         (np.zeros(1), {"temperature": ()}, "at least one"),
         (np.zeros(1), {"batch_size": 0}, "batch_size must be"),

@@ -5,8 +5,8 @@
 FOLDER has English clips and a metadata.csv of `file_name,text`. They are transcribed clip by clip,
 joined, and joined with music and noise between in several orders. Case and punctuation don't count.
 The peer is the same model from `ct2-transformers-converter`, with as many beams, with and without
-its own voice detection. Exits with 1 if singe makes more errors than the better of those two, or
-has its times out of order.
+its own voice detection. Exits with 1 if singe makes more errors than the better of those two, if
+int8 adds over half a point, or if its times are out of order.
 """
 
 import argparse
@@ -28,6 +28,8 @@ from singe.models import Whisper
 from singe.trainer import Output, WordErrorRate
 
 Spoken = tuple[np.ndarray, str]  # samples, and what is said in them
+
+MOST_POINTS_WORSE = 0.5  # that quantizing may cost
 
 
 def plain(text: str) -> str:
@@ -128,8 +130,9 @@ def main() -> int:
         "joined": [joined(clips)],
         "with music and noise": [with_interludes(clips, seed) for seed in range(args.orders)],
     }
-    whisper = Whisper.from_pretrained(args.model, device=args.device)
-    sides = {"singe": functools.partial(with_singe, whisper, args.beams)}
+    whisper, int8 = (Whisper.from_pretrained(args.model, device=args.device) for _ in range(2))
+    models = {"singe": whisper, "singe in int8": singe.nn.quantize_module(int8)}
+    sides = {name: functools.partial(with_singe, each, args.beams) for name, each in models.items()}
     sides |= peers(args.peer, args.beams) if args.peer else {}
     has_passed = True
     for trial, spoken in trials.items():
@@ -139,8 +142,9 @@ def main() -> int:
             said = transcribe(recordings)
             rates[side], lost = error_rate(said, meant), max(map(longest_loss, said, meant))
             print(
-                f"{trial}, {side}: {rates[side]:.1f}% word errors, {lost} lost in a row", flush=True
+                f"{trial}, {side}: {rates[side]:.2f}% word errors, {lost} lost in a row", flush=True
             )
+        has_passed &= rates.pop("singe in int8") <= rates["singe"] + MOST_POINTS_WORSE
         has_passed &= rates["singe"] == min(rates.values())
     return 0 if has_passed else 1
 

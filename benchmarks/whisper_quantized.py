@@ -7,17 +7,15 @@ weights take under 0.3 of their float32 size, and cost at most half a point of w
 """
 
 import argparse
-import csv
 import sys
 from pathlib import Path
 
-from whisper_accuracy import error_rate
+from whisper_accuracy import MOST_POINTS_WORSE, error_rate, read_clips
 
 import singe
-from singe.data.audio import load_audio
 from singe.models import Whisper
 
-LARGEST_SHARE, MOST_POINTS_WORSE = 0.3, 0.5
+LARGEST_SHARE = 0.3
 
 
 def main() -> int:
@@ -29,16 +27,14 @@ def main() -> int:
     parser.add_argument("--device", default="auto")
     args = parser.parse_args()
 
-    with open(args.folder / "metadata.csv", encoding="utf-8-sig", newline="") as file:
-        rows = list(csv.DictReader(file))
-    clips = [load_audio(args.folder / row["file_name"]) for row in rows]
+    clips, meant = map(list, zip(*read_clips(args.folder)))
     whisper = Whisper.from_pretrained(args.model, device=args.device, dtype=singe.float32)
 
     def measure(name: str) -> tuple[int, float]:
         singe.manual_seed(0)
         size = sum(tensor.nbytes for tensor in whisper.state_dict().values())
         said = [each.text for each in whisper.transcribe(clips)]
-        rate = error_rate(said, [row["text"] for row in rows])
+        rate = error_rate(said, meant)
         print(f"{name}: {size / 1e6:.1f} MB, {rate:.2f}% word errors in {len(clips)} clips")
         return size, rate
 

@@ -165,7 +165,9 @@ class Graph(Expander):
             return None
         operands = [*map(self.node_of, values)]
         product = as_row_kernel(self, call, operands)
-        return in_parts(self, call, operands) if self.program.is_turn and not product else product
+        if product or not self.program.is_turn:
+            return product
+        return in_parts(self, call, operands, self._supports)
 
     def run_opaque(self, op: Op, values: Sequence[Value]) -> list[Value]:
         return list(self.record(Planned.call(op, values), values, False))

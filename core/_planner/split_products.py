@@ -7,9 +7,9 @@ launch of its own, where here the kernel that reads the product does that.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from singe._engine.op import Call
+from singe._engine.op import Call, checked
 from singe._planner.node import Node
 from singe._planner.simplify import Builder
 from singe._primitives.elementwise import ADD
@@ -24,7 +24,9 @@ _BUSY_BLOCKS = 128
 _SHORTEST_PART, _MOST_PARTS = 128, 8
 
 
-def in_parts(graph: Builder, call: Call, operands: Sequence[Node]) -> Node | None:
+def in_parts(
+    graph: Builder, call: Call, operands: Sequence[Node], supports: Callable[[Call], bool]
+) -> Node | None:
     """The result of a product, if it is such a one."""
     left, right, *bias = operands
     if call.output.dtype != dtypes.float32 or len(call.output.shape) != 2:
@@ -39,6 +41,8 @@ def in_parts(graph: Builder, call: Call, operands: Sequence[Node]) -> Node | Non
         return None
     left = graph.add(Permute((1, 0, 2)), graph.add(Reshape((rows, parts, inner // parts)), left))
     right = graph.add(Reshape((parts, inner // parts, columns)), right)
+    if not supports(checked(MATMUL, left.spec, right.spec)):
+        return None
     total = graph.add(Reduce(SUM, (0,)), graph.add(MATMUL, left, right))
     product = graph.add(Reshape((rows, columns)), total)
     return graph.add(ADD, product, *bias) if bias else product

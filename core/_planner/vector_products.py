@@ -58,8 +58,6 @@ def _spread(graph: Builder, vectors: Node, terms: Shape) -> Node:
         inputs = [spread.get(each) or _repeated(graph, each, terms) for each in node.inputs]
         op = Reduce(node.op.combiner, (2,)) if isinstance(node.op, Reduce) else node.call.op
         spread[node] = inputs[0] if op.is_view else graph.add(op, *inputs)
-        if spread[node].spec.dtype != node.spec.dtype:  # a 0-d tensor promotes in its own way
-            return _repeated(graph, vectors, terms)
     return spread.get(vectors) or _repeated(graph, vectors, terms)
 
 
@@ -78,6 +76,8 @@ def _norm_of(vectors: Node) -> list[Node]:
 
     def is_part(node: Node) -> bool:
         if node.number < vectors.number - _MOST_NODES_BACK:
+            return False
+        if not node.spec.shape:  # with axes, it would promote to another dtype
             return False
         own, operands = _as_rows(node), [*map(_as_rows, node.inputs)]
         if isinstance(node.op, Reduce):

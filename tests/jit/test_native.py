@@ -73,6 +73,13 @@ def test_attention_on_views_with_gaps_and_repeats(kernels, monkeypatch):
     assert "attend" in kernels
 
 
+def test_attention_takes_one_of_numpys_bools(kernels):
+    x = singe.tensor(normal(1, 1, 3, 5))
+    found = F.scaled_dot_product_attention(x, x, x, is_causal=np.True_, scale=0.123)
+    singe.testing.assert_close(found[:, :, 0], x[:, :, 0])
+    assert "attend" in kernels
+
+
 def test_attention_at_extreme_scores(kernels):
     query, key, value = (singe.tensor(normal(1, 1, size, 8)) for size in (4, 150, 150))
     query[..., 0] = 1

@@ -131,6 +131,16 @@ def test_layers_that_normalize_their_results(gpu):
     check(gpu, blocks, [noise(1, 64), noise(64), noise(64, 64)], singe.float32)
 
 
+def test_a_total_without_axes_is_compared_in_the_vectors_dtype(gpu):
+    def above_average(lib, x, weight):
+        return lib.nn.functional.linear((x >= x.float().mean()).to(x.dtype), weight)
+
+    x, weight = np.ones((1, 64), np.float16), np.ones((3, 64), np.float16)
+    x[0, 0] += 2**-10  # too little to move the mean, once that is rounded
+    found = singe.jit(above_average)(singe, *(singe.tensor(a, device=gpu) for a in (x, weight)))
+    assert found.tolist() == above_average(torch, torch.tensor(x), torch.tensor(weight)).tolist()
+
+
 def test_a_norm_that_began_a_residual_stream_is_not_taken_again_in_every_layer(gpu):
     def blocks(lib, x, scale, weight):
         x = layer_norm(lib, x, scale)
@@ -158,3 +168,22 @@ def test_a_recurrent_layers_products_are_cut_in_parts(layer, gpu):
     turns = (p.schedule for p in backend_of(gpu).plans.values() if p.schedule.graph.program.is_turn)
     products = [step for turn in turns for step in turn.steps if step.is_library_call]
     assert [len(step.call.output.shape) for step in products] == [3, 3]
+
+
+def test_a_product_stays_whole_if_the_library_refuses_its_parts(gpu, monkeypatch):
+    libraries = backend_of(gpu).gpu.libraries
+    choice = libraries._choice
+
+    def refusing_batches(call, *others):
+        return None if len(call.output.shape) == 3 else choice(call, *others)
+
+    monkeypatch.setattr(libraries, "_choice", refusing_batches)
+    monkeypatch.setattr(libraries, "_refused", set())
+
+    def twice(lib, x, weight):
+        if lib is torch:
+            return x @ weight @ weight
+        return singe.scan(lambda x, _: (x @ weight, None), x, length=2)[0]
+
+    check(gpu, twice, [noise(11, 256), noise(256, 256)], singe.float32)
+    assert libraries._refused

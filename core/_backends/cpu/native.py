@@ -82,7 +82,7 @@ def _int8(call: Call, op: QuantizedLinear) -> Kernel:
 
 def _attention(call: Call, op: Attention, strides: Sequence[Sequence[int]]) -> Kernel:
     query, key, value = (spec.shape for spec in call.inputs[:3])
-    sizes = [op.is_causal, *query[:2], key[1], query[2], key[2], query[3], value[3]]
+    sizes = [bool(op.is_causal), *query[:2], key[1], query[2], key[2], query[3], value[3]]
     sizes += [stride for each in strides for stride in each[:3]]
     words = struct.pack(f"d{len(sizes)}q", op.scale, *sizes)
     return _kernel(call, "attend" if call.op is op else "attend_backward", words)

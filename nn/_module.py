@@ -60,8 +60,8 @@ class Module(Hooked, Stateful, Convertible):
     def __getattr__(self, name: str) -> Any:
         attributes = self.__dict__
         for registry in _REGISTRIES:
-            if name in attributes.get(registry, ()):
-                return attributes[registry][name]
+            if name in (members := attributes.get(registry, ())):
+                return members[name]
         if name in attributes.get("_computed", ()):
             return attributes["_computed"][name](self)
         if hasattr(type(self), name):  # a property raised; show its error and not ours

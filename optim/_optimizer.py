@@ -116,9 +116,9 @@ class Optimizer(Hooked):
 
     def _prepare_undo(self) -> Callable[[], None]:
         """The tape restores the tensors' values. This restores all else."""
-        state = self.state
+        state, before = self.state, dict(self.state)
         # A subclass may keep other things than dicts there, under names.
-        before = [(k, v, v.copy() if isinstance(v, dict) else None) for k, v in state.items()]
+        copies = [each.copy() if isinstance(each, dict) else None for each in before.values()]
         params = [] if self._writes_in_place else self._initialized()
         storages = [(param, alias_of(param)) for param in params]
 
@@ -126,7 +126,7 @@ class Optimizer(Hooked):
             for param, alias in storages:
                 return_to(param, alias)
             state.clear()
-            for param, entries, old_entries in before:
+            for (param, entries), old_entries in zip(before.items(), copies):
                 if old_entries is not None:
                     entries.clear()
                     entries.update(old_entries)

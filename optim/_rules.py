@@ -82,7 +82,7 @@ class RuleOptimizer(Optimizer):
             if counts_steps:  # other libraries count in tensors, or for a whole group
                 step = state["step"] = int(state.get("step") or group.get("step", 0)) + 1
             floats = self._advance(group, state) if has_host_state else ()
-            alike[spec.device, step, floats] += tensors
+            alike[spec.device, step, floats].extend(tensors)
         for (device, step, floats), tensors in alike.items():
             update, maximize = self._update(group, step, *floats), group.get("maximize", False)
             _apply(

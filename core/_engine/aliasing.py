@@ -6,6 +6,7 @@ write goes back through the cuts into the storage; a view whose storage has chan
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
@@ -18,6 +19,7 @@ from singe._engine.modes import modes, switched
 from singe._engine.op import Call, Op, checked
 from singe._engine.value import Value
 from singe._engine.weak import alive
+from singe._types.device import CPU
 from singe._types.spec import Spec
 from singe._types.symbols import roughly
 
@@ -97,12 +99,13 @@ def view_by(call: Call, tensor: Tensor) -> Tensor:
         storage.family.add(result)
         if result._value.tape is not None:
             result._value.tape.note_view(result)
-    if storage.value.is_exported:  # this cut may have copied
+    if call.device is CPU and storage.value.is_exported:  # this cut may have copied
         alias.version = STALE
     result._alias = alias
     return result
 
 
+@functools.lru_cache(maxsize=4096)
 def _takes_a_part(call: Call) -> bool:
     return roughly(call.output.numel) < roughly(call.inputs[0].numel)
 

@@ -116,7 +116,7 @@ def _record_as_one(
     if not retain_graph:
         for step in steps:
             step.release()
-    return dict(zip(ends, map(wrap, results)))
+    return {edge: wrap(result) for edge, result in zip(ends, results)}
 
 
 class Wiring(NamedTuple):

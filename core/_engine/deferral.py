@@ -109,13 +109,14 @@ class Deferring(Recorder):
     tapes: dict[Device, DeferredTape]  # type: ignore[assignment]
 
     def record(self, call: Call, values: Sequence[Value], is_tracked: bool) -> Sequence[Value]:
+        tape = self.tapes.get(call.device)
         if not (call.is_recordable and call.device.is_accelerator):
-            if self.tapes and call.device in self.tapes:
+            if tape is not None:
                 return self._allocating(call.device, execute(call, values))
             return call.execute(values) if call.execute else execute(call, values)
-        tape = self.tapes.get(call.device)
-        is_plain = tape and len(tape.entries) < tape.limit and tape.awaits_backward >= is_tracked
-        results = tape.record(call, values) if tape and is_plain else None
+        results = None
+        if tape and len(tape.entries) < tape.limit and tape.awaits_backward >= is_tracked:
+            results = tape.record(call, values)
         while results is None:
             if not is_enabled:
                 return _finished(call, values)

@@ -39,7 +39,7 @@ def apply_all(op: Op, operands: Sequence[object]) -> list[Tensor]:
     outputs, step = evaluate(op, operands)
     if len(outputs) == 1:
         return [wrap(outputs[0], None if step is None else (step, 0))]
-    results = list(map(wrap, outputs))
+    results = [wrap(each) for each in outputs]
     if step is not None:
         for position in step.call.differentiable:
             results[position]._edge = (step, position)

@@ -77,8 +77,9 @@ class Recorder:
 
     def flush(self) -> None:
         """Run all that has been recorded."""
-        tapes, self.tapes = self.tapes, {}
-        _flush_all(list(tapes.values()))
+        if tapes := self.tapes:
+            self.tapes = {}
+            _flush_all(list(tapes.values()))
 
 
 def _flush_all(tapes: list[Tape]) -> None:

@@ -13,6 +13,7 @@ from singe._types.shape import Shape
 
 Dims = int | Sequence[int] | None
 Integers = SupportsIndex | Sequence[SupportsIndex]  # an argument of f(2, 3) or of f((2, 3))
+SEQUENCES = (tuple, list, Sequence)  # for isinstance, to which the last alone is slow
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -80,7 +81,7 @@ def as_size(size: Any) -> int:
 
 def as_shape(sizes: Sequence[Any]) -> Shape:
     """The integers of f(2, 3) or f((2, 3))."""
-    if len(sizes) == 1 and isinstance(sizes[0], Sequence):
+    if len(sizes) == 1 and type(sizes[0]) is not int and isinstance(sizes[0], SEQUENCES):
         sizes = sizes[0]
     return tuple([size if size.__class__ is int else as_size(size) for size in sizes])
 

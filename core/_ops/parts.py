@@ -11,7 +11,14 @@ from singe._engine import aliasing
 from singe._engine.dispatch import apply, apply_all
 from singe._engine.handle import Handle
 from singe._engine.op import Op
-from singe._ops.arguments import as_axis, as_shape, as_size, existing_axis, numpy_keywords
+from singe._ops.arguments import (
+    SEQUENCES,
+    as_axis,
+    as_shape,
+    as_size,
+    existing_axis,
+    numpy_keywords,
+)
 from singe._ops.shape import atleast_1d, atleast_2d, atleast_3d, unsqueeze
 from singe._primitives.assembly import Cat
 from singe._primitives.base import replaced
@@ -56,7 +63,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 
 def _check_parts(name: str, tensors: Sequence[Tensor]) -> None:
-    if not isinstance(tensors, Sequence) or not all(isinstance(x, Handle) for x in tensors):
+    if not isinstance(tensors, SEQUENCES) or [x for x in tensors if not isinstance(x, Handle)]:
         raise TypeError(f"{name} takes a list or tuple of tensors, as in {name}([a, b])")
     if not tensors:
         raise ShapeError(f"{name} needs at least one tensor")

@@ -77,10 +77,13 @@ class Kernels:
         if launch.manner.starts_early:
             kernel = self.driver.launched_early(kernel)
         arguments = [fill(each) if type(each) is Symbol else each for each in launch.arguments]
+        buffers = [(n, each) for n, each in enumerate(arguments) if type(each) is Buffer]
         grid, block = (fill(launch.blocks),), (launch.threads,)
 
         def enqueue(addresses: Addresses, stream: Any) -> None:
-            words = [addresses[each] if type(each) is Buffer else each for each in arguments]
+            words = arguments.copy()
+            for position, buffer in buffers:
+                words[position] = addresses[buffer]
             kernel(grid, block, tuple(words), stream=stream)
 
         return enqueue

@@ -48,11 +48,11 @@ def script(model, tokens, no_speech=False):
     follows = np.full(tokenizer.n_vocab, tokens[0])
     follows[tokens] = [*tokens[1:], tokenizer.eot]
     follows[tokenizer.sot] = tokenizer.no_speech if no_speech else tokenizer.sot + 3  # German
-    follows = singe.tensor(follows, device=model.device)
+    follows = singe.tensor(follows)
 
     def hook(module, args, logits):
         last = args[0][:, :1]  # for a prompt's pass, the start of the transcript
-        wanted = follows.index_select(0, last.flatten()).view(-1, 1, 1)
+        wanted = follows.to(last.device).index_select(0, last.flatten()).view(-1, 1, 1)
         return logits + 100 * (singe.arange(logits.shape[2], device=logits.device) == wanted)
 
     return model.decoder.register_forward_hook(hook)

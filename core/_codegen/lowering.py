@@ -158,14 +158,15 @@ def _lower_update(
                 Access(value, target, address, (condition or "true",), is_added=True)
             )
             return [Phase(body, body.sibling())]
-        if combiner is None:
-            text = f"put({{memory}}[{{0}}], {value})"
-        elif is_serial:
-            text = f"{{memory}}[{{0}}] = {combiner.c.format(a='{memory}[{0}]', b=value)}"
+        slot = "{memory}[{0}]"
+        if is_serial:
+            new = value if combiner is None else combiner.c.format(a=slot, b=value)
+            if condition:  # GCC 12 loses a vector's store if its condition is the same in all lanes
+                new = f"chosen({condition}, {new}, widen({slot}))"
+            text = f"put({slot}, {new})" if combiner is None else f"{slot} = {new}"
         else:
-            text = f"atomic_{combiner.name}(&{{memory}}[{{0}}], {value})"
-        if condition:
-            text = f"if ({condition}) {text}"
+            start = "put(" if combiner is None else f"atomic_{combiner.name}(&"
+            text = f"if ({condition or 'true'}) {start}{slot}, {value})"
         body.lines.append(Statement("", "", text, [address], place=target))
         return [Phase(body, body.sibling())]
 

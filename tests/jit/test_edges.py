@@ -12,6 +12,7 @@ import pytest
 import singe
 from singe._engine.backend import backend_of
 from support import emulator
+from support.oracle import assert_close, normal
 
 
 def test_another_thread_may_read_what_a_step_is_writing():
@@ -117,3 +118,16 @@ def test_a_position_past_32_bits_gets_wide_counters_though_its_address_is_small(
 def test_a_dtype_that_is_only_stored_can_be_made_on_a_gpu(gpu):
     x = singe.full((2,), 3, dtype=singe.uint16, device=gpu)
     assert (x.device, x.view(singe.int16).tolist()) == (gpu, [3, 3])
+
+
+@pytest.mark.parametrize("rows", [7, 10, 13])
+def test_a_scatter_of_a_long_expression(rows, target):
+    """GCC 12 lost stores whose condition was the same in all lanes, if their loop was long."""
+
+    def scattered(table, index, x, y, weight, a, b, c, d):
+        return (table * 2).index_add(0, index, ((x * weight - a - (y - b) * c * d) * c).sum(0))
+
+    shapes = [(rows, 32, 16)] * 2 + [(16,)] + [(rows, 32, 1)] * 4
+    arrays = [normal(512, 16), np.arange(32), *(normal(*s, seed=n) for n, s in enumerate(shapes))]
+    found = singe.jit(scattered)(*(singe.tensor(each, device=target) for each in arrays))
+    assert_close(found, scattered(*map(singe.tensor, arrays)), 1e-4)

@@ -18,6 +18,7 @@ from singe._primitives.base import Fusible
 from singe._primitives.elementwise import Elementwise
 from singe._primitives.reduce import Combiner, Reduce
 from singe._types.dtypes import KINDS
+from singe.record.onnx._export.rules.elementwise import _EXACT_QUOTIENT
 
 DTYPES = {dtype.name: dtype for dtype in KINDS}
 HAS_COMPILER = find_compiler() is not None
@@ -70,7 +71,7 @@ def expressions():
         except RuntimeError:
             return False
 
-    ops = _instances(Elementwise)
+    ops = [op for op in _instances(Elementwise) if op is not _EXACT_QUOTIENT]  # only for files
     assert len({_name(op) for op in ops}) == len(ops), "one would hide another of its name"
     return {_name(op): {k for k, dtype in DTYPES.items() if computes_in(op, dtype)} for op in ops}
 

@@ -149,7 +149,10 @@ class Transcriber:
         windows = np.zeros((size, N_SAMPLES), np.float32)
         for window, piece in zip(windows, pieces):
             window[: len(piece.window)] = piece.window
-        return encode(model, log_mel_spectrogram(adopt(windows, model.device), model.dims.n_mels))
+        # A window's spectra take 24 MB while they are computed, and a CPU gains nothing by a batch.
+        parts = np.split(windows, 1 if model.device.is_accelerator else size)
+        mels = [log_mel_spectrogram(adopt(part, model.device), model.dims.n_mels) for part in parts]
+        return encode(model, singe.cat(mels))
 
     def _padded(self, rows: list[int]) -> list[int]:
         """Spare rows repeat the first, so that they end no later."""

@@ -142,6 +142,16 @@ def test_so_is_one_whose_own_method_it_calls():
     assert nets[0].training
 
 
+def test_so_is_one_whose_method_calls_no_layer():
+    class Scaler(nn.Module):
+        def scale(self, x):
+            return x * (3 if self.training else 2)
+
+    nets = [Scaler()]
+    assert singe.equal(load_onnx(exported(lambda x: nets[0].scale(x), X))(X)[0], X * 2)
+    assert nets[0].training
+
+
 def test_a_function_may_make_modules():
     def model(x):
         layer = nn.Linear(6, 6, bias=False)

@@ -117,7 +117,7 @@ class Capturer:
 
         sizes, outer = Sizes([*self.signature.sizes], self.samples, at), modes.recorder
         self._made.append(sizes)
-        recorder = Exporting(sizes, self.opset, self.state.names, count)
+        recorder = Exporting(sizes, self.opset, self.state.names, count, self._modules.before_op)
         block = recorder.block
         axes = sizes.axes if is_symbolic else self.axes_at(at)
         block.inputs = [

@@ -23,6 +23,7 @@ class Modules:
     def __init__(self, model: Any) -> None:
         self.roots = _roots_of(model)
         self._modes: dict[int, tuple[nn.Module, bool]] = {}
+        self._look: Callable[[], None] | None = None
 
     def evaluate(self, *roots: nn.Module) -> None:
         """By way of `train`, in which a module may do more than set a flag, as LoRA's merge."""
@@ -45,21 +46,31 @@ class Modules:
         """
         tracer, outside = threading.get_ident(), set(_frames())
 
-        def before_call(module: nn.Module, args: Any) -> None:
-            if threading.get_ident() != tracer or id(module) in self._modes:
-                return
-            # No hook sees a method such as `vae.decode`, but it is on the stack of its layers.
-            frames = itertools.takewhile(lambda frame: frame not in outside, _frames())
-            owners = [*map(_first_argument, frames)]
-            for each in (*reversed(owners), module):
+        def look(*called: nn.Module) -> None:
+            # No hook sees a method such as `vae.decode`, but it is on the stack of its ops.
+            frames = [*itertools.takewhile(lambda frame: frame not in outside, _frames())]
+            if not called and any(frame.f_code.co_name == "__init__" for frame in frames):
+                return  # a module may be half made
+            for each in (*map(_first_argument, reversed(frames)), *called):
                 if isinstance(each, nn.Module) and id(each) not in self._modes:
                     with at_once():
                         on_root(self._add(each), each)
 
+        def before_call(module: nn.Module, args: Any) -> None:
+            if threading.get_ident() == tracer and id(module) not in self._modes:
+                look(module)
+
         with contextlib.ExitStack() as stack:
             if "" not in self.roots:  # a module's own `eval` says what is part of it
                 stack.enter_context(nn.register_module_forward_pre_hook(before_call))
+                stack.callback(setattr, self, "_look", None)
+                self._look = look
             yield
+
+    def before_op(self) -> None:
+        """While they are `watched`, find a module whose method calls no layer."""
+        if self._look is not None:
+            self._look()
 
     def _add(self, root: nn.Module) -> str:
         """Its name, which is its class's."""

@@ -62,10 +62,15 @@ class Exporting(Recorder):
     is_jitted = hides_values = True
 
     def __init__(
-        self, sizes: Sizes, opset: int, state: Mapping[Value, str], count: Callable[[Value], int]
+        self,
+        sizes: Sizes,
+        opset: int,
+        state: Mapping[Value, str],
+        count: Callable[[Value], int],
+        before_op: Callable[[], None],
     ) -> None:
         super().__init__()
-        self.stand_ins = STAND_INS
+        self.stand_ins, self._before_op = STAND_INS, before_op
         self.sizes, self.sketch, self._state, self._count = sizes, Sketch(opset), state, count
         self.block = Block([])
         self.writes: list[Write] = []
@@ -76,6 +81,7 @@ class Exporting(Recorder):
         return value
 
     def record(self, call: Call, values: Sequence[Value], is_tracked: bool) -> Sequence[Value]:
+        self._before_op()
         op = call.op
         if call.output.is_number and not self._source(call, values):
             return execute(call, values)

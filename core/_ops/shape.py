@@ -93,6 +93,12 @@ def _transposing(x: Spec, first: int, second: int) -> Call:
     return checked(Permute(tuple(order)), x)
 
 
+@functools.lru_cache(maxsize=4096)
+def _expanding(x: Spec, shape: Shape) -> Call:
+    old = (-1,) * (len(shape) - len(x.shape)) + x.shape
+    return checked(Expand(tuple(kept if new == -1 else new for new, kept in zip(shape, old))), x)
+
+
 def view(
     input: Tensor,
     *shape: Integers | Dtype,
@@ -181,9 +187,7 @@ def t(input: Tensor) -> Tensor:
 def expand(input: Tensor, *sizes: Integers, size: Sequence[int] | None = None) -> Tensor:
     """Broadcast to a shape, in which -1 keeps a size."""
     shape = as_shape(sizes if size is None else size)
-    old = (-1,) * (len(shape) - input.ndim) + input.shape
-    target = tuple(kept if new == -1 else new for new, kept in zip(shape, old))
-    return aliasing.view(Expand(target), input)
+    return aliasing.view_by(_expanding(input._value.spec, shape), input)
 
 
 def sum_to_size(input: Tensor, *sizes: Integers) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -71,8 +72,11 @@ def _finite(peak: Tensor) -> Tensor:
 
 def suits_chunks(query: Spec, value: Spec, mask: Spec | None) -> bool:
     """For operands of four axes. An exported file gets plain attention, which runtimes know."""
-    if not query.device.is_accelerator or is_exporting():
-        return False
+    return query.device.is_accelerator and not is_exporting() and _fit(query, value, mask)
+
+
+@functools.lru_cache(maxsize=1024)
+def _fit(query: Spec, value: Spec, mask: Spec | None) -> bool:
     if mask is not None and broadcast_shapes(mask.shape[:-2], query.shape[:2]) != query.shape[:2]:
         return False  # it adds sequences or heads
     widths_fit = all(

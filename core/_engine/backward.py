@@ -59,10 +59,10 @@ class _Walk:
     def __init__(self, tape: Tape, starts: Sequence[Edge]) -> None:
         self.steps: list[Step] = []
         self.exits: dict[Edge, int] = {}  # with their links
-        self._seen = seen = set[Step]()
+        self._seen: set[Step] = set()
         self.links: list[tuple[Link, ...]] = []  # of the starts, and then of each step's edges
         rows: list[Sequence[Edge | None]] = [starts]
-        steps, exits = self.steps, self.exits
+        steps, exits, seen = self.steps, self.exits, self._seen
         for edges in rows:  # which grows as it is walked
             links: list[Link] = []
             for edge in edges:

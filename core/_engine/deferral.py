@@ -110,7 +110,7 @@ class Deferring(Recorder):
 
     def record(self, call: Call, values: Sequence[Value], is_tracked: bool) -> Sequence[Value]:
         tape = self.tapes.get(call.device)
-        if not (call.is_recordable and call.device.is_accelerator):
+        if not call.is_deferrable:
             if tape is not None:
                 return self._allocating(call.device, execute(call, values))
             return call.execute(values) if call.execute else execute(call, values)

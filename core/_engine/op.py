@@ -94,9 +94,9 @@ class Call:
     """An op with the specs of its operands and results. `checked` makes equal calls one object."""
 
     __slots__ = (
-        "device", "differentiable", "execute", "inputs", "is_recordable", "line", "line_finder",
-        "may_fail", "needs_line", "op", "output", "outputs", "saves_inputs", "saves_outputs",
-        "takes_integers",
+        "device", "differentiable", "execute", "inputs", "is_deferrable", "is_recordable", "line",
+        "line_finder", "may_fail", "needs_line", "op", "output", "outputs", "saves_inputs",
+        "saves_outputs", "takes_integers",
     )  # fmt: skip
 
     def __init__(self, op: Op, inputs: tuple[Spec, ...], outputs: tuple[Spec, ...]) -> None:
@@ -124,6 +124,7 @@ class Call:
         has_kernels = all(spec.dtype in dtypes.KINDS for spec in (*inputs, *outputs))
         has_values = not self.output.is_number and self.device.has_values
         self.is_recordable = self.execute is None and has_kernels and has_values
+        self.is_deferrable = self.is_recordable and self.device.is_accelerator
 
         # Finding the user's line costs as much as recording does. So a tape asks for it only while
         # a call could fail: until it has run once, or always if it needs much memory or turns

@@ -84,11 +84,11 @@ class Recorder:
 
 def _flush_all(tapes: list[Tape]) -> None:
     """One device's failure doesn't hold up the others."""
-    if tapes:
-        try:
-            tapes[0].flush()
-        finally:
-            _flush_all(tapes[1:])
+    try:
+        tapes[0].flush()
+    finally:
+        if others := tapes[1:]:
+            _flush_all(others)
 
 
 class Jitted(Recorder):

@@ -88,7 +88,8 @@ class BodyTape(Tape):
         for call, *slots in self.entries:
             pairs = zip(call.inputs, slots)
             operands = [Number(spec, next(numbers)) if at is None else at for spec, at in pairs]
-            found |= {len(found) + n: Entry(call, n, operands) for n in range(len(call.outputs))}
+            for position in range(len(call.outputs)):
+                found[len(found)] = Entry(call, position, operands)
         return found
 
     def slot_of(self, value: Value) -> int:
@@ -177,12 +178,11 @@ class Turn(Recorder):
                     give(owner, old)
 
     def record(self, call: Call, values: Sequence[Value], is_tracked: bool) -> Sequence[Value]:
-        is_inside = any(map(is_from_a_body, values))
         if not self.tape.entries and call.device is not None:
             self.tape.device = call.device
         if call.device is self.tape.device and (call.is_recordable or not call.device.has_values):
             return self.tape.record(call, values) or []
-        if is_inside:
+        if any(map(is_from_a_body, values)):
             raise DeviceError(
                 f"a loop's body can't hold {call}; keep all of it on {self.tape.device}"
             )

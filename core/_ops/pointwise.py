@@ -199,7 +199,7 @@ def float_power(input: Operand, exponent: Operand) -> Tensor:
 
 def square(input: Tensor) -> Tensor:
     """x * x."""
-    x = input.long() if input.dtype == dtypes.bool_ else widened_on_gpu(input)
+    x = input.long() if input.dtype is dtypes.bool_ else widened_on_gpu(input)
     return x * x
 
 

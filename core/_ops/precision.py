@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from singe._engine.autocast import widened
+from singe._engine.modes import modes
 from singe._types import dtypes
 from singe._types.dtypes import Dtype
 from singe._types.errors import DtypeError
@@ -28,7 +29,7 @@ def as_floats(x: Tensor) -> Tensor:
 
 def widened_on_gpu(x: Tensor) -> Tensor:
     """`widened`, for an op that PyTorch's autocast leaves in 16 bits on the CPU."""
-    return widened(x) if x.is_cuda else x
+    return widened(x) if modes.autocast and x.is_cuda else x
 
 
 def accumulating(x: Tensor, dtype: Dtype | None) -> Tensor:

@@ -52,8 +52,8 @@ def _plain(key: Any) -> tuple[Any, ...] | None:
     parts: list[Any] = []
     for part in key if type(key) is tuple else (key,):
         if type(part) is slice:
-            part = part.start, part.stop, part.step
-            if not _BOUNDS.issuperset(map(type, part)):
+            part = start, stop, step = part.start, part.stop, part.step
+            if not (type(start) in _BOUNDS and type(stop) in _BOUNDS and type(step) in _BOUNDS):
                 return None
         elif type(part) is not int and part is not None and part is not ...:
             return None

@@ -146,7 +146,7 @@ class Emulator(Blueprints):
         self.submit(stream, lambda: ctypes.memmove(target, source, nbytes))
 
     def upload(self, target, data, overlaps=False):
-        ctypes.memmove(target, data.ctypes.data, data.size)
+        ctypes.memmove(target, bytes(data), len(data))
 
     def download(self, source, nbytes, after=None):
         return np.frombuffer(bytearray(ctypes.string_at(source, nbytes)), np.uint8)

@@ -57,7 +57,7 @@ class CudnnAttention:
             return
         rows = _table(places)[: None if is_ragged else 2 * has_lengths]
         table = self._driver.allocate(rows.size)
-        self._driver.upload(table.ptr, rows.ravel())
+        self._driver.upload(table.ptr, rows.tobytes())
 
         def enqueue(addresses: Sequence[int], workspace: int, stream: Any) -> None:
             extras = (table.ptr + row * rows.shape[1] for row in range(len(rows)))

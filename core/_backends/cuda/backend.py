@@ -43,6 +43,7 @@ class CudaBackend(PlanningBackend):
         super().__init__(device)
         self.gpu = Gpu(device, driver, self.lock)
         self.driver, self.heap, self.ordinal = driver, self.gpu.heap, driver.index
+        self._report = driver.fault.data  # which gives ints faster than NumPy does
 
     def index_of(self, ordinal: int) -> int:
         count = self.driver.device_count()
@@ -133,14 +134,14 @@ class CudaBackend(PlanningBackend):
             self.driver.synchronize()
 
     def fault(self) -> Fault | None:
-        report = self.driver.fault
-        return Fault(int(report[1]), int(report[2])) if report[0] else None
+        report = self._report
+        return Fault(report[1], report[2]) if report[0] else None
 
     def clear_fault(self) -> None:
-        self.driver.fault[0] = 0
+        self._report[0] = 0
 
     def last_good_update(self) -> int:
-        return int(self.driver.fault[3])
+        return self._report[3]
 
     # Memory
 
@@ -151,7 +152,7 @@ class CudaBackend(PlanningBackend):
         overlaps = overlaps and array.nbytes in _OVERLAPPED_BYTES
         with self.gpu:
             block = Block(self.heap, array.nbytes)
-            self.driver.upload(block.address, array.ravel().view(np.uint8), overlaps)
+            self.driver.upload(block.address, array.ravel().view(np.uint8).data, overlaps)
         result = DeviceArray(block, row_major(array.shape))
         if is_exact_and_small(Spec(array.shape, as_dtype(array.dtype), CPU)):
             result.uploaded = array.tobytes()

@@ -21,6 +21,7 @@ from singe._codegen.signature import FAULT
 from singe._primitives.base import Array
 from singe._types.shape import Shape
 
+_NO_CHANGE = contextlib.nullcontext()
 _LAPS_AT_ONCE = 64
 _CYCLES_A_LAUNCH = 300_000  # about 0.2 ms, which is more than Python takes over one
 _SPIN = """extern "C" __global__ void spin(long long cycles) {
@@ -66,7 +67,7 @@ class Driver:
     def current(self) -> contextlib.AbstractContextManager[Any]:
         """A block in which this GPU is CUDA's current one."""
         if runtime.getDevice() == self.index:
-            return contextlib.nullcontext()
+            return _NO_CHANGE
         return cupy.cuda.Device(self.index)
 
     # Memory
@@ -95,7 +96,7 @@ class Driver:
             target, source, nbytes, runtime.memcpyDeviceToDevice, stream.ptr if stream else 0
         )
 
-    def upload(self, target: int, data: Array, overlaps: bool = False) -> None:
+    def upload(self, target: int, data: bytes | memoryview, overlaps: bool = False) -> None:
         """Copy bytes to the GPU: after its earlier work or, if it `overlaps`, during that work."""
         (self._docks if overlaps else self._ring).send(target, data)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
+import weakref
 from typing import TYPE_CHECKING
 
 from singe._backends.cuda.kernels import Kernels
@@ -24,11 +25,12 @@ class Gpu:
         self.device, self.driver = device, driver
         self.heap, self.kernels = Heap(driver), Kernels(driver)
         self.libraries = Libraries(driver, self.kernels)
-        self._lock, self._process = lock, os.getpid()
+        self._lock, self._is_inherited = lock, False
         self._blocks: list[contextlib.AbstractContextManager[object]] = []
+        _gpus.add(self)
 
     def __enter__(self) -> None:
-        if os.getpid() != self._process:
+        if self._is_inherited:
             raise DeviceError(
                 f"a forked process can't use {self.device}; keep a dataset's tensors on the CPU"
             )
@@ -41,3 +43,14 @@ class Gpu:
         block = self._blocks.pop()
         self._lock.release()
         block.__exit__(None, None, None)
+
+
+def _note_fork() -> None:
+    """Asking for the process's id instead would cost each step a system call."""
+    for gpu in _gpus:
+        gpu._is_inherited = True
+
+
+_gpus = weakref.WeakSet[Gpu]()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)

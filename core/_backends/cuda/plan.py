@@ -8,8 +8,6 @@ import struct
 from collections.abc import Sequence
 from typing import Any, cast
 
-import numpy as np
-
 from singe._backends.cuda.algorithm import Algorithm
 from singe._backends.cuda.batching import Work, awaited_buffers, label
 from singe._backends.cuda.blueprint import Blueprint
@@ -183,8 +181,7 @@ class CudaPlan(Plan):
             outside = [array.address for array in inputs]
             outside.append(gpu.heap.arena(self.arena_bytes))
             if numbers:
-                packed = np.frombuffer(self._pack(*numbers), np.uint8)
-                gpu.driver.upload(self._numbers.address, packed)
+                gpu.driver.upload(self._numbers.address, self._pack(*numbers))
             results = replay.run(self, inputs, outside) if replay else None
             blocks, events = results or self.enqueue(outside, self.new_blocks(), gpu.driver.stream)
         for position in self.overwrites:

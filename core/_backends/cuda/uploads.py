@@ -26,16 +26,17 @@ class Ring:
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream
-        self._memory = pinned(_SEGMENTS * _SEGMENT_BYTES)
-        self._address, self._cursor = self._memory.ctypes.data, 0
+        memory = pinned(_SEGMENTS * _SEGMENT_BYTES)
+        # Most copies are a step's few numbers, and NumPy is slow to start one.
+        self._memory, self._address, self._cursor = memory.data, memory.ctypes.data, 0
         self._drained = [cupy.cuda.Event(disable_timing=True) for _ in range(_SEGMENTS)]
 
-    def send(self, target: int, data: Array) -> None:
-        for start in range(0, data.size, _SEGMENT_BYTES):
+    def send(self, target: int, data: bytes | memoryview) -> None:
+        for start in range(0, len(data), _SEGMENT_BYTES):
             part = data[start : start + _SEGMENT_BYTES]
-            offset = self._reserve(part.size)
-            self._memory[offset : offset + part.size] = part
-            _to_device(target + start, self._address + offset, part.size, self._stream)
+            offset = self._reserve(len(part))
+            self._memory[offset : offset + len(part)] = part
+            _to_device(target + start, self._address + offset, len(part), self._stream)
 
     def _reserve(self, nbytes: int) -> int:
         segment = max(self._cursor - 1, 0) // _SEGMENT_BYTES
@@ -60,15 +61,15 @@ class Docks:
         self._main, self._side = stream, cupy.cuda.Stream(non_blocking=True)
         self._docks: collections.deque[_Dock] = collections.deque()  # the oldest first
 
-    def send(self, target: int, data: Array) -> None:
-        dock = self._free_dock(data.size)
-        parts = shares(data.size, data.size // _BYTES_A_THREAD)
-        list(in_parallel(lambda part: np.copyto(dock.host[part], data[part]), parts))
+    def send(self, target: int, data: bytes | memoryview) -> None:
+        dock, source = self._free_dock(len(data)), np.frombuffer(data, np.uint8)
+        parts = shares(len(data), len(data) // _BYTES_A_THREAD)
+        list(in_parallel(lambda part: np.copyto(dock.host[part], source[part]), parts))
         self._side.wait_event(dock.cleared)
-        _to_device(dock.device.ptr, dock.host.ctypes.data, data.size, self._side)
+        _to_device(dock.device.ptr, dock.host.ctypes.data, len(data), self._side)
         self._main.wait_event(self._side.record())
         hop = runtime.memcpyDeviceToDevice
-        runtime.memcpyAsync(target, dock.device.ptr, data.size, hop, self._main.ptr)
+        runtime.memcpyAsync(target, dock.device.ptr, len(data), hop, self._main.ptr)
         dock.cleared = self._main.record()
 
     def _free_dock(self, nbytes: int) -> _Dock:

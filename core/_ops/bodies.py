@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -38,6 +39,7 @@ Body = Callable[[list["Tensor"], bool], Sequence["Tensor"]]
 
 _SPREAD = 0x1E3779B97F4A7C15  # sets different draws far apart, so that each can count up
 _ONE = Literal("1", 1)
+_untracked = functools.lru_cache(maxsize=4096)(Use)  # a body is recorded at each call of its loop
 
 
 def looped(
@@ -221,7 +223,7 @@ class _Parts:
         first = len(self._positions)  # of the results
         value = self._positions[self._inputs[~operand]] if operand < 0 else first + operand
         if edge is None:
-            return Use(value)
+            return _untracked(value)
         origin, position = edge
         if isinstance(origin, Entrance) and origin.time > self._turn.start:
             return Use(value, self._positions[origin.value])

@@ -81,7 +81,7 @@ def _stored(source: Source, start: int, name: str, entry: dict[str, Any]) -> Sto
         raise RecordError(f"the file is damaged: the shape of {name!r} doesn't match its bytes")
 
     def read() -> np.ndarray:
-        array = np.empty(info.shape, info.dtype)
+        array = info.empty()
         source.fill(bytes_of(array), start + first)
         return array
 

@@ -11,6 +11,8 @@ from singe.record import _errors
 from singe.record._errors import RecordError
 from singe.record._source import Source
 
+_HUGE_PAGE = 2 << 20
+
 
 @dataclass(frozen=True, slots=True)
 class TensorInfo:
@@ -23,6 +25,20 @@ class TensorInfo:
     def nbytes(self) -> int:
         """The memory that the values take once they are read."""
         return math.prod(self.shape) * self.dtype.itemsize
+
+    def empty(self) -> np.ndarray:
+        """An array to read into. Page faults cost more than reading, so a large one has few.
+
+        NumPy asks Linux for huge pages, but gets only those that lie whole inside an array.
+        """
+        nbytes = self.nbytes
+        if nbytes < _HUGE_PAGE:
+            return np.empty(self.shape, self.dtype)
+        rest_of_page = -nbytes % _HUGE_PAGE
+        padding = rest_of_page if rest_of_page <= nbytes // 16 else 0
+        room = np.empty(_HUGE_PAGE + nbytes + padding, np.uint8)
+        start = -room.ctypes.data % _HUGE_PAGE
+        return room[start : start + nbytes].view(self.dtype).reshape(self.shape)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -29,7 +29,7 @@ class View:
 
     def read(self) -> np.ndarray:
         """The elements, as a new row-major array."""
-        array = np.empty(self.info.shape, self.info.dtype)
+        array = self.info.empty()
         if array.size:
             self._read_into(array, self.start)
         if self.blob.big_endian:

@@ -217,6 +217,17 @@ def test_a_slice_of_a_large_storage_takes_little_memory(path, monkeypatch, compr
     assert_same_bits(record.numpy("all"), large)
 
 
+@pytest.mark.parametrize("count", [1 << 19, (1 << 19) + 1, 1_000_003])
+def test_a_large_tensor_starts_a_huge_page_and_is_an_ordinary_array(path, count):
+    state = {"floats": torch.randn(count, 1), "halves": torch.randn(2, count).bfloat16()}
+    record = load(saved(state, path))
+    for name, expected in state.items():
+        array = record.numpy(name)
+        assert_same_bits(array, expected)
+        assert array.ctypes.data % (2 << 20) == 0
+        assert array.flags.writeable and array.flags.c_contiguous
+
+
 def test_a_dropped_record_closes_its_file_without_a_warning(path):
     saved(torch.ones(2), path, _use_new_zipfile_serialization=False)
     with warnings.catch_warnings(record=True) as caught:

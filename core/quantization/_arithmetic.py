@@ -87,6 +87,12 @@ def restored(integers: Tensor, scale: Tensor, zero_point: Tensor | None, format:
     return steps * _spread(scale, format, shape).to(wide)
 
 
+def saturated(floats: Tensor, dtype: Dtype) -> Tensor:
+    """In `dtype`. The level nearest to one of its largest numbers may lie past them all."""
+    largest = float(ml_dtypes.finfo(dtype).max)
+    return floats.clamp(-largest, largest).to(dtype)
+
+
 def packed(integers: Tensor, format: Format) -> Tensor:
     """As they are stored. Two int4 share a byte of a row, the first in its low half."""
     if not format.is_packed:
@@ -113,4 +119,5 @@ def unpacked(values: Tensor, format: Format, shape: Shape) -> Tensor:
 def dequantized(
     values: Tensor, scale: Tensor, zero_point: Tensor | None, *, format: Format, shape: Shape
 ) -> Tensor:
-    return restored(unpacked(values, format, shape), scale, zero_point, format).to(scale.dtype)
+    floats = restored(unpacked(values, format, shape), scale, zero_point, format)
+    return saturated(floats, scale.dtype)

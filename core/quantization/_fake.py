@@ -12,7 +12,7 @@ from singe._tensor import Tensor
 from singe._types import dtypes
 from singe._types.dtypes import Dtype
 from singe._types.errors import ShapeError
-from singe.quantization._arithmetic import calibrated, restored, rounded
+from singe.quantization._arithmetic import calibrated, restored, rounded, saturated
 from singe.quantization._format import Format
 from singe.quantization._tensor import check_floats
 
@@ -34,7 +34,7 @@ def fake_quantize(
 def round_trip(x: Tensor, *, format: Format) -> Tensor:
     scale, zero_point = calibrated(x, format)
     integers = rounded(x, scale, zero_point, format).clamp(*format.limits)
-    return restored(integers, scale, zero_point, format).to(x.dtype)
+    return saturated(restored(integers, scale, zero_point, format), x.dtype)
 
 
 @round_trip.gradient

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import singe
-from singe.quantization import quantize
+from singe.quantization import fake_quantize, quantize
 from support.oracle import assert_close, normal
 
 GROUPINGS = [{}, {"axis": 0}, {"axis": -1}, {"block_size": 4}, {"block_size": 10**9}]
@@ -49,6 +49,18 @@ def test_16_bit_scales_never_clip(device, dtype, scheme):
     exact = (q.int_repr().double() - q.zero_point).numpy() * step
     assert q.dequantize().dtype == dtype
     assert (abs(exact - x.astype(np.float64)) <= step * 0.5001).all()
+
+
+@pytest.mark.parametrize("floats", [singe.float16, singe.bfloat16, singe.float32], ids=str)
+@pytest.mark.parametrize("scheme", ["affine", "symmetric"])
+@pytest.mark.parametrize("dtype", ["int8", "int4"])
+def test_the_largest_floats_come_back_finite(device, floats, scheme, dtype):
+    top = singe.finfo(floats).max
+    x = singe.tensor([[-top, top, 0], [0, top, 1]], dtype=floats, device=device)
+    q = quantize(x, scheme, dtype, axis=0)
+    for restored in (q.dequantize(), fake_quantize(x, scheme, dtype, axis=0)):
+        error = (restored.double() - x.double()).abs()
+        assert (error <= q.scale.double() / 2 + top * singe.finfo(floats).eps).all()
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int4"])

@@ -18,6 +18,13 @@ EXPECTED_ERRORS = (RecordError, OSError, ValueError, ImportError)
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line `argv`, by default the process's, and return its exit status."""
+    try:
+        return _dispatch(argv)
+    except KeyboardInterrupt:
+        return 130
+
+
+def _dispatch(argv: Sequence[str] | None) -> int:
     args, unknown = _parser().parse_known_args(argv)
     if unknown:  # the command's own usage lists its options
         args.refuse(f"unrecognized arguments: {' '.join(unknown)}")
@@ -27,8 +34,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # As after `| head`. Python would flush again on exit, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except KeyboardInterrupt:
-        return 130
     except EXPECTED_ERRORS as error:
         print(f"singe {args.command}: {printable(str(error))}", file=sys.stderr)
         return 1

@@ -104,3 +104,12 @@ def test_the_module_runs_without_pytorch(run, tmp_path):
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
     assert "wrote 3 tensors" in result.stdout
+
+
+def test_ctrl_c_while_the_commands_load_is_quiet(monkeypatch, capsys):
+    def interrupted(name):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("singe.cli._main.importlib.import_module", interrupted)
+    assert main(["info"]) == 130
+    assert capsys.readouterr() == ("", "")

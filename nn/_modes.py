@@ -22,10 +22,10 @@ def in_eval_mode(model: Module) -> Iterator[None]:
 
 def modules_of(model: Module) -> list[Module]:
     """`model.modules()`, level by level. It makes no names, and so takes a fifth of the time."""
-    modules, seen = [model], {None, model}
+    modules, seen = [model], {model}
     for module in modules:  # which grows as it is walked
         for child in module._modules.values():
-            if child not in seen:
+            if child is not None and child not in seen:
                 seen.add(child)
                 modules.append(child)
     return modules

@@ -165,7 +165,7 @@ def _(
     grad = grad.unsqueeze(axis) if reduction == "none" else grad
     scale = weights * (grad / weights.sum() if reduction == "mean" else grad)
     narrow = singe.int32 if x.shape[axis] < 2**31 else singe.int64  # which compares much faster
-    is_target = positions(x, axis).to(narrow) == classes.to(narrow)
+    is_target = positions(x, axis).to(narrow) == classes.expand(x.shape).to(narrow)
     if from_logits:
         chances = x.to(weights.dtype).softmax(axis)
         slope = singe.where(is_target, chances - 1, chances)

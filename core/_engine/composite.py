@@ -67,7 +67,9 @@ class composite(Generic[Arguments, Result]):
                 break
         autocast = self.narrows and modes.autocast
         narrow = autocast.get(present[0].device.type) if autocast else None
-        results = _interned(self, narrow, *absent, **statics).call(present)  # type: ignore[arg-type]
+        op = _interned(self, narrow, *absent, **statics)  # type: ignore[arg-type]
+        is_one_op = modes.recorder.is_jitted or _is_fused(present) or op.has_own_gradient
+        results = apply_all(op, present) if is_one_op else op.inlined(present)
         return results[0] if len(results) == 1 else tuple(results)  # type: ignore[return-value]
 
     def into(self, targets: Sequence[Tensor], operands: Sequence[Any], **statics: Any) -> None:
@@ -110,10 +112,8 @@ class Pure(Op):
     saves_all = True
     has_own_gradient = False
 
-    def call(self, operands: Sequence[Any]) -> Sequence[Tensor]:
-        if _is_fused(operands) or self.has_own_gradient:
-            return apply_all(self, operands)
-        # On large arrays, plain autodiff spares NumPy a second forward pass.
+    def inlined(self, operands: Sequence[Any]) -> Sequence[Tensor]:
+        """Run the body. On large arrays, plain autodiff spares NumPy a second forward pass."""
         with traced_by(Tracer()):
             evaluate(self, operands)  # which checks the body, as for any other operands
         with switched(autocast=None):
@@ -161,15 +161,11 @@ class Pure(Op):
 
 
 def _is_fused(operands: Sequence[Any]) -> bool:
-    """Whether an op on them stays one op, rather than running its body."""
-    recorder = modes.recorder
-    if recorder.is_jitted or recorder.is_tracing:
+    """Whether an op on them stays one op outside `jit`, rather than running its body."""
+    first = operands[0] if operands else None
+    if isinstance(first, Handle) and first._value.spec.device is not CPU:
         return True
-    if (
-        operands
-        and isinstance(first := operands[0], Handle)
-        and first._value.spec.device is not CPU
-    ):
+    if modes.recorder.is_tracing:
         return True
     specs = [operand._value.spec for operand in operands if isinstance(operand, Handle)]
     return is_small(specs) or any(spec.device is not CPU for spec in specs)

@@ -76,12 +76,12 @@ class Tape:
                             self._wait_for(value)
                         entry.append(inputs.setdefault(value, ~len(inputs)))
                 results = self._results
-                first = slot = len(results)
+                first = len(results)
                 for spec in call.outputs:
-                    results.append(value := _new(Value))  # a call of __init__ would double the time
-                    value.spec, value.tape, value.slot = spec, self, slot
+                    value = _new(Value)  # a call of __init__ would double the time
+                    value.spec, value.tape, value.slot = spec, self, len(results)
                     value.data = value.buffer = None
-                    slot += 1
+                    results.append(value)
                 if (call.needs_line or (not first and self._saves_prefix)) and (
                     line := self._line(call)
                 ):

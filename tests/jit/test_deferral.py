@@ -306,6 +306,15 @@ def thresholds(samples):
     return gc.get_threshold()
 
 
+def test_a_forked_worker_is_refused_the_gpu_and_its_parent_keeps_it(gpu):
+    weights = singe.ones(4, device=gpu).exp()
+    weights.tolist()
+    loader = DataLoader(range(1), num_workers=1, collate_fn=lambda _: weights.sum().item())
+    with pytest.raises(Exception, match="a forked process can't use"):
+        list(loader)
+    assert weights.log().sum().item() == pytest.approx(4)
+
+
 VIEWS = [lambda x: x, lambda x: x[40:70:3], lambda x: x.view(10, 10).T[3], lambda x: x[32:][32:]]
 
 

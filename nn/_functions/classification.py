@@ -164,13 +164,9 @@ def _(
     classes, weights = _labels(x, target, weight, ignore_index)
     grad = grad.unsqueeze(axis) if reduction == "none" else grad
     scale = weights * (grad / weights.sum() if reduction == "mean" else grad)
-    narrow = singe.int32 if x.shape[axis] < 2**31 else singe.int64  # which compares much faster
-    is_target = positions(x, axis).to(narrow) == classes.expand(x.shape).to(narrow)
+    slope = -(positions(x, axis) == classes).to(weights.dtype)
     if from_logits:
-        chances = x.to(weights.dtype).softmax(axis)
-        slope = singe.where(is_target, chances - 1, chances)
-    else:
-        slope = -is_target.to(weights.dtype)
+        slope = slope + x.to(weights.dtype).softmax(axis)
     return (singe.where(weights == 0, 0, slope * scale).to(x.dtype),)
 
 

@@ -55,12 +55,7 @@ INLINE uint64 multiply_high(uint64 a, uint64 b) { return __umul64hi(a, b); }
 
 // Hardware's approximations, within a few units in the last place, where the result is in [0, 1].
 INLINE float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
-INLINE float decay(float x) {
-  // The instruction flushes subnormals. Squaring keeps them, and is cheaper than __expf's test.
-  float root;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(x * 0.72134752f));  // log2(e) / 2
-  return root * root;
-}
+INLINE float decay(float x) { return __expf(x); }
 
 #if __CUDA_ARCH__ >= 800
 INLINE float maximum(float a, float b) {

@@ -81,8 +81,11 @@ def alternatives(nest: Nest, multiprocessors: int) -> list[Tiling]:
             rule._replace(splits=rule.splits * 2),
         ]
     else:
-        most, usual = THREADS if nest.inner_is_kept else 1024, rule.reduced_threads
-        counts = max(usual // 4, 1), min(4 * usual, most) if usual < most else usual // 2
+        most = THREADS if nest.inner_is_kept else 1024
+        counts = (
+            min(max(count, 1), most)
+            for count in (rule.reduced_threads // 4, rule.reduced_threads * 4)
+        )
         others = [
             rule._replace(kept_threads=max(THREADS // n, 1), reduced_threads=n) for n in counts
         ]

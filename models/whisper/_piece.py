@@ -1,5 +1,6 @@
 """Moving through a piece of a recording, 30 seconds at a time."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -23,6 +24,7 @@ Span = tuple[int, int | None, list[int]]  # start and end in samples, and the to
 
 _SAMPLES_PER_TIMESTAMP = round(SECONDS_PER_TIMESTAMP * SAMPLE_RATE)
 _SHORTEST_REMARK = 6  # syllables of sound; a shorter scrap of audio invites invention
+_SHORTEST_OMISSION = 20  # likewise; less may be an error in a segment's time
 _SHORTEST_TWO_TURNS = 4 * SAMPLE_RATE
 _FEWEST_BYTES_PER_SYLLABLE = 1.15  # of text in UTF-8; English that is read aloud has about 1.7
 _TRUSTED_TEMPERATURE = 0.5  # text sampled above it would mislead the next window
@@ -48,9 +50,9 @@ class Piece:
 
     It is a stretch with runs of `speech` or, without voice detection, a whole channel.
 
-    At a change of speaker Whisper often writes as if no more were said. It either ends its text
-    there, or stretches a segment's time over the other speaker. In both cases the sound that
-    its words don't account for is heard again.
+    At a change of speaker Whisper often writes as if no more were said. It ends its text there,
+    stretches a segment's time over the other speaker, or starts the next segment after them. In
+    each case the sound that its words don't account for is heard again.
     """
 
     def __init__(
@@ -97,6 +99,9 @@ class Piece:
         spans = list(_spans(result.tokens, tokenizer.timestamps))
         resume = _resume_point(spans, length, levels, ends_speech=is_last or is_cut)
         self.is_leftover = is_last and bool(spans) and spans[-1][1] is not None
+        if before_gap := _before_first_gap(spans, levels):
+            spans, self.is_leftover = before_gap, False
+            resume = _resume_point(spans, length, levels, ends_speech=False)
         if not is_cut and (stretched := _first_stretched(spans, levels, tokenizer)):
             resume, pause = stretched
             self._cut, self.is_leftover = self.offset + pause, False
@@ -172,6 +177,14 @@ def _resume_point(spans: list[Span], length: int, levels: np.ndarray, ends_speec
     if not is_more_said and (ends_speech or last_end < SAMPLE_RATE):
         return length
     return max(last_end, SAMPLE_RATE // 2)
+
+
+def _before_first_gap(spans: list[Span], levels: np.ndarray) -> list[Span] | None:
+    """The segments up to the first that is followed by speech which the next one leaps over."""
+    for count, ((_, end, _), (start, _, _)) in enumerate(itertools.pairwise(spans), 1):
+        if end and sounding(levels, end, start).sum() >= _SHORTEST_OMISSION:
+            return spans[:count]
+    return None
 
 
 def _first_stretched(

@@ -53,6 +53,14 @@ def test_implausible_text_for_what_was_passed_over_once_is_dropped(model):
     assert spans(transcript) == [(0, 3, " w300")]
 
 
+@pytest.mark.parametrize("is_speech", [True, False])
+def test_speech_between_two_segments_is_heard_again_and_a_pause_is_not(model, is_speech):
+    script(model, [at(0), 300, at(3), at(6), 301, at(9)])
+    samples = np.concatenate([babble(3), (babble if is_speech else hiss)(3), babble(3)])
+    rest = [(3, 6, " w300"), (6, 9, " w300")] if is_speech else [(6, 9, " w301")]
+    assert spans(model.transcribe(samples)) == [(0, 3, " w300"), *rest]
+
+
 def test_a_segment_with_too_few_words_is_heard_in_two_parts(model):
     samples = np.concatenate([babble(3), hiss(1), babble(3)])
     with script(model, [at(0), 300, at(7)]):

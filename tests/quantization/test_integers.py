@@ -30,9 +30,9 @@ def distance(actual, expected):
 
 def on_levels(rows, depth):
     """Floats that rounding keeps: every four neighbours hold both ends of their row's range."""
-    levels = integers(0, 128, rows, depth)
-    levels[:, 0::4], levels[:, 1::4] = 0, 127
-    lowest = np.zeros((rows, 1)) if depth % 32 else integers(-200, 50, rows, 1)  # padding is 0
+    levels = integers(0, 255, rows, depth)
+    levels[:, 0::4], levels[:, 1::4] = 0, 254
+    lowest = np.zeros((rows, 1)) if depth % 32 else integers(-300, 50, rows, 1)  # padding is 0
     return singe.tensor((levels + lowest) * normal(rows, 1), singe.float32)
 
 
@@ -71,10 +71,10 @@ def test_the_largest_integers_do_not_saturate(rows):
 
 @needs_compiler
 @pytest.mark.parametrize("shape", [(192,), (3, 1, 192), (2, 50, 192)])
-def test_rounding_costs_about_a_percent_and_can_be_turned_off(shape, monkeypatch):
+def test_rounding_costs_about_half_a_percent_and_can_be_turned_off(shape, monkeypatch):
     (layer, twin), x = layer_and_twin(), singe.tensor(normal(*shape))
     for run in (layer, singe.jit(layer)):
-        assert 1e-3 < distance(run(x), twin(x)) < 0.015
+        assert 1e-3 < distance(run(x), twin(x)) < 0.007
         with monkeypatch.context() as patch:
             patch.setattr(singe.backends.cpu, "allow_int8", False)
             assert_close(run(x), twin(x))
@@ -92,10 +92,7 @@ def test_a_strange_row_spoils_no_other(rows):
 @pytest.mark.parametrize("rows", [1, 40])
 def test_an_outlier_coarsens_only_its_group(rows):
     weight, x = singe.tensor(normal(64, 2048)), singe.tensor(normal(rows, 2048))
-    weight[:, 0], x[:, 0] = (
-        0,
-        1000,
-    )  # with one range for the row, all else would round to two levels
+    weight[:, 0], x[:, 0] = 0, 1000  # one range for the row would leave all else a few levels
     weight = quantize(weight, "symmetric", axis=0)
     assert distance(F.linear(x, weight), x @ weight.dequantize().t()) < 0.5
 

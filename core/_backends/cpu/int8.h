@@ -1,7 +1,7 @@
 // x @ weight.T in integers, after dot.h. The weight is (integer - zero point) * scale. Each group
-// of x is rounded to 128 levels of its own, x = low + level * step, so an outlier coarsens only its
+// of x is rounded to 255 levels of its own, x = base + level * step, so an outlier coarsens only its
 // group. That group's part of a result is then
-//   scale * (step * sum(level * integer) + low * sum(integer) - zero point * sum(x)).
+//   scale * (step * sum(level * integer) + base * sum(integer) - zero point * sum(x)).
 
 typedef signed char int8;
 typedef unsigned char uint8;
@@ -52,7 +52,7 @@ struct Product : Sizes {
 // Rounding
 
 // For one group, or with vectors for a group in each lane.
-template <class T> struct Range { T low, step, sum; };
+template <class T> struct Range { T base, step, sum; };
 
 // With vectors, a lane's group is the bytes that `dot` gives it: four from each vector of levels.
 template <class T> static Range<T> round_run(const float* x, int64 count, uint8* levels) {
@@ -69,7 +69,7 @@ template <class T> static Range<T> round_run(const float* x, int64 count, uint8*
   UNROLLED(v, PARTS) {
     lows[v] = across<SPAN>(lows[v], smaller<ShortFloats>);
     highs[v] = across<SPAN>(highs[v], larger<ShortFloats>);
-    steps[v] = larger((highs[v] - lows[v]) * (1.f / 127), ShortFloats{} + __FLT_MIN__);
+    steps[v] = larger((highs[v] - lows[v]) * (1.f / STEPS), ShortFloats{} + __FLT_MIN__);
     inverses[v] = 1 / steps[v];
   }
   for (int64 k = 0; k < count; k += BYTES) {
@@ -78,16 +78,18 @@ template <class T> static Range<T> round_run(const float* x, int64 count, uint8*
       const auto above = load<ShortFloats>(x + k + v * SHORT) - lows[v % PARTS];
       rounded[v] = __builtin_convertvector(above * inverses[v % PARTS] + 0.5f, ShortInts);
     }
-    for (int i = 0; i < BYTES; ++i) levels[k + i] = ((const int*)rounded)[i];
+    for (int i = 0; i < BYTES; ++i) levels[k + i] = ((const int*)rounded)[i] + LOWEST_LEVEL;
   }
+  ShortFloats bases[4];
+  UNROLLED(v, PARTS) bases[v] = lows[v] - float(LOWEST_LEVEL) * steps[v];
   // Adding sum - sum lets a NaN or an infinity show in the result.
   if constexpr (IS_ONE_GROUP) {
     const float whole = total(sum);
-    return {lows[0][0] + (whole - whole), steps[0][0], whole};
+    return {bases[0][0] + (whole - whole), steps[0][0], whole};
   } else {
     Range<T> range = {sum - sum, {}, sum};
     UNROLLED(lane, SHORT) {
-      range.low[lane] += lows[4 * lane / SHORT][4 * lane % SHORT];
+      range.base[lane] += bases[4 * lane / SHORT][4 * lane % SHORT];
       range.step[lane] = steps[4 * lane / SHORT][4 * lane % SHORT];
     }
     return range;
@@ -143,7 +145,7 @@ static void multiply_row(const Product& p, const Rounded<ShortFloats>& x, int64 
     UNROLLED(row, ROWS) {
       const auto& range = ranges[row * x.runs];
       auto part = range.step * __builtin_convertvector(sums[row], ShortFloats);
-      part += range.low * weight_sum;
+      part += range.base * weight_sum;
       if (p.zero_points) part -= range.sum * float(p.zero_points[index]);
       results[row] += part * p.scales[index];
     }
@@ -227,7 +229,7 @@ static void multiply_tile(const Rounded<float>& x, int64 m, const Panel& panel, 
       const Range<float> range = ranges[row * runs];
       UNROLLED(v, VECTORS) {
         Floats part = range.step * __builtin_convertvector(sums[row][v], Floats);
-        part += range.low * group->sum[v];
+        part += range.base * group->sum[v];
         if (IS_AFFINE) part -= range.sum * group->zero_point[v];
         results[row][v] += part * group->scale[v];
       }

@@ -120,7 +120,7 @@ def main() -> int:
     parser.add_argument("--model", default="openai/whisper-tiny", metavar="NAME_OR_PATH")
     parser.add_argument("--peer", metavar="CT2_FOLDER", help="the same model, for faster-whisper")
     parser.add_argument("--beams", type=int, default=1)
-    parser.add_argument("--orders", type=int, default=3, help="of the recording with interludes")
+    parser.add_argument("--orders", type=int, default=12, help="of the recording with interludes")
     parser.add_argument("--device", default="auto")
     args = parser.parse_args()
 

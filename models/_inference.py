@@ -7,7 +7,7 @@ import singe
 from singe import Tensor, nn
 from singe._ops.loops import trusted
 from singe.nn._hooks import global_hooks
-from singe.nn._modes import in_eval_mode, modules_of
+from singe.nn._modes import in_eval_mode
 
 
 @contextlib.contextmanager
@@ -33,5 +33,5 @@ def _is_plain(model: nn.Module) -> bool:
     return not global_hooks and all(
         type(module).__module__.startswith("singe.")
         and not (module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
-        for module in modules_of(model)
+        for module in model.modules()
     )

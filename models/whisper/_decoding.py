@@ -16,7 +16,6 @@ from singe.models.whisper._network import AudioEncoder, ModelDimensions, TextDec
 from singe.models.whisper._options import DecodingOptions, DecodingResult
 from singe.models.whisper._search import Sampling, Search, Setup
 from singe.models.whisper._tokenizer import Tokenizer
-from singe.nn._modes import modules_of
 
 Prompt = str | Sequence[int] | None
 
@@ -166,7 +165,7 @@ class Searches:
     def lend(self, setup: Setup) -> Iterator[Search]:
         """An idle search that fits, or a new one. No two threads get the same."""
         decoder = setup.decoder
-        wanted = (setup, decoder.positional_embedding.dtype, *modules_of(decoder))
+        wanted = (setup, decoder.positional_embedding.dtype, *decoder.modules())
         with self._lock:
             search = self._idle.pop(wanted, None)
             self._make_room(setup)

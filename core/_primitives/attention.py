@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -81,7 +82,13 @@ class AttentionGradient(Pure):
 
 def hiding_later_keys(scores: Tensor) -> Tensor:
     rows, columns = (counting(size, scores.device) for size in scores.shape[-2:])
-    return scores.masked_fill(columns > rows.unsqueeze(1), -float("inf"))
+    return scores.masked_fill(columns > rows.unsqueeze(1), -math.inf)
+
+
+def softmax_or_zeros(scores: Tensor, dim: int = -1) -> Tensor:
+    """A row that is masked throughout gives zeros, and passes no NaN to the gradient."""
+    sees_nothing = (scores == -math.inf).all(dim, keepdim=True)
+    return scores.masked_fill(sees_nothing, 0).softmax(dim).masked_fill(sees_nothing, 0)
 
 
 def repeated_heads(x: Tensor, heads: int) -> Tensor:

@@ -8,7 +8,7 @@ from singe import Tensor
 from singe._engine.autocast import narrowed
 from singe._engine.composite import composite
 from singe._engine.dispatch import apply_all
-from singe._primitives.attention import Attention, repeated_heads
+from singe._primitives.attention import Attention, repeated_heads, softmax_or_zeros
 from singe._primitives.base import broadcast_shapes
 from singe._primitives.chunk_attention import attention_by_chunks, suits_chunks
 from singe._primitives.masked_attention import masked_attention, suits_fused_kernels
@@ -155,9 +155,3 @@ def masked_weights(query: Tensor, key: Tensor, mask: Tensor | None, *, op: Atten
     if mask is not None:
         scores = singe.where(mask, scores, -math.inf) if mask.dtype == singe.bool else scores + mask
     return softmax_or_zeros(scores).to(query.dtype)
-
-
-def softmax_or_zeros(scores: Tensor, dim: int = -1) -> Tensor:
-    """A row that is masked throughout gives zeros, and passes no NaN to the gradient."""
-    sees_nothing = (scores == -math.inf).all(dim, keepdim=True)
-    return scores.masked_fill(sees_nothing, 0).softmax(dim).masked_fill(sees_nothing, 0)

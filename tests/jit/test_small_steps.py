@@ -56,8 +56,7 @@ def heads(keys, width, value_width, groups):
 )
 def test_one_query(keys, width, value_width, groups, dtype, gpu):
     steps = check(gpu, attention, heads(keys, width, value_width, groups), dtype)
-    assert steps[0] == "chunk_attention"
-    assert len(steps) == (1 if keys <= 512 else 2)
+    assert steps == ["chunk_attention"]
 
 
 @pytest.mark.parametrize("keys", [40, 600])

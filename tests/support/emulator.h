@@ -51,6 +51,12 @@ template <class T> static T __shfl_xor_sync(unsigned, T x, int distance) {
 }
 
 template <class T> static void atomicAdd(T* slot, T x) { *slot += x; }
+static void __threadfence() {}
+static unsigned atomicInc(unsigned* slot, unsigned most) {
+  const unsigned old = *slot;
+  *slot = old >= most ? 0 : old + 1;
+  return old;
+}
 template <class T> static T atomicCAS(T* slot, T expected, T x) {
   const T old = *slot;
   if (old == expected) *slot = x;

@@ -2,6 +2,7 @@
 //
 // A team of threads shares each key, with eight columns for each thread. It keeps a softmax of its
 // own, so keys and values are loaded together and nothing is waited for until the teams merge.
+// The last of a query's blocks to finish merges their parts, which saves a launch.
 
 constexpr int TEAMS = THREADS / TEAM, AT_ONCE = 4;  // keys that a team loads before it uses any
 constexpr float LOWEST = -3.4028235e38f;
@@ -15,14 +16,21 @@ template <class T> struct Heads {
   }
 };
 
+// A softmax over some of the keys, not yet divided: `total` and `mix` count from the `peak` score.
+struct Part {
+  float peak, total, mix[VALUE_WIDTH];
+};
+
 struct Problem {
   int64 chunks, heads, heads_a_group, queries, keys, keys_a_chunk;
   double scale;
   Heads<Element> query, key, value;
   Heads<float> bias;
-  Mix* mixes;
-  float *peaks, *totals;
+  Element* mixes;
+  Part* parts;  // one for each block, if there are several chunks
 };
+
+__device__ unsigned finished_chunks[MOST_CHUNKED_ROWS];  // each goes back to 0 at the last
 
 template <int STRIDE, int COUNT> INLINE float sum_across(float x) {
   return across<THREADS, STRIDE, COUNT>(x, threadIdx.x, [](float a, float b) { return a + b; });
@@ -30,6 +38,37 @@ template <int STRIDE, int COUNT> INLINE float sum_across(float x) {
 
 template <int LENGTH> INLINE Columns columns(const Element* row, int column, bool is_there) {
   return is_there && column < LENGTH ? *(const Columns*)(row + column) : Columns();
+}
+
+// One column of several parts as one. Their order is fixed, so the rounding is too.
+struct Merged {
+  float peak, total, mix;
+};
+
+template <int MOST> INLINE Merged merged(const Part* parts, int count, int column) {
+  Merged each[MOST], all = {LOWEST, 0, 0};
+  EACH(n, MOST) {
+    each[n] = n < count ? Merged{parts[n].peak, parts[n].total, parts[n].mix[column]} : all;
+  }
+  EACH(n, MOST) all.peak = maximum(all.peak, each[n].peak);
+  EACH(n, MOST) {
+    const float weight = decay(each[n].peak - all.peak);
+    all.total += weight * each[n].total, all.mix += weight * each[n].mix;
+  }
+  return all;
+}
+
+// If so, the block can now read what the others of its row wrote.
+INLINE bool is_last_to_finish(int row, int chunks) {
+  __shared__ bool is_last;
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    __threadfence();
+    is_last = atomicInc(finished_chunks + row, chunks - 1) == chunks - 1;
+    __threadfence();
+  }
+  __syncthreads();
+  return is_last;
 }
 
 INLINE void attend(const Problem& problem) {
@@ -79,26 +118,26 @@ INLINE void attend(const Problem& problem) {
 
   // The teams of a warp merge by shuffles, and then the warps through shared memory.
   constexpr int WARPS = THREADS / 32, IN_A_WARP = 32 / TEAM;
-  __shared__ float peaks[WARPS], totals[WARPS], mixes[WARPS][TEAM * 8];
-  const int warp = threadIdx.x / 32;
+  __shared__ Part by_warp[WARPS];
+  Part& warp = by_warp[threadIdx.x / 32];
   const auto higher = [](float a, float b) { return maximum(a, b); };
   const float warp_peak = across<THREADS, TEAM, IN_A_WARP>(peak, threadIdx.x, higher);
   const float shrink = decay(peak - warp_peak);
-  peaks[warp] = warp_peak;
-  totals[warp] = sum_across<TEAM, IN_A_WARP>(total * shrink);
-  LANES(8) mixes[warp][column + lane] = sum_across<TEAM, IN_A_WARP>(mixed[lane] * shrink);
+  warp.peak = warp_peak, warp.total = sum_across<TEAM, IN_A_WARP>(total * shrink);
+  LANES(8) mixed[lane] = sum_across<TEAM, IN_A_WARP>(mixed[lane] * shrink);
+  LANES(8) if (column < VALUE_WIDTH) warp.mix[column + lane] = mixed[lane];
   __syncthreads();
-  if (threadIdx.x >= VALUE_WIDTH) return;
-  float own = total = 0;
-  EACH(n, WARPS) peak = maximum(peak, peaks[n]);
-  EACH(n, WARPS) {
-    const float weight = decay(peaks[n] - peak);
-    total += weight * totals[n], own += weight * mixes[n][threadIdx.x];
+
+  const int own = threadIdx.x;  // from here on, a thread has one column
+  Merged all;
+  if (own < VALUE_WIDTH) all = merged<WARPS>(by_warp, WARPS, own);
+  if (chunks > 1) {
+    Part& part = problem.parts[blockIdx.x];
+    if (own < VALUE_WIDTH) part.peak = all.peak, part.total = all.total, part.mix[own] = all.mix;
+    if (!is_last_to_finish(row, chunks)) return;
+    if (own < VALUE_WIDTH) all = merged<MOST_CHUNKS>(problem.parts + row * chunks, chunks, own);
   }
-  Mix& slot = problem.mixes[(int64(row) * VALUE_WIDTH + threadIdx.x) * chunks + chunk];
-  put(slot, as<Mix>(total == 0 ? 0 : own / total));
-  if (threadIdx.x == 0) {
-    problem.peaks[blockIdx.x] = total == 0 ? -infinity() : peak;
-    problem.totals[blockIdx.x] = total;
-  }
+  if (own >= VALUE_WIDTH) return;
+  const float mix = all.total == 0 ? 0 : all.mix / all.total;
+  put(problem.mixes[int64(row) * VALUE_WIDTH + own], as<Element>(mix));
 }

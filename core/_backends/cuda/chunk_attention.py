@@ -16,36 +16,50 @@ from singe._planner.schedule import Place
 from singe._primitives.chunk_attention import ChunkAttention
 
 _THREADS = 256
+_FEWEST_KEYS, _MOST_CHUNKS = 128, 16  # a chunk's keys, of which a block loads so many at once
+_BUSY_BLOCKS = 512  # that fill a GPU
 
 
 def chunk_attention(call: Call, places: Sequence[Place], kernels: Kernels) -> Algorithm:
     op = call.op
     assert isinstance(op, ChunkAttention)
-    query, _, value, *bias = places[:-3]
+    query, _, value, *bias = places[:-1]
     (batch, heads, length, width), (_, groups, keys, value_width) = (
         query.spec.shape,
         value.spec.shape,
     )
     module = Handwritten(
         headers=["chunk_attention.h"],
-        types={"Element": c_type(query.spec.dtype), "Mix": c_type(call.output.dtype)},
+        types={"Element": c_type(query.spec.dtype)},
         constants={
             "THREADS": _THREADS,
             "TEAM": 1 << (max(width, value_width) // 8 - 1).bit_length(),
             "WIDTH": width,
             "VALUE_WIDTH": value_width,
             "HAS_BIAS": len(bias),
+            "MOST_CHUNKS": _MOST_CHUNKS,
+            "MOST_CHUNKED_ROWS": _BUSY_BLOCKS // 2,
         },
     )
     kernel = module.kernel("attend", kernels, starts_early=True)
-    sizes = [op.chunks, heads, heads // groups, length, keys, -(-keys // op.chunks)]
+    rows = batch * heads * length
+    chunks = _chunks(keys, rows)
+    sizes = [chunks, heads, heads // groups, length, keys, -(-keys // chunks)]
     sizes.append(int(np.float64(op.scale).view(np.int64)))
-    strides = [place.layout.strides for place in places[:-3]]
+    strides = [place.layout.strides for place in places[:-1]]
 
     def enqueue(addresses: Sequence[int], workspace: int, stream: Any) -> None:
         operands = [word for start, steps in zip(addresses, strides) for word in (start, *steps)]
         absent_bias = () if bias else (0,) * 5
-        problem = packed([*sizes, *operands, *absent_bias, *addresses[-3:]])
-        kernel((batch * heads * length * op.chunks,), (_THREADS,), (problem,), stream=stream)
+        problem = packed([*sizes, *operands, *absent_bias, addresses[-1], workspace])
+        kernel((rows * chunks,), (_THREADS,), (problem,), stream=stream)
 
-    return Algorithm(0, 0, enqueue)
+    part_bytes = 4 * (value_width + 2)  # a `Part`
+    return Algorithm(0, rows * chunks * part_bytes if chunks > 1 else 0, enqueue)
+
+
+def _chunks(keys: int, rows: int) -> int:
+    """Merging chunks takes longer than a second load of keys does."""
+    if keys <= 2 * _FEWEST_KEYS:
+        return 1
+    return max(1, min(-(-keys // _FEWEST_KEYS), _BUSY_BLOCKS // rows, _MOST_CHUNKS))

@@ -113,3 +113,9 @@ template <class... Types> static void call(void (*kernel)(Types...), const int64
   };
   Ordered{kernel, next_argument<Types>(words)...};  // braces evaluate from left to right
 }
+
+// CUDA takes a kernel's arguments as one buffer, and each must fill whole words of it.
+template <class... Types> static void check_count(void (*)(Types...), int words) {
+  static_assert(((sizeof(Types) % 8 == 0) && ...));
+  if (8 * words != (0 + ... + sizeof(Types))) __builtin_trap();
+}

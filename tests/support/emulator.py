@@ -29,12 +29,6 @@ from singe._types.spec import Spec
 TENSOR_CORES = Path(cuda.__file__).with_name("tensor_cores.h").read_text()
 
 
-def _as_bytes(argument):
-    if isinstance(argument, np.ndarray):  # a struct
-        return argument.tobytes()
-    return struct.pack("d" if isinstance(argument, float) else "q", argument)
-
-
 def install(driver, name):
     """Make the device `name` use `driver`."""
     device = singe.device(name)
@@ -96,7 +90,7 @@ class Blueprints:
         self.sources.append(source)
 
     def load(self, code, names):
-        return [lambda *args, stream: None] * len(names)
+        return [lambda *args: None] * len(names)
 
     def launched_early(self, kernel):
         return kernel
@@ -178,7 +172,8 @@ class Emulator(Blueprints):
                 ("depthwise_filter", "masked_", "chunk_")
             )
             entries.append(
-                f'extern "C" void run_{name}(const int64* words, int blocks, int threads) {{'
+                f'extern "C" void run_{name}(int64* words, int count, int blocks, int threads) {{'
+                f"check_count({name}, count);"
                 f"launch([](const int64* words) {{ call({name}, words); }}, "
                 f"words, blocks, threads, {int(has_barriers)}); }}"
             )
@@ -189,9 +184,9 @@ class Emulator(Blueprints):
 
     def load(self, library, names):
         def kernel(function):
-            def launch(grid, block, arguments, stream):
-                words = b"".join(map(_as_bytes, arguments))
-                self.submit(stream, lambda: function(words, *grid, *block))
+            def launch(blocks, threads, words, stream):
+                packed = struct.pack(f"{len(words)}q", *words)
+                self.submit(stream, lambda: function(packed, len(words), blocks, threads))
 
             return launch
 

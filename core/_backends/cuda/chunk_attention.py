@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from singe._backends.cuda.algorithm import Algorithm
-from singe._backends.cuda.handwritten import Handwritten, packed
-from singe._backends.cuda.kernels import Kernels
+from singe._backends.cuda.handwritten import Handwritten
+from singe._backends.cuda.kernels import Kernels, as_word
 from singe._codegen.body import c_type
 from singe._engine.op import Call
 from singe._planner.schedule import Place
@@ -44,15 +42,14 @@ def chunk_attention(call: Call, places: Sequence[Place], kernels: Kernels) -> Al
     kernel = module.kernel("attend", kernels, starts_early=True)
     rows = batch * heads * length
     chunks = _chunks(keys, rows)
-    sizes = [chunks, heads, heads // groups, length, keys, -(-keys // chunks)]
-    sizes.append(int(np.float64(op.scale).view(np.int64)))
+    sizes = [chunks, heads, heads // groups, length, keys, -(-keys // chunks), as_word(op.scale)]
     strides = [place.layout.strides for place in places[:-1]]
 
     def enqueue(addresses: Sequence[int], workspace: int, stream: Any) -> None:
         operands = [word for start, steps in zip(addresses, strides) for word in (start, *steps)]
         absent_bias = () if bias else (0,) * 5
-        problem = packed([*sizes, *operands, *absent_bias, addresses[-1], workspace])
-        kernel((rows * chunks,), (_THREADS,), (problem,), stream=stream)
+        words = [*sizes, *operands, *absent_bias, addresses[-1], workspace]
+        kernel(rows * chunks, _THREADS, words, stream)
 
     part_bytes = 4 * (value_width + 2)  # a `Part`
     return Algorithm(0, rows * chunks * part_bytes if chunks > 1 else 0, enqueue)

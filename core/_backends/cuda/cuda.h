@@ -14,7 +14,7 @@ typedef unsigned small_counter;
 typedef int64 large_offset;
 typedef uint64 large_counter;
 
-// See early_launch.py. In a kernel that was launched as usual, there is nothing to wait for.
+// See `Function.launch_early`. A kernel that was launched as usual has nothing to wait for.
 #if __CUDA_ARCH__ >= 900
 INLINE void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
 INLINE void wait_for_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from singe._backends.cuda.algorithm import Algorithm
-from singe._backends.cuda.handwritten import Handwritten, packed
+from singe._backends.cuda.handwritten import Handwritten
 from singe._backends.cuda.kernels import Kernels
 from singe._codegen.body import c_type
 from singe._engine.op import Call
@@ -39,9 +39,9 @@ def depthwise(call: Call, places: Sequence[Place], kernels: Kernels) -> Algorith
     def enqueue(addresses: Sequence[int], workspace: int, stream: Any) -> None:
         image, result, weight = (addresses[position] for position in _POSITIONS[type(op)])
         words = [image, *_in_3d(geometry.image[2:]), result, *_in_3d(geometry.result[2:])]
-        problem = packed([*words, weight, workspace, split.tiles_a_row, split.tiles, split.parts])
+        words += [weight, workspace, split.tiles_a_row, split.tiles, split.parts]
         for kernel, blocks in launches:
-            kernel((blocks,), (_THREADS,), (problem,), stream=stream)
+            kernel(blocks, _THREADS, words, stream)
 
     parts = split.parts if isinstance(op, ConvFilter) else 0
     return Algorithm(0, 4 * parts * math.prod(geometry.filter), enqueue)

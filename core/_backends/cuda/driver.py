@@ -13,7 +13,9 @@ import numpy as np
 from cuda.bindings import driver
 from cupy.cuda import runtime
 
-from singe._backends.cuda import conditional, early_launch
+from singe._backends.cuda import conditional
+from singe._backends.cuda.function import OLDEST_FOR_EARLY_LAUNCH, Function
+from singe._backends.cuda.kernels import Launcher, as_word
 from singe._backends.cuda.nvrtc import compile_cubin
 from singe._backends.cuda.pools import Pools
 from singe._backends.cuda.uploads import Docks, Ring, pinned
@@ -66,9 +68,10 @@ class Driver:
 
     def current(self) -> contextlib.AbstractContextManager[Any]:
         """A block in which this GPU is CUDA's current one."""
-        if runtime.getDevice() == self.index:
-            return _NO_CHANGE
-        return cupy.cuda.Device(self.index)
+        if runtime.getDevice() != self.index:
+            return cupy.cuda.Device(self.index)
+        runtime.setDevice(self.index)  # a new thread has no context, which a launch needs
+        return _NO_CHANGE
 
     # Memory
 
@@ -129,26 +132,23 @@ class Driver:
     def compile(self, source: str) -> bytes:
         return compile_cubin(source, self.architecture)
 
-    def load(self, code: bytes, names: Sequence[str]) -> list[Callable[..., None]]:
-        """Kernels that are called as `kernel((blocks,), (threads,), arguments, stream=stream)`."""
+    def load(self, code: bytes, names: Sequence[str]) -> list[Function]:
         module = cupy.cuda.Module()
         module.load(code)
-        return [module.get_function(name) for name in names]
+        return [Function(module, name) for name in names]
 
-    def launched_early(self, kernel: Any) -> Callable[..., None]:
+    def launched_early(self, kernel: Any) -> Launcher:
         """The same kernel, which in a graph may start before the one before it has ended."""
 
-        def launch(grid: Shape, block: Shape, arguments: Sequence[Any], stream: Any) -> None:
-            if stream is self._capturing and self._has_early_launches:
-                early_launch.launch(kernel, grid[0], block[0], arguments, stream)
-            else:
-                kernel(grid, block, arguments, stream=stream)
+        def launch(blocks: int, threads: int, words: Sequence[int], stream: Any) -> None:
+            is_early = stream is self._capturing and self._has_early_launches
+            (kernel.launch_early if is_early else kernel)(blocks, threads, words, stream)
 
         return launch
 
     @functools.cached_property
     def _has_early_launches(self) -> bool:
-        return self.architecture >= early_launch.OLDEST_ARCHITECTURE and self.has_while_nodes
+        return self.architecture >= OLDEST_FOR_EARLY_LAUNCH and self.has_while_nodes
 
     def capture(self, enqueue: Callable[[Any], None]) -> Callable[[], None]:
         """Record what `enqueue(stream)` launches as one graph, and return what replays it."""
@@ -172,12 +172,12 @@ class Driver:
 
         def turn(condition: int) -> None:
             enqueue(self._capturing)
-            go_on((1,), (1,), (np.uint64(condition), flag, fault), stream=self._capturing)
+            go_on(1, 1, [as_word(np.uint64(condition)), flag, fault], self._capturing)
 
         return conditional.DoWhile(turn, self._capturing, self.stream)
 
     @functools.cached_property
-    def _go_on(self) -> Callable[..., None]:
+    def _go_on(self) -> Function:
         return self.load(self.compile(conditional.GO_ON), ["go_on"])[0]
 
     def record(self, stream: Any, is_timed: bool = False) -> Any:
@@ -208,7 +208,7 @@ class Driver:
         self.stream.synchronize()
 
     @functools.cached_property
-    def _spin(self) -> Callable[..., None]:
+    def _spin(self) -> Function:
         return self.load(self.compile(_SPIN), ["spin"])[0]
 
     def laps(self, calls: Sequence[Callable[[Any], None]]) -> Iterator[float]:
@@ -218,7 +218,7 @@ class Driver:
             events = [cupy.cuda.Event() for _ in range(len(chunk) + 1)]
             # The GPU waits while Python gets ahead, so that it then never waits between kernels.
             # A callback could not do that: it needs the GIL, which cuDNN holds while it waits.
-            self._spin((1,), (1,), (_CYCLES_A_LAUNCH * len(chunk),), stream=self.stream)
+            self._spin(1, 1, [_CYCLES_A_LAUNCH * len(chunk)], self.stream)
             events[0].record(self.stream)
             for call, event in zip(chunk, events[1:]):
                 call(self.stream)

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from singe._backends.cuda.kernels import Kernels
+from singe._backends.cuda.kernels import Kernels, Launcher
 from singe._backends.cuda.launch import module_source
-from singe._primitives.base import Array
 
 
 class Handwritten(NamedTuple):
@@ -22,7 +19,7 @@ class Handwritten(NamedTuple):
 
     def kernel(
         self, function: str, kernels: Kernels, resident: int = 1, starts_early: bool = False
-    ) -> Callable[..., None]:
+    ) -> Launcher:
         """A multiprocessor must have the registers for `resident` blocks of it."""
         name, threads = f"{Path(self.headers[-1]).stem}_{function}", self.constants["THREADS"]
         source = "\n".join([
@@ -34,8 +31,3 @@ class Handwritten(NamedTuple):
             f"{name}(const __grid_constant__ Problem problem) {{ {function}(problem); }}",
         ])  # fmt: skip
         return kernels.handwritten(source, name, starts_early)
-
-
-def packed(words: Sequence[int]) -> Array:
-    """As one argument, which is passed by value."""
-    return np.array(words, np.int64).view(f"V{8 * len(words)}")

@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from singe._backends.cuda.launch import Launch, module_source
 from singe._backends.cuda.tiling import tiling
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from singe._backends.cuda.driver import Driver
 
 Addresses = dict[Buffer, int]
+Launcher = Callable[[int, int, Sequence[int], Any], None]  # blocks, threads, arguments, stream
 
 _MODULE_CHARACTERS = 24_000  # of source: modules cost time to start, but compile side by side
 
@@ -29,8 +32,8 @@ _MODULE_CHARACTERS = 24_000  # of source: modules cost time to start, but compil
 class Kernels:
     def __init__(self, driver: Driver) -> None:
         self.driver = driver
-        self.loaded: dict[str, Callable[..., None]] = {}
-        self._handwritten: dict[str, Callable[..., None]] = {}  # by source
+        self.loaded: dict[str, Launcher] = {}
+        self._handwritten: dict[str, Launcher] = {}  # by source
 
     def tiling(self, nest: Nest) -> Tiling:
         return tiling(nest, self.driver.multiprocessors)
@@ -54,7 +57,7 @@ class Kernels:
                 names = [launch.name for launch in module]
                 self.loaded.update(zip(names, self.driver.load(code, names)))
 
-    def handwritten(self, source: str, name: str, starts_early: bool) -> Callable[..., None]:
+    def handwritten(self, source: str, name: str, starts_early: bool) -> Launcher:
         """The kernel `name` of a whole module. It compiles on another thread until it is called."""
         if source not in self._handwritten:
             pool = ThreadPoolExecutor(1)
@@ -62,11 +65,11 @@ class Kernels:
             pool.shutdown(wait=False)
 
             @functools.cache
-            def load() -> Callable[..., None]:
+            def load() -> Launcher:
                 (kernel,) = self.driver.load(code.result(), [name])
                 return self.driver.launched_early(kernel) if starts_early else kernel
 
-            self._handwritten[source] = lambda *launch, stream: load()(*launch, stream=stream)
+            self._handwritten[source] = lambda *launch: load()(*launch)
         return self._handwritten[source]
 
     def enqueuer(
@@ -76,14 +79,16 @@ class Kernels:
         kernel = self.loaded[launch.name]
         if launch.manner.starts_early:
             kernel = self.driver.launched_early(kernel)
-        arguments = [fill(each) if type(each) is Symbol else each for each in launch.arguments]
-        buffers = [(n, each) for n, each in enumerate(arguments) if type(each) is Buffer]
-        grid, block = (fill(launch.blocks),), (launch.threads,)
+        filled = (fill(each) if type(each) is Symbol else each for each in launch.arguments)
+        arguments: list[Any] = [as_word(x) if isinstance(x, float) else x for x in filled]
+        blocks, threads = fill(launch.blocks), launch.threads
 
         def enqueue(addresses: Addresses, stream: Any) -> None:
-            words = arguments.copy()
-            for position, buffer in buffers:
-                words[position] = addresses[buffer]
-            kernel(grid, block, tuple(words), stream=stream)
+            kernel(blocks, threads, [addresses.get(each, each) for each in arguments], stream)
 
         return enqueue
+
+
+def as_word(number: float | np.uint64) -> int:
+    """The int64 with the same bits."""
+    return int(np.array(number).view(np.int64))

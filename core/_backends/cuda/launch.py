@@ -17,7 +17,7 @@ from singe._planner.schedule import Buffer
 class Manner(NamedTuple):
     """How a launch meets the cache and the launch before it. It changes no result."""
 
-    starts_early: bool = False  # see early_launch.py
+    starts_early: bool = False  # see `Function.launch_early`
     prefetched: Collection[Buffer] = ()  # while it waits, if it starts early
     is_backward: bool = False  # its blocks run from last to first
     streamed: Collection[Buffer] = ()  # which the cache should drop first
@@ -36,9 +36,7 @@ class Launch:
         self._positions: dict[Buffer, int] = {}
         self._specialize = specialize
         text = self._text(kernels)
-        if (
-            self.manner.starts_early
-        ):  # or a load might be moved up before the wait, or take a stale copy
+        if self.manner.starts_early:  # or a load might move before the wait, or take a stale copy
             text = text.replace(" __restrict__", "")
         digest = hashlib.sha256(text.encode()).hexdigest()[:8]
         self.name = f"k_{re.sub(r'[^a-z0-9]+', '_', label)[:48]}_{digest}"

@@ -5,12 +5,12 @@ Sizes and strides are their arguments, so one compilation serves every length.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from singe._backends.cuda.algorithm import Algorithm
-from singe._backends.cuda.handwritten import Handwritten, packed
-from singe._backends.cuda.kernels import Kernels
+from singe._backends.cuda.handwritten import Handwritten
+from singe._backends.cuda.kernels import Kernels, Launcher
 from singe._codegen.body import c_type
 from singe._engine.op import Call
 from singe._planner.schedule import Place
@@ -45,7 +45,7 @@ def masked_attention(call: Call, places: Sequence[Place], kernels: Kernels) -> A
         for name in _TENSORS:
             words += [starts.get(name, 0), *_strides(named.get(name))]
         for kernel, blocks in launches:
-            kernel((blocks,), (_THREADS,), (packed(words),), stream=stream)
+            kernel(blocks, _THREADS, words, stream)
 
     return Algorithm(0, batch * heads * queries * _ROW_BYTES if is_backward else 0, enqueue)
 
@@ -63,9 +63,7 @@ def _is_vast(place: Place) -> bool:
     return sum(size * abs(stride) for size, stride in zip(sizes, strides)) > _MOST_SMALL_OFFSET
 
 
-def _kernel(
-    function: str, named: dict[str, Place], is_causal: bool, kernels: Kernels
-) -> Callable[..., None]:
+def _kernel(function: str, named: dict[str, Place], is_causal: bool, kernels: Kernels) -> Launcher:
     constants = {
         "THREADS": _THREADS,
         "PATCH": PATCH,

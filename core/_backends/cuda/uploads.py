@@ -27,7 +27,6 @@ class Ring:
     def __init__(self, stream: Any) -> None:
         self._stream = stream
         memory = pinned(_SEGMENTS * _SEGMENT_BYTES)
-        # Most copies are a step's few numbers, and NumPy is slow to start one.
         self._memory, self._address, self._cursor = memory.data, memory.ctypes.data, 0
         self._drained = [cupy.cuda.Event(disable_timing=True) for _ in range(_SEGMENTS)]
 

@@ -98,7 +98,7 @@ class Backend:
 
     # Memory
 
-    def layouts(self, arrays: Sequence[Data]) -> tuple[Layout, ...]:
+    def layouts(self, values: Sequence[Value]) -> tuple[Layout, ...]:
         raise NotImplementedError
 
     def from_host(self, array: Array, overlaps: bool = False) -> Data:

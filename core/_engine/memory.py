@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Sequence
 
 import numpy as np
 
 from singe._engine.backend import Array, Backend
-from singe._engine.value import Buffer, Data, Value
+from singe._engine.value import Buffer, Value
+from singe._engine.weak import are_held_elsewhere
 
 
 def successor(value: Value) -> Value:
@@ -26,34 +26,20 @@ def make_sole_holder(value: Value, backend: Backend) -> None:
     value.buffer = None
 
 
-def claim(
-    values: list[Value | None], arrays: list[Data], positions: Sequence[int], backend: Backend
-) -> bool:
-    """Make the `arrays` at `positions` safe to write in. They are the data of `values`.
+def claim(values: list[Value], positions: Sequence[int], backend: Backend) -> bool:
+    """Make the data of the `values` at `positions` safe to write in.
 
-    The list gives those values up, so any of them that is still alive has another holder. This is
-    `make_sole_holder` for a step's hundreds of parameters, few of which need anything done.
-    Returns whether any of the `arrays` may have been replaced by a copy.
+    This is `make_sole_holder` for a step's hundreds of parameters, few of which need anything done.
+    Returns whether any of them may have moved to a copy.
     """
-    are_writable = backend.are_writable(map(arrays.__getitem__, positions))
-    writers = []
+    is_held = are_held_elsewhere(values)
+    if backend.are_writable([values[position].data for position in positions]):
+        positions = [each for each in positions if is_held[each] or values[each].buffer]
     for position in positions:
-        old, values[position] = values[position], None
-        if old is not None and old.buffer is None and are_writable:
-            reference = weakref.ref(old)
-            del old
-            old = reference()
-        if old is not None:
-            writer = values[position] = Value(old.spec, arrays[position])
-            old.share_memory_with(writer)
-            writers.append(writer)
-    if not writers:
-        return False
-    del old
-    for writer in writers:  # only now, since two of them may hold one buffer
-        make_sole_holder(writer, backend)
-    arrays[:] = [value.data if value else array for value, array in zip(values, arrays)]
-    return True
+        values[position] = successor(values[position])
+    for position in positions:  # only now, since two of them may hold one buffer
+        make_sole_holder(values[position], backend)
+    return bool(positions)
 
 
 def frozen(value: Value) -> Value:

@@ -37,7 +37,7 @@ class Run:
 
     backend: Backend
     program: Program
-    inputs: list[Value | None]  # None once the plan has taken over its memory
+    inputs: list[Value]
     numbers: Sequence[Number]
     held: Sequence[Value]
     notes: Notes
@@ -46,21 +46,20 @@ class Run:
 
     def execute(self) -> None:
         """Give the held values their data. After Ctrl-C while it plans, it can be called again."""
-        arrays = [None if value is None else value.data for value in self.inputs]
         try:
             plan = self.backend.plan(self.program, self.recurrence)
         except Exception as error:
-            self._recover(error, arrays)
+            self._recover(error)
             raise
         try:
-            while memory.claim(self.inputs, arrays, plan.overwrites, self.backend):
-                if (layouts := self.backend.layouts(arrays)) == self.program.layouts:
+            while memory.claim(self.inputs, plan.overwrites, self.backend):
+                if (layouts := self.backend.layouts(self.inputs)) == self.program.layouts:
                     break
                 self.program = self.program._replace(layouts=layouts)  # a view moved to a copy
                 plan = self.backend.plan(self.program, self.recurrence)
-            results = plan.run(arrays, self.numbers)
+            results = plan.run([value.data for value in self.inputs], self.numbers)
         except BaseException as error:
-            self._recover(error, arrays)
+            self._recover(error)
             raise
         _deliver(plan, results, self.held)
         self._note_success(plan)
@@ -87,14 +86,14 @@ class Run:
 
     # Failure
 
-    def _recover(self, error: BaseException, arrays: list[Data]) -> None:
+    def _recover(self, error: BaseException) -> None:
         """Leave things as if the blamed op had raised where it was recorded."""
         blamed = blamed_entry(error)
         self._name_the_line(error, blamed)
         for update in reversed(self.notes.updates):
             update.undo()
         stop = min([blamed or 0, *(update.entry for update in self.notes.updates)])
-        self._keep_prefix(stop if self.saves_prefix else 0, arrays)
+        self._keep_prefix(stop if self.saves_prefix else 0)
 
     def _name_the_line(self, error: BaseException, blamed: int | None) -> None:
         lines, entries = self.notes.lines, self.program.entries
@@ -106,23 +105,22 @@ class Run:
         elif self.saves_prefix and 0 in lines:
             _extend_message(error, f"It failed in the ops recorded since {lines[0]}")
 
-    def _keep_prefix(self, stop: int, arrays: list[Data]) -> None:
+    def _keep_prefix(self, stop: int) -> None:
         """Run the entries before `stop`. A tensor that a later one wrote gets its value back."""
         program = self.program
         computed = sum(len(call.outputs) for call, *_ in program.entries[:stop])
         sources = [self._source(*pair, computed) for pair in zip(program.held, program.writes)]
         wanted = sorted({slot for slot in sources if slot is not None and slot >= 0})
         try:
-            found = dict(zip(wanted, self._results_of_prefix(stop, wanted, arrays)))
+            found = dict(zip(wanted, self._results_of_prefix(stop, wanted)))
         except Exception as error:
-            return self._keep_prefix(min(blamed_entry(error) or 0, stop - 1), arrays)
+            return self._keep_prefix(min(blamed_entry(error) or 0, stop - 1))
         for value, slot in zip(self.held, sources):
             value.tape = None
             if slot is not None:
-                if slot not in found:
-                    found[slot] = self.inputs[~slot] or Value(value.spec, arrays[~slot])
-                value.data = found[slot].data
-                found[slot].share_memory_with(value)
+                source = found[slot] if slot >= 0 else self.inputs[~slot]
+                value.data = source.data
+                source.share_memory_with(value)
 
     def _source(self, slot: int, replaced_input: int | None, computed: int) -> int | None:
         """The latest result among the first `computed`, or else the input, that a tensor held."""
@@ -132,7 +130,7 @@ class Run:
             slot = self.notes.overwritten[slot]
         return slot
 
-    def _results_of_prefix(self, stop: int, wanted: list[int], arrays: list[Data]) -> list[Value]:
+    def _results_of_prefix(self, stop: int, wanted: list[int]) -> list[Value]:
         if not wanted:
             return []
         entries = self.program.entries[:stop]
@@ -147,7 +145,8 @@ class Run:
         )
         plan = self.backend.plan(prefix, Recurrence.UNKNOWN)
         values = [Value(specs[slot], None) for slot in wanted]
-        _deliver(plan, plan.run(arrays[:read], self.numbers[: operands.count(None)]), values)
+        arrays = [value.data for value in self.inputs[:read]]
+        _deliver(plan, plan.run(arrays, self.numbers[: operands.count(None)]), values)
         return values
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import threading
 import weakref
@@ -16,7 +17,7 @@ from singe._engine.op import Call
 from singe._engine.program import Entry, Program
 from singe._engine.run import Notes, Run, Update
 from singe._engine.value import Value
-from singe._engine.weak import alive
+from singe._engine.weak import alive, are_held_elsewhere
 from singe._types.device import Device
 
 _new = object.__new__
@@ -157,7 +158,7 @@ class Tape:
                 return None
             values = list(self._inputs)
             inputs = [values[~slot] for slot in found.inputs]
-            layouts = self.backend.layouts([value.data for value in inputs])
+            layouts = self.backend.layouts(inputs)
             alone = Program(found.entries, layouts, (found.slot,), (None,), self._settings, False)
             return alone, inputs, [self._numbers[position] for position in found.numbers]
 
@@ -165,29 +166,23 @@ class Tape:
         """End the recording."""
         self.is_closed = True
         self.release_views()
-        held = self._held_results()
-        inputs: list[Any] = list(self._inputs)
+        held = list(itertools.compress(self._results, are_held_elsewhere(self._results)))
+        inputs = list(self._inputs)
         slots = tuple([value.slot for value in held])
         structure = Program(
             tuple(self.entries),
-            self.backend.layouts([value.data for value in inputs]),
+            self.backend.layouts(inputs),
             slots,
             tuple(map(self._replaces.get, slots)),
             self._settings,
             self._recompute,
             self._update_ends,
         )
-        self.entries, self._views, self._inputs = [], [], {}
+        self.entries, self._views, self._results, self._inputs = [], [], [], {}
         return Run(
             self.backend, structure, inputs, self._numbers, held, self._notes, self.recurrence,
             self._saves_prefix,
         )  # fmt: skip
-
-    def _held_results(self) -> list[Value]:
-        """The results that live on once the tape lets go of them."""
-        references = list(map(weakref.ref, self._results))
-        self._results = []
-        return alive(references)
 
     def flush(self) -> None:
         """Compute every result that is still held, unless that has been done."""

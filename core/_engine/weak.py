@@ -1,18 +1,25 @@
-"""A list that does not keep its items alive."""
+"""Finding out which objects are still in use, without keeping them alive."""
 
 from __future__ import annotations
 
+import sys
 import weakref
 from collections.abc import Iterable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 
 _LEAST_LIMIT = 16
+(_HELD_BY_A_LIST,) = map(sys.getrefcount, [object()])
 
 
 def alive(references: Iterable[weakref.ref[Item]]) -> list[Item]:
     return [item for reference in references if (item := reference()) is not None]
+
+
+def are_held_elsewhere(items: list[Any]) -> list[bool]:
+    """Whether anything but this list refers to each. Weak references would take twice as long."""
+    return [count > _HELD_BY_A_LIST for count in map(sys.getrefcount, items)]
 
 
 class WeakList(Generic[Item]):

@@ -121,7 +121,8 @@ class CpuBackend(PlanningBackend):
             Value(Spec(array.shape, as_dtype(array.dtype), self.device), array) for array in own
         ]
 
-    def layouts(self, arrays: Sequence[Array]) -> tuple[Layout, ...]:
+    def layouts(self, values: Sequence[Value]) -> tuple[Layout, ...]:
+        arrays = [value.data for value in values]
         return tuple([layout_of(array.shape, array.strides, array.itemsize) for array in arrays])
 
     def from_host(self, array: Array, overlaps: bool = False) -> Array:

@@ -145,8 +145,8 @@ class CudaBackend(PlanningBackend):
 
     # Memory
 
-    def layouts(self, arrays: Sequence[DeviceArray]) -> tuple[Layout, ...]:
-        return tuple([array.layout for array in arrays])
+    def layouts(self, values: Sequence[Value]) -> tuple[Layout, ...]:
+        return tuple([value.data.layout for value in values])
 
     def from_host(self, array: Array, overlaps: bool = False) -> DeviceArray:
         overlaps = overlaps and array.nbytes in _OVERLAPPED_BYTES

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import statistics
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,6 @@ from cuda.bindings import driver
 from cupy.cuda import runtime
 
 from singe._backends.cuda import conditional
-from singe._backends.cuda.bindings import results_of
 from singe._backends.cuda.function import OLDEST_FOR_EARLY_LAUNCH, Function
 from singe._backends.cuda.kernels import Launcher, as_word
 from singe._backends.cuda.nvrtc import compile_cubin
@@ -25,12 +25,18 @@ from singe._primitives.base import Array
 from singe._types.shape import Shape
 
 _NO_CHANGE = contextlib.nullcontext()
-_INLINE_BYTES = 4096  # CUDA puts so few into its queue of commands, so they need not be pinned
 _LAPS_AT_ONCE = 64
 _CYCLES_A_LAUNCH = 300_000  # about 0.2 ms, which is more than Python takes over one
 _SPIN = """extern "C" __global__ void spin(long long cycles) {
   for (const long long start = clock64(); clock64() - start < cycles;) {}
 }"""
+
+
+class _Thread(threading.local):
+    has_context = False
+
+
+_thread = _Thread()
 
 
 class _Graph(NamedTuple):
@@ -72,7 +78,9 @@ class Driver:
         """A block in which this GPU is CUDA's current one."""
         if runtime.getDevice() != self.index:
             return cupy.cuda.Device(self.index)
-        runtime.setDevice(self.index)  # a new thread has no context, which a launch needs
+        if not _thread.has_context:  # which a launch needs, and asking for the GPU does not give
+            runtime.setDevice(self.index)
+            _thread.has_context = True
         return _NO_CHANGE
 
     # Memory
@@ -103,10 +111,7 @@ class Driver:
 
     def upload(self, target: int, data: bytes | memoryview, overlaps: bool = False) -> None:
         """Copy bytes to the GPU: after its earlier work or, if it `overlaps`, during that work."""
-        if 0 < len(data) <= _INLINE_BYTES:
-            results_of(driver.cuMemcpyHtoDAsync(target, data, len(data), self.stream.ptr))
-        else:
-            (self._docks if overlaps else self._ring).send(target, data)
+        (self._docks if overlaps else self._ring).send(target, data)
 
     def download(self, source: int, nbytes: int, after: Any = None) -> Array:
         """Copy bytes from the GPU, once it has come to the event `after`, or else to the end."""

@@ -5,7 +5,9 @@ CuPy would convert them one by one, which takes longer than the launch itself.
 
 from __future__ import annotations
 
-from array import array
+import ctypes
+import functools
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,30 +25,43 @@ _BUFFER, _SIZE, _END = 1, 2, 0  # CU_LAUNCH_PARAM_...
 
 
 class Function:
+    """Only one thread at a time may launch it, since its launches share that buffer."""
+
     def __init__(self, module: Any, name: str) -> None:
         self._module = module  # which unloads its code when it goes
         self._handle = driver.CUfunction(module.get_function(name).ptr)
+        self._arguments: _Arguments | None = None
 
     def __call__(self, blocks: int, threads: int, words: Sequence[int], stream: Any) -> None:
-        extra = _as_extra(words)
-        sizes, start = (blocks, 1, 1, threads, 1, 1), extra.buffer_info()[0]
-        results_of(driver.cuLaunchKernel(self._handle, *sizes, 0, stream.ptr, 0, start))
+        extra = self._extra(words)
+        results_of(
+            driver.cuLaunchKernel(
+                self._handle, blocks, 1, 1, threads, 1, 1, 0, stream.ptr, 0, extra
+            )
+        )
 
     def launch_early(self, blocks: int, threads: int, words: Sequence[int], stream: Any) -> None:
         """Programmatic dependent launch: it starts while the kernel before it still runs.
 
         It then waits for that one by itself, in `wait_for_earlier_kernels`.
         """
-        config, extra = driver.CUlaunchConfig(), _as_extra(words)
+        config = driver.CUlaunchConfig()
         config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
         config.blockDimX, config.blockDimY, config.blockDimZ = threads, 1, 1
         config.hStream, config.attrs, config.numAttrs = stream.ptr, [_EARLY], 1
-        results_of(driver.cuLaunchKernelEx(config, self._handle, 0, extra.buffer_info()[0]))
+        results_of(driver.cuLaunchKernelEx(config, self._handle, 0, self._extra(words)))
+
+    def _extra(self, words: Sequence[int]) -> int:
+        """The address of a launch's `extra`, which leads to the words."""
+        arguments = self._arguments = self._arguments or _Arguments(len(words))
+        arguments.write(*words)
+        return arguments.address
 
 
-def _as_extra(words: Sequence[int]) -> array[int]:
-    """A launch's `extra`, followed by the two things that it points to: a size, and the words."""
-    extra = array("q", [_SIZE, 0, _BUFFER, 0, _END, 8 * len(words), *words])
-    size_address = extra.buffer_info()[0] + 8 * 5
-    extra[1], extra[3] = size_address, size_address + 8
-    return extra
+class _Arguments:
+    def __init__(self, count: int) -> None:
+        words, size = (ctypes.c_int64 * count)(), ctypes.c_size_t(8 * count)
+        pairs = _BUFFER, ctypes.addressof(words), _SIZE, ctypes.addressof(size)
+        extra = (ctypes.c_void_p * 5)(*pairs, _END)
+        self._memory, self.address = (words, size, extra), ctypes.addressof(extra)
+        self.write = functools.partial(struct.Struct(f"{count}q").pack_into, words, 0)

@@ -27,26 +27,29 @@ class Ring:
     def __init__(self, stream: Any) -> None:
         self._stream = stream
         memory = pinned(_SEGMENTS * _SEGMENT_BYTES)
-        self._memory, self._address, self._cursor = memory.data, memory.ctypes.data, 0
+        # Most copies are a step's few numbers, and NumPy is slow to start one.
+        self._memory, self._address = memory.data, memory.ctypes.data
+        self._segment, self._cursor, self._end = 0, 0, _SEGMENT_BYTES
         self._drained = [cupy.cuda.Event(disable_timing=True) for _ in range(_SEGMENTS)]
 
     def send(self, target: int, data: bytes | memoryview) -> None:
-        for start in range(0, len(data), _SEGMENT_BYTES):
-            part = data[start : start + _SEGMENT_BYTES]
-            offset = self._reserve(len(part))
-            self._memory[offset : offset + len(part)] = part
-            _to_device(target + start, self._address + offset, len(part), self._stream)
-
-    def _reserve(self, nbytes: int) -> int:
-        segment = max(self._cursor - 1, 0) // _SEGMENT_BYTES
-        if self._cursor + nbytes > (segment + 1) * _SEGMENT_BYTES:
-            self._drained[segment].record(self._stream)
-            segment = (segment + 1) % _SEGMENTS
-            self._drained[segment].synchronize()
-            self._cursor = segment * _SEGMENT_BYTES
-        offset = self._cursor
+        while len(data) > _SEGMENT_BYTES:
+            self.send(target, data[:_SEGMENT_BYTES])
+            target, data = target + _SEGMENT_BYTES, memoryview(data)[_SEGMENT_BYTES:]
+        nbytes = len(data)
+        if self._cursor + nbytes > self._end:
+            self._start_next_segment()
+        start = self._cursor
         self._cursor += -(-nbytes // 64) * 64
-        return offset
+        self._memory[start : start + nbytes] = data
+        _to_device(target, self._address + start, nbytes, self._stream)
+
+    def _start_next_segment(self) -> None:
+        self._drained[self._segment].record(self._stream)
+        segment = (self._segment + 1) % _SEGMENTS
+        self._drained[segment].synchronize()
+        start = segment * _SEGMENT_BYTES
+        self._segment, self._cursor, self._end = segment, start, start + _SEGMENT_BYTES
 
 
 class Docks:

@@ -107,6 +107,15 @@ class Fusion:
             if group.is_open:
                 self._prefer_recomputing(group)
 
+    def copy_at_the_end(self, node: Node) -> Node:
+        """A copy of a stored copy, in a new last group."""
+        copy, last = Node(node.number, node.spec, node.op, (node,)), self.groups[-1]
+        copy.call, copy.entry, self.reads[copy] = node.call, node.entry, {node: ALIGNED}
+        group = Group(last.position + 1, last.segment, node.spec.shape, writes_in_place=True)
+        self.groups.append(group)
+        self._join(copy, group)
+        return copy
+
     def _reads_of(self, node: Node) -> Reads:
         if is_library_call(node):
             windows = self._layouts.operands[(node.siblings or (node,))[0]]

@@ -102,7 +102,7 @@ class Step:
 
 
 class Schedule:
-    """`places` has every node that is in memory; `late_copies` run after all of the `steps`.
+    """`places` has every node that is in memory.
 
     With `in_place`, a tensor's new value takes the memory of its old one. Without, only updates do.
     """
@@ -121,7 +121,6 @@ class Schedule:
         self.places |= {n: Place.fresh(n.spec, Layout(())) for n in graph.numbers}
         self.inputs = [self.places[node] for node in graph.inputs]
         self.numbers = [self.places[node] for node in graph.numbers]
-        self.late_copies: list[tuple[Buffer, Buffer]] = []  # (target, source)
         self._in_place: set[Group] = set()
 
         self._last_reader = {leaf: group for group in fusion.groups for leaf in group.reads}
@@ -145,8 +144,8 @@ class Schedule:
             is_last = self._last_reader.get(old, group).position <= group.position
             if is_last and group.reads.get(old, ALIGNED) == ALIGNED:
                 self.places[node] = replaced[node]
-            else:
-                self.late_copies.append((replaced[node].buffer, self.places[node].buffer))
+            else:  # the old value is still needed, so it is replaced at the end
+                self.places[fusion.copy_at_the_end(node)] = replaced[node]
         steps = (self._step(group, layouts) for group in fusion.groups)
         self.steps = [step for step in steps if step.has_work]
         self.outputs = [
@@ -158,7 +157,6 @@ class Schedule:
     def overwrites(self) -> list[int]:
         """The positions of the inputs that it writes in."""
         written = {place.buffer for step in self.steps for place in step.writes}
-        written.update(target for target, _ in self.late_copies)
         return [position for position, place in enumerate(self.inputs) if place.buffer in written]
 
     @property

@@ -16,6 +16,9 @@ GO_ON = """
 extern "C" __device__ __cudart_builtin__ void cudaGraphSetConditional(unsigned long long, unsigned);
 extern "C" __global__ void go_on(
     unsigned long long condition, const bool* flag, const volatile long long* fault) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");  // it starts early
+#endif
   cudaGraphSetConditional(condition, *flag && !(fault && *fault));
 }"""
 

@@ -134,7 +134,7 @@ class CudaPlan(Plan):
         self._numbers = block = Block(self.gpu.heap, 8 * len(schedule.numbers))
         self._fixed = {p.buffer: block.address + 8 * n for n, p in enumerate(schedule.numbers)}
         self._fixed[FAULT] = self.gpu.driver.fault.ctypes.data
-        uses = [*(each.buffers for each in self.operations), *schedule.late_copies]
+        uses = [each.buffers for each in self.operations]
         results = set(self._results)
         if schedule.graph.program.is_turn:  # an update that had to copy can't land on its own base
             writes = zip(schedule.outputs, schedule.graph.program.writes)
@@ -209,8 +209,6 @@ class CudaPlan(Plan):
         else:
             calls = [functools.partial(each.enqueue, addresses) for each in self.operations]
             timing.events += map(self._timed, self.operations, driver.laps(calls))
-        for target, source in self.schedule.late_copies:
-            driver.copy(addresses[target], addresses[source], self._size(source), stream)
         if blocks:
             events += [driver.record(stream)] * (len(self._event_turns) + 1 - len(events))
         return Results(blocks, [events[number] for number in self._event_numbers])
@@ -233,8 +231,6 @@ class CudaPlan(Plan):
         homes = [addresses.setdefault(p.buffer, at) for p, at in zip(schedule.outputs, outputs)]
         for operation in self.operations:
             operation.enqueue(addresses, stream)
-        for target, source in schedule.late_copies:
-            driver.copy(addresses[target], addresses[source], self._size(source), stream)
         for place, home, wanted in zip(schedule.outputs, homes, outputs):
             if home != wanted:
                 driver.copy(wanted, home, self._fill(place.spec.nbytes), stream)

@@ -7,7 +7,6 @@ import functools
 import singe
 from singe import Tensor
 from singe._engine.composite import composite, product
-from singe._types.dtypes import Dtype
 from singe.nn import functional as F
 
 
@@ -28,15 +27,16 @@ def attend(query: Tensor, key: Tensor, value: Tensor, *, heads: int, is_causal: 
 
 @composite
 def for_the_cache(
-    key: Tensor, value: Tensor, *, heads: int, length: int, repeats: int, dtype: Dtype
+    key: Tensor, value: Tensor, *olds: Tensor, heads: int, length: int, repeats: int
 ) -> tuple[Tensor, ...]:
     """Each as flat (batch, heads, length, repeats, width), with zeros after what there is.
 
     Being flat, it keeps that order in memory. A head's scores then lie side by side, and their
-    softmax is one kernel.
+    softmax is one kernel. They take the dtype and the memory of the `olds`.
     """
     padded = (F.pad(_heads(x, heads), (0, 0, 0, length - x.shape[1])) for x in (key, value))
-    return tuple(x.unsqueeze(3).expand(-1, -1, -1, repeats, -1).flatten().to(dtype) for x in padded)
+    flat = (x.unsqueeze(3).expand(-1, -1, -1, repeats, -1).flatten() for x in padded)
+    return tuple(new.to(old.dtype) for new, old in zip(flat, olds))
 
 
 @product

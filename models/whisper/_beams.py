@@ -33,10 +33,7 @@ class BeamSearch(Search):
 
     def choose(self, logits: Tensor) -> Tensor:
         batch, beams, eot = len(self.audio), self.group, self.tokenizer.eot
-        offsets = self.logprob - logits.logsumexp(
-            1, keepdim=True
-        )  # from a logit to its text's total
-        kept, beam, token = _likeliest(logits, offsets, beams=beams, eot=eot)
+        offsets, kept, beam, token = _likeliest(logits, self.logprob, beams=beams, eot=eot)
         first_rows = singe.arange(batch, device=logits.device).unsqueeze(1) * beams
         endings = (logits[:, eot : eot + 1] + offsets).view(batch, beams)
         self._note_endings(endings, kept[:, -1:], first_rows)
@@ -73,21 +70,28 @@ class BeamSearch(Search):
 
 
 @composite
-def _likeliest(logits: Tensor, offsets: Tensor, *, beams: int, eot: int) -> tuple[Tensor, ...]:
-    """The total, the beam and the token of each clip's likeliest ways to go on, (clips, beams).
+def _likeliest(logits: Tensor, logprob: Tensor, *, beams: int, eot: int) -> tuple[Tensor, ...]:
+    """What to add to a row's logits for its texts' totals, (rows, 1). Then the total, the beam and
+    the token of each clip's likeliest ways to go on, (clips, beams).
 
     They lie in the chunks of the vocabulary with the largest maxima, so one pass over it is enough.
     """
     rows, vocabulary = logits.shape
     clips, chunks = rows // beams, math.ceil(vocabulary / _CHUNK)
-    is_eot = singe.arange(vocabulary, device=logits.device) == eot
-    totals = logits.masked_fill(is_eot, -math.inf) + offsets
-    padded = F.pad(totals, (0, chunks * _CHUNK - vocabulary), value=-math.inf)
-    _, best = _largest(padded.view(clips, beams * chunks, _CHUNK).amax(2), beams)
-    places = (best.unsqueeze(2) * _CHUNK + singe.arange(_CHUNK, device=best.device)).flatten(1)
-    kept, chosen = _largest(padded.view(clips, -1).gather(1, places), beams)
-    places = places.gather(1, chosen)
-    return kept, places // (chunks * _CHUNK), (places % (chunks * _CHUNK)).clamp(max=vocabulary - 1)
+    padded = F.pad(logits, (0, chunks * _CHUNK - vocabulary), value=-math.inf)
+    offsets = logprob - padded.view(rows, chunks, _CHUNK).logsumexp(2).logsumexp(1, keepdim=True)
+    is_eot = singe.arange(chunks * _CHUNK, device=logits.device) == eot
+    words = padded.masked_fill(is_eot, -math.inf)
+    peaks = words.view(rows, chunks, _CHUNK).amax(2) + offsets
+    _, best = _largest(peaks.view(clips, -1), beams)
+
+    totals = (words + offsets).view(clips, beams * chunks, _CHUNK)
+    candidates = totals.gather(1, best.unsqueeze(2).expand(-1, -1, _CHUNK))
+    finalists, places = (x.view(clips, -1) for x in _largest(candidates.flatten(0, 1), beams))
+    kept, chosen = _largest(finalists, beams)
+    chunk = best.gather(1, chosen // beams)
+    token = chunk % chunks * _CHUNK + places.gather(1, chosen)
+    return offsets, kept, chunk // chunks, token.clamp(max=vocabulary - 1)
 
 
 def _largest(x: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -34,14 +34,12 @@ class KeyValueCache:
     def fill(self, layer: nn.Module, key: Tensor, value: Tensor, is_audio: bool) -> None:
         """Start a layer afresh, from the audio or from the prompts."""
         length, repeats = (key.shape[1], 1) if is_audio else (self.capacity, self.group)
-        new = for_the_cache(
-            key, value, heads=layer.n_head, length=length, repeats=repeats, dtype=self.dtype
-        )
         entries = self._audio if is_audio else self._text
         if layer not in entries:
-            entries[layer] = [each.new_zeros(each.shape) for each in new]
-        for old, each in zip(entries[layer], new):
-            old.copy_(each)
+            size = len(key) * length * repeats * key.shape[2]
+            entries[layer] = [key.new_zeros(size, dtype=self.dtype) for _ in range(2)]
+        options = {"heads": layer.n_head, "length": length, "repeats": repeats}
+        for_the_cache.into(entries[layer], [key, value, *entries[layer]], **options)
 
     def move_to(self, position: Tensor) -> None:
         """With the cache filled: the rows see their prompts up to `position`, and go on there."""

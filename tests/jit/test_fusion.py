@@ -150,6 +150,9 @@ def test_generated_kernels_compile_with_nvrtc(architecture, backend):
     every_template()
     vectors = [singe.ones(300 + size, device="cuda") for size in range(60)]
     singe.jit(lambda: [each.sum() for each in vectors])()  # one launch, with shared memory for each
+    backend.driver.has_clusters = architecture >= 90
+    keys = singe.ones(1, 2, 900, 32, device="cuda")
+    singe.jit(F.scaled_dot_product_attention)(keys[:, :, :1], keys, keys)
     if architecture >= 80:
         heads = singe.ones(1, 2, 200, 32, device="cuda").bfloat16().requires_grad_()
         attention = singe.jit(F.scaled_dot_product_attention)

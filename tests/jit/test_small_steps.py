@@ -29,7 +29,8 @@ def heads(keys, width, value_width, groups):
         (1, 8, 8, 4, singe.float32),
         (150, 24, 40, 2, singe.bfloat16),
         (700, 64, 64, 1, singe.float16),
-        (520, 256, 128, 4, singe.float32),
+        (650, 256, 128, 4, singe.float32),
+        (2100, 16, 8, 2, singe.float32),  # too many for a cluster
     ],
 )
 def test_one_query(keys, width, value_width, groups, dtype, gpu):
@@ -37,7 +38,7 @@ def test_one_query(keys, width, value_width, groups, dtype, gpu):
     assert steps == ["chunk_attention"]
 
 
-@pytest.mark.parametrize("keys", [40, 600])
+@pytest.mark.parametrize("keys", [40, 700, 2100])
 @pytest.mark.parametrize("is_bool", [True, False])
 def test_a_mask_that_hides_whole_chunks_or_everything(keys, is_bool, gpu):
     mask = np.arange(keys) < np.array([[0, 3, keys, 1], [keys // 2, 0, 7, 9]])[..., None, None]
@@ -46,8 +47,8 @@ def test_a_mask_that_hides_whole_chunks_or_everything(keys, is_bool, gpu):
 
 
 def test_a_few_queries_with_a_mask_each(gpu):
-    _, key, value = heads(600, 16, 16, 2)
-    arrays = [noise(2, 4, 5, 16), key, value, noise(2, 1, 5, 600) > 0]
+    _, key, value = heads(700, 16, 16, 2)
+    arrays = [noise(2, 4, 5, 16), key, value, noise(2, 1, 5, 700) > 0]
     assert "chunk_attention" in check(gpu, attention, arrays, singe.float16)
 
 

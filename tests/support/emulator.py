@@ -70,7 +70,7 @@ class _NumpyLibrary:
 class Blueprints:
     name, architecture, multiprocessors = "no GPU", 90, 132
     xp, stream, version, index = np, None, 0, 0
-    has_while_nodes = False
+    has_while_nodes = has_clusters = False
 
     def __init__(self):
         self.fault = np.zeros(4, np.int64)

@@ -2,7 +2,7 @@
 //
 // A team of threads shares each key, with eight columns for each thread. It keeps a softmax of its
 // own, so keys and values are loaded together and nothing is waited for until the teams merge.
-// The last of a query's blocks to finish merges their parts, which saves a launch.
+// Then one of a query's blocks merges the parts of them all, which saves a launch.
 
 constexpr int TEAMS = THREADS / TEAM, AT_ONCE = 4;  // keys that a team loads before it uses any
 constexpr float LOWEST = -3.4028235e38f;
@@ -27,10 +27,8 @@ struct Problem {
   Heads<Element> query, key, value;
   Heads<float> bias;
   Element* mixes;
-  Part* parts;  // one for each block, if there are several chunks
+  Part* parts;  // one for each block, if they meet in global memory
 };
-
-__device__ unsigned finished_chunks[MOST_CHUNKED_ROWS];  // each goes back to 0 at the last
 
 template <int STRIDE, int COUNT> INLINE float sum_across(float x) {
   return across<THREADS, STRIDE, COUNT>(x, threadIdx.x, [](float a, float b) { return a + b; });
@@ -58,8 +56,28 @@ template <int MOST> INLINE Merged merged(const Part* parts, int count, int colum
   return all;
 }
 
-// If so, the block can now read what the others of its row wrote.
-INLINE bool is_last_to_finish(int row, int chunks) {
+// Where a query's blocks put their parts. Each then asks whether it is the one to merge them.
+#if CLUSTER
+// They are a cluster, and use the shared memory of its first block.
+INLINE Part* meeting_place(const Problem&, int) {
+  __shared__ Part parts[CLUSTER];
+  __cluster_barrier_arrive_relaxed(), __cluster_barrier_wait();  // so that all have started
+  return (Part*)__cluster_map_shared_rank(parts, 0);
+}
+
+INLINE bool is_the_merger(int, int) {
+  __cluster_barrier_arrive(), __cluster_barrier_wait();
+  return __clusterRelativeBlockRank() == 0;
+}
+#else
+// They use global memory, and the last to finish merges.
+INLINE Part* meeting_place(const Problem& problem, int row) {
+  return problem.parts + row * problem.chunks;
+}
+
+__device__ unsigned finished_chunks[MOST_CHUNKED_ROWS];  // each goes back to 0 at the last
+
+INLINE bool is_the_merger(int row, int chunks) {
   __shared__ bool is_last;
   __syncthreads();
   if (threadIdx.x == 0) {
@@ -70,6 +88,7 @@ INLINE bool is_last_to_finish(int row, int chunks) {
   __syncthreads();
   return is_last;
 }
+#endif
 
 INLINE void attend(const Problem& problem) {
   const int chunks = problem.chunks, chunk = blockIdx.x % chunks, row = blockIdx.x / chunks;
@@ -84,6 +103,7 @@ INLINE void attend(const Problem& problem) {
     if (column < WIDTH) prefetch(problem.key.at(batch, group, key) + column);
     if (column < VALUE_WIDTH) prefetch(problem.value.at(batch, group, key) + column);
   }
+  Part* parts = meeting_place(problem, row);
   wait_for_earlier_kernels();
 
   const Columns query = columns<WIDTH>(problem.query.at(batch, head, position), column, true);
@@ -132,10 +152,10 @@ INLINE void attend(const Problem& problem) {
   Merged all;
   if (own < VALUE_WIDTH) all = merged<WARPS>(by_warp, WARPS, own);
   if (chunks > 1) {
-    Part& part = problem.parts[blockIdx.x];
+    Part& part = parts[chunk];
     if (own < VALUE_WIDTH) part.peak = all.peak, part.total = all.total, part.mix[own] = all.mix;
-    if (!is_last_to_finish(row, chunks)) return;
-    if (own < VALUE_WIDTH) all = merged<MOST_CHUNKS>(problem.parts + row * chunks, chunks, own);
+    if (!is_the_merger(row, chunks)) return;
+    if (own < VALUE_WIDTH) all = merged<MOST_CHUNKS>(parts, chunks, own);
   }
   if (own >= VALUE_WIDTH) return;
   const float mix = all.total == 0 ? 0 : all.mix / all.total;

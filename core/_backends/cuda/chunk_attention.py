@@ -16,6 +16,7 @@ from singe._primitives.chunk_attention import ChunkAttention
 _THREADS = 256
 _FEWEST_KEYS, _MOST_CHUNKS = 128, 16  # a chunk's keys, of which a block loads so many at once
 _BUSY_BLOCKS = 512  # that fill a GPU
+_CLUSTER = 8  # the most blocks that every card with clusters allows in one
 
 
 def chunk_attention(call: Call, places: Sequence[Place], kernels: Kernels) -> Algorithm:
@@ -26,6 +27,9 @@ def chunk_attention(call: Call, places: Sequence[Place], kernels: Kernels) -> Al
         query.spec.shape,
         value.spec.shape,
     )
+    rows = batch * heads * length
+    is_cluster = kernels.driver.has_clusters and _suits_a_cluster(keys, rows)
+    chunks = _CLUSTER if is_cluster else _chunks(keys, rows)
     module = Handwritten(
         headers=["chunk_attention.h"],
         types={"Element": c_type(query.spec.dtype)},
@@ -35,13 +39,12 @@ def chunk_attention(call: Call, places: Sequence[Place], kernels: Kernels) -> Al
             "WIDTH": width,
             "VALUE_WIDTH": value_width,
             "HAS_BIAS": len(bias),
-            "MOST_CHUNKS": _MOST_CHUNKS,
+            "MOST_CHUNKS": _CLUSTER if is_cluster else _MOST_CHUNKS,
             "MOST_CHUNKED_ROWS": _BUSY_BLOCKS // 2,
         },
+        cluster=_CLUSTER * is_cluster,
     )
-    kernel = module.kernel("attend", kernels, starts_early=True)
-    rows = batch * heads * length
-    chunks = _chunks(keys, rows)
+    kernel = module.kernel("attend", kernels, resident=4, starts_early=True)
     sizes = [chunks, heads, heads // groups, length, keys, -(-keys // chunks), as_word(op.scale)]
     strides = [place.layout.strides for place in places[:-1]]
 
@@ -52,11 +55,17 @@ def chunk_attention(call: Call, places: Sequence[Place], kernels: Kernels) -> Al
         kernel(rows * chunks, _THREADS, words, stream)
 
     part_bytes = 4 * (value_width + 2)  # a `Part`
-    return Algorithm(0, rows * chunks * part_bytes if chunks > 1 else 0, enqueue)
+    return Algorithm(0, rows * chunks * part_bytes if chunks > 1 and not is_cluster else 0, enqueue)
+
+
+def _suits_a_cluster(keys: int, rows: int) -> bool:
+    return (
+        2 * _FEWEST_KEYS < keys <= _MOST_CHUNKS * _FEWEST_KEYS and rows * _CLUSTER <= _BUSY_BLOCKS
+    )
 
 
 def _chunks(keys: int, rows: int) -> int:
-    """Merging chunks takes longer than a second load of keys does."""
-    if keys <= 2 * _FEWEST_KEYS:
+    """Merging chunks in global memory takes as long as four more loads of keys do."""
+    if keys <= 5 * _FEWEST_KEYS:
         return 1
     return max(1, min(-(-keys // _FEWEST_KEYS), _BUSY_BLOCKS // rows, _MOST_CHUNKS))

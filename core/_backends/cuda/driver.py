@@ -57,6 +57,7 @@ class Driver:
         properties = runtime.getDeviceProperties(index)
         self.name: str = properties["name"].decode()
         self.architecture: int = 10 * properties["major"] + properties["minor"]
+        self.has_clusters = self.architecture >= 90
         self.multiprocessors: int = properties["multiProcessorCount"]
         self.version: int = runtime.runtimeGetVersion()
         self.index = index
@@ -187,8 +188,8 @@ class Driver:
         return conditional.DoWhile(turn, self._capturing, self.stream)
 
     @functools.cached_property
-    def _go_on(self) -> Function:
-        return self.load(self.compile(conditional.GO_ON), ["go_on"])[0]
+    def _go_on(self) -> Launcher:
+        return self.launched_early(self.load(self.compile(conditional.GO_ON), ["go_on"])[0])
 
     def record(self, stream: Any, is_timed: bool = False) -> Any:
         """An event after the work so far. In a graph, each replay records it again."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -107,10 +108,13 @@ def to(
         place, dtype = destination(targets, device, dtype)
     result, spec = input, input._value.spec
     if dtype is not None and dtype is not spec.dtype:
-        result = apply(Cast(dtype), result)
+        result = apply(_cast_to(dtype), result)
     if place is not None and place is not spec.device:
         result = apply(Transfer(place, non_blocking), result)
     return clone(input) if copy and result is input else result
+
+
+_cast_to = functools.cache(Cast)  # an op that is the same object needs no comparing
 
 
 def type_as(input: Tensor, other: Tensor) -> Tensor:

@@ -42,8 +42,9 @@ class Stateless(Module):
         """Check or complete the options, once they are set."""
 
     def forward(self, *inputs: Any, **named: Any) -> Tensor | Any:  # max pooling may add indices
-        options = {name: getattr(self, name) for name in self._options}
-        return type(self)._function(*inputs, **named, **options)
+        cls = type(self)  # whose attributes are quicker to read
+        options = {name: getattr(self, name) for name in cls._options}
+        return cls._function(*inputs, **named, **options)
 
 
 def _take_fields(cls: type) -> dict[str, inspect.Parameter]:

@@ -123,6 +123,7 @@ class CudaPlan(Plan):
         outputs = [self._filled(place) for place in self.schedule.outputs]
         self._results = {p.buffer: p.layout for p in outputs if p.buffer not in inputs}
         layouts = inputs | self._results
+        self._given = list(layouts)  # the buffers that each run has addresses for
         positions = {buffer: position for position, buffer in enumerate(layouts)}
         self._outputs = [positions[place.buffer] for place in outputs]
         self._views = [(n, p) for n, p in enumerate(outputs) if layouts[p.buffer] != p.layout]
@@ -236,10 +237,11 @@ class CudaPlan(Plan):
                 driver.copy(wanted, home, self._fill(place.spec.nbytes), stream)
 
     def _addresses(self, outside: Sequence[int], blocks: Sequence[Block]) -> Addresses:
-        addresses = {buffer: outside[-1] + offset for buffer, offset in self._offsets.items()}
-        addresses.update(zip((place.buffer for place in self.schedule.inputs), outside))
-        addresses.update(zip(self._results, (block.address for block in blocks)))
-        return addresses | self._fixed
+        *inputs, arena = outside
+        addresses = {buffer: arena + offset for buffer, offset in self._offsets.items()}
+        addresses.update(zip(self._given, inputs + [block.address for block in blocks]))
+        addresses.update(self._fixed)
+        return addresses
 
     def _timed(self, operation: Operation, seconds: float) -> timing.Event:
         works = operation.works

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from singe._engine.modes import modes, switched
+from singe._engine.modes import modes
 from singe._types import dtypes
 from singe._types.device import Device
 from singe._types.dtypes import Dtype
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from singe._tensor import Tensor
 
 
-class autocast(switched):
+class autocast(contextlib.ContextDecorator):
     """A block or function in which products on `device_type` run in `dtype`.
 
     By default that is `get_autocast_dtype`. `cache_enabled` is a speed hint.
@@ -27,7 +28,7 @@ class autocast(switched):
         enabled: bool = True,
         cache_enabled: bool | None = None,
     ) -> None:
-        super().__init__()
+        self._before: list[dict[str, Dtype] | None] = []
         self._device_type = Device(device_type).type
         self._dtype = get_autocast_dtype(device_type) if dtype is None else dtypes.as_dtype(dtype)
         self._enabled = enabled and self._dtype != dtypes.float32
@@ -35,14 +36,18 @@ class autocast(switched):
             raise ValueError(f"autocast takes float16 or bfloat16, not {self._dtype.name}")
 
     def _recreate_cm(self) -> autocast:
-        return autocast(self._device_type, self._dtype, self._enabled)
+        return autocast(self._device_type, self._dtype, self._enabled)  # one for each thread
 
     def __enter__(self) -> Self:
-        by_device = {**(modes.autocast or {}), self._device_type: self._dtype}
+        self._before.append(before := modes.autocast)
+        by_device = {**(before or {}), self._device_type: self._dtype}
         if not self._enabled:
             del by_device[self._device_type]
-        self._changes = {"autocast": by_device or None}
-        return super().__enter__()
+        modes.autocast = by_device or None
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        modes.autocast = self._before.pop()
 
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:

@@ -7,7 +7,8 @@ from typing import Any
 
 from singe._backends.cuda.algorithm import Algorithm
 from singe._backends.cuda.handwritten import Handwritten
-from singe._backends.cuda.kernels import Kernels, as_word
+from singe._backends.cuda.kernels import Kernels
+from singe._backends.cuda.words import as_word
 from singe._codegen.body import c_type
 from singe._engine.op import Call
 from singe._planner.schedule import Place
@@ -59,9 +60,9 @@ def chunk_attention(call: Call, places: Sequence[Place], kernels: Kernels) -> Al
 
 
 def _suits_a_cluster(keys: int, rows: int) -> bool:
-    return (
-        2 * _FEWEST_KEYS < keys <= _MOST_CHUNKS * _FEWEST_KEYS and rows * _CLUSTER <= _BUSY_BLOCKS
-    )
+    """A cluster merges quickly, but more keys than these need more blocks."""
+    are_some = 2 * _FEWEST_KEYS < keys <= _MOST_CHUNKS * _FEWEST_KEYS
+    return are_some and rows * _CLUSTER <= _BUSY_BLOCKS
 
 
 def _chunks(keys: int, rows: int) -> int:

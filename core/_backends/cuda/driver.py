@@ -16,10 +16,10 @@ from cupy.cuda import runtime
 
 from singe._backends.cuda import conditional
 from singe._backends.cuda.function import OLDEST_FOR_EARLY_LAUNCH, Function
-from singe._backends.cuda.kernels import Launcher, as_word
 from singe._backends.cuda.nvrtc import compile_cubin
 from singe._backends.cuda.pools import Pools
 from singe._backends.cuda.uploads import Docks, Ring, pinned
+from singe._backends.cuda.words import Launcher, as_word
 from singe._codegen.signature import FAULT
 from singe._primitives.base import Array
 from singe._types.shape import Shape

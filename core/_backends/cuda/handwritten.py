@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from singe._backends.cuda.kernels import Kernels, Launcher
+from singe._backends.cuda.kernels import Kernels
 from singe._backends.cuda.launch import module_source
+from singe._backends.cuda.words import Launcher
 
 
 class Handwritten(NamedTuple):

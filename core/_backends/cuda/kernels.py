@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from singe._backends.cuda.launch import Launch, module_source
 from singe._backends.cuda.tiling import tiling
+from singe._backends.cuda.words import Launcher, as_word
 from singe._codegen.kernel import Tiling
 from singe._codegen.lowering import Nest
 from singe._planner import debug
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from singe._backends.cuda.driver import Driver
 
 Addresses = dict[Buffer, int]
-Launcher = Callable[[int, int, Sequence[int], Any], None]  # blocks, threads, arguments, stream
 
 _MODULE_CHARACTERS = 24_000  # of source: modules cost time to start, but compile side by side
 
@@ -87,8 +85,3 @@ class Kernels:
             kernel(blocks, threads, [addresses.get(each, each) for each in arguments], stream)
 
         return enqueue
-
-
-def as_word(number: float | np.uint64) -> int:
-    """The int64 with the same bits."""
-    return int(np.array(number).view(np.int64))

@@ -10,7 +10,8 @@ from typing import Any
 
 from singe._backends.cuda.algorithm import Algorithm
 from singe._backends.cuda.handwritten import Handwritten
-from singe._backends.cuda.kernels import Kernels, Launcher
+from singe._backends.cuda.kernels import Kernels
+from singe._backends.cuda.words import Launcher
 from singe._codegen.body import c_type
 from singe._engine.op import Call
 from singe._planner.schedule import Place

@@ -33,11 +33,9 @@ class Function:
         self._arguments: _Arguments | None = None
 
     def __call__(self, blocks: int, threads: int, words: Sequence[int], stream: Any) -> None:
-        extra = self._extra(words)
+        handle, extra = self._handle, self._extra(words)
         results_of(
-            driver.cuLaunchKernel(
-                self._handle, blocks, 1, 1, threads, 1, 1, 0, stream.ptr, 0, extra
-            )
+            driver.cuLaunchKernel(handle, blocks, 1, 1, threads, 1, 1, 0, stream.ptr, 0, extra)
         )
 
     def launch_early(self, blocks: int, threads: int, words: Sequence[int], stream: Any) -> None:
@@ -52,13 +50,14 @@ class Function:
         results_of(driver.cuLaunchKernelEx(config, self._handle, 0, self._extra(words)))
 
     def _extra(self, words: Sequence[int]) -> int:
-        """The address of a launch's `extra`, which leads to the words."""
         arguments = self._arguments = self._arguments or _Arguments(len(words))
         arguments.write(*words)
         return arguments.address
 
 
 class _Arguments:
+    """A buffer of words, and the `extra` that tells CUDA of it."""
+
     def __init__(self, count: int) -> None:
         words, size = (ctypes.c_int64 * count)(), ctypes.c_size_t(8 * count)
         pairs = _BUFFER, ctypes.addressof(words), _SIZE, ctypes.addressof(size)

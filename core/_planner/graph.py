@@ -17,7 +17,6 @@ from singe._engine.recorders import Expander
 from singe._engine.updates import Gate
 from singe._engine.value import Value
 from singe._planner.attention import Finder
-from singe._planner.epilogues import fuse_epilogues, may_be_an_epilogue
 from singe._planner.hoisting import with_early_collectives
 from singe._planner.loops import lowered
 from singe._planner.node import Node, reachable
@@ -54,7 +53,6 @@ class Graph(Expander):
         self._checks: list[Node] = []
         self._checks_in_loops: list[Node] = []
         self._gates: list[tuple[int, Node]] = []  # each with the slot of its result
-        self._gelus: dict[Node, Node] = {}  # their operands, by their results
         self._entry = 0
         self.collectives: list[Node] = []
         # Each call with its operands and results, by the slot of its first result.
@@ -68,9 +66,7 @@ class Graph(Expander):
             for slot, replaced in zip(program.held, program.writes)
         ]
         self.donations = self._donations()
-        if self._gelus:
-            fuse_epilogues(reachable(self.outputs), self._gelus, supports)
-        self.nodes = reachable(self.outputs)
+        self.nodes = reachable([*self.outputs])
         # Even if nobody reads the result, a bad index raises and other ranks wait for a collective.
         live = set(self.nodes)
         effects = (*self._checks, *self.collectives, *(gate for _, gate in self._gates))
@@ -159,8 +155,6 @@ class Graph(Expander):
             outputs = decomposed(call, values)
             if tuple(value.spec for value in outputs) != call.outputs:  # as symbols may
                 raise RuntimeError(f"{call} decomposes into results of other specs")
-            if may_be_an_epilogue(call):
-                self._gelus[outputs[0].data] = self.node_of(values[0])
             return outputs
         nodes = self._add(call, tuple(self.node_of(value) for value in values))
         return [Value(node.spec, node) for node in nodes]

@@ -1,16 +1,18 @@
 """Activations. At a kink, each has the gradient that PyTorch's has."""
 
+import math
 from typing import Any, cast
 
 import singe
 from singe import Tensor, sigmoid, tanh, where
 from singe._engine.autocast import narrowed
+from singe._engine.composite import composite
 from singe._ops.arguments import as_axis
 from singe._ops.pointwise import check_bound
 from singe._ops.reductions import positions
-from singe._primitives.gelu import gelu as _gelu
 from singe._types.dtypes import Dtype, wide
 from singe._types.errors import ShapeError
+from singe.nn._functions.checks import check_floats
 from singe.nn._functions.families import named
 from singe.nn._functions.formula import Formula, float32_in_autocast, fused
 
@@ -23,6 +25,7 @@ __all__ = [
 ]  # fmt: skip
 
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+_TANH_SCALE, _TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -43,6 +46,16 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     if approximate not in ("none", "tanh"):
         raise ValueError(f"approximate is 'none' or 'tanh', not {approximate!r}")
     return _gelu(input, is_exact=approximate == "none")
+
+
+@composite
+def _gelu(input: Tensor, *, is_exact: bool) -> Tensor:
+    check_floats("gelu", input)
+    x = input.to(wide(input.dtype))
+    if is_exact:
+        return (x * (0.5 + 0.5 * (x * math.sqrt(0.5)).erf())).to(input.dtype)
+    inner = x * (2 * _TANH_SCALE + 2 * _TANH_SCALE * _TANH_CUBIC * x * x)
+    return (x * inner.sigmoid()).to(input.dtype)  # (1 + tanh(u)) / 2 is sigmoid(2 * u)
 
 
 @fused

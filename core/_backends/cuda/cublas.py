@@ -16,7 +16,6 @@ from singe._engine.op import Call
 from singe._engine.program import Settings
 from singe._planner.demands import ALIGNMENT, Matrices, as_matrices
 from singe._planner.schedule import Place
-from singe._primitives.gelu import AffineGelu
 from singe._types import dtypes
 
 # cudaDataType_t and cublasComputeType_t
@@ -58,8 +57,6 @@ class Cublas:
     ) -> Iterator[Algorithm]:
         operands = _operands(call, places)
         parts = [piece for part in _parts(call) for piece in _small_enough(part, operands)]
-        if isinstance(call.op, AffineGelu) and any(part["k"].start for part in parts):
-            return  # the GELU needs the whole sum
         try:
             main, *tails = (_Product(self._handle, call, operands, p, settings) for p in parts)
         except lt.cuBLASLtError:
@@ -147,17 +144,10 @@ class _Product:
         self._product = self._owned(product, lt.matmul_desc_destroy)
         for (*_, matrices), name in zip(operands, ("TRANSA", "TRANSB")):
             self._set(name, np.int32(matrices.is_transposed != is_column_major))
-        self._pointers: dict[str, tuple[int, int]] = {}  # the epilogue's: a position and a start
-        if len(call.inputs) == 3 and not continues:
-            self._pointers["BIAS_POINTER"] = 2, part["n"].start * dtype.itemsize
-        if isinstance(call.op, AffineGelu):  # its two results have one layout
-            self._set("EPILOGUE", np.uint32(lt.Epilogue.GELU_AUX_BIAS))
-            self._set("EPILOGUE_AUX_LD", np.int64(out.matrices.pitch))
-            self._pointers["EPILOGUE_AUX_POINTER"] = -2, self._operands[2][1]
-        elif self._pointers:
+        self._has_bias = len(call.inputs) == 3 and not continues
+        if self._has_bias:
             self._set("EPILOGUE", np.uint32(lt.Epilogue.BIAS))
-        for name in self._pointers:
-            self._set(name, np.uint64(ALIGNMENT))  # heuristics look at its alignment
+            self._set("BIAS_POINTER", np.uint64(ALIGNMENT))  # heuristics look at its alignment
         self._search()
 
     def _owned(self, descriptor: int, destroy: Callable[[int], None]) -> int:
@@ -205,8 +195,9 @@ class _Product:
         self.workspaces = [int(self._found[n].workspace_size) for n in range(count[0])]
 
     def enqueue(self, number: int, addresses: Sequence[int], workspace: int, stream: Any) -> None:
-        for name, (position, start) in self._pointers.items():
-            self._set(name, np.uint64(addresses[position] + start))
+        if self._has_bias:
+            start = self._part["n"].start * self._dtype.itemsize
+            self._set("BIAS_POINTER", np.uint64(addresses[2] + start))
         a, b, out = ((addresses[n] + start, layout) for n, start, layout in self._operands)
         alpha = self._scales.ctypes.data
         algorithm = self._found.ptr + number * lt.matmul_heuristic_result_dtype.itemsize

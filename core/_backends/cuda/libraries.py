@@ -24,13 +24,12 @@ from singe._primitives.attention import Attention, AttentionGradient
 from singe._primitives.chunk_attention import ChunkAttention
 from singe._primitives.collective import AllReduce
 from singe._primitives.conv import Convolution
-from singe._primitives.gelu import AffineGelu
 from singe._primitives.loop import Repeat
 from singe._primitives.masked_attention import MaskedAttention, MaskedAttentionGradient
 from singe._primitives.matmul import Affine, Matmul
 from singe._types import dtypes
 from singe._types.layout import Layout, channels_last
-from singe._types.symbols import is_multiple, roughly
+from singe._types.symbols import roughly
 
 if TYPE_CHECKING:
     from singe._backends.cuda.driver import Driver
@@ -53,8 +52,6 @@ def is_worth_a_library(call: Call, architecture: int) -> bool:
         return False
     if isinstance(op, Affine) and dtypes.wide(dtype) != dtypes.float32:
         return False
-    if isinstance(op, AffineGelu):  # on Hopper, where it is known to be faster
-        return architecture == 90 and all(is_multiple(size, 8) for size in call.inputs[1].shape)
     if isinstance(op, Matmul | Affine):
         is_vector = 1 in (*call.output.shape[-2:], call.inputs[0].shape[-1])
         return dtypes.is_differentiable(dtype) and not is_vector

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from singe import Tensor
-from singe._primitives.gelu import gelu
 from singe._types import dtypes
 from singe.nn import functional as F
+from singe.nn._functions.activation import _gelu
 from singe.record.onnx._export.rules.registry import writes
 from singe.record.onnx._export.sizes import is_same
 
@@ -24,7 +24,7 @@ def _operator(graph: Graph, op_type: str, x: Tensor, **attributes: Any) -> Any:
     return graph.add(op_type, x, **attributes)
 
 
-@writes(gelu)
+@writes(_gelu)
 def _gaussian(graph: Graph, x: Tensor, *, is_exact: bool) -> Any:
     return _operator(graph, "Gelu", x, approximate="none" if is_exact else "tanh")
 

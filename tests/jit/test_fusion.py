@@ -91,7 +91,7 @@ def test_recompute_keeps_fewer_activations(backend):
     [
         ("mnist", 31, 0.26, 68), ("unet3d", 107, 5.9, 1480), ("resnet50", 483, 27.8, 5070),
         ("gpt2", 284, 13.9, 3670), ("whisper_train", 446, 7.3, 1790),
-        ("whisper_decode", 70, 0.2, 1),
+        ("whisper_decode", 63, 0.2, 1),
     ],
 )  # fmt: skip
 def test_the_benchmarks_workloads(name, launches, gigabytes, mebibytes, backend):

@@ -1,6 +1,7 @@
 """Beam search, on the device."""
 
 import math
+from collections.abc import Callable
 
 import singe
 from singe import Tensor
@@ -78,20 +79,25 @@ def _likeliest(logits: Tensor, logprob: Tensor, *, beams: int, eot: int) -> tupl
     """
     rows, vocabulary = logits.shape
     clips, chunks = rows // beams, math.ceil(vocabulary / _CHUNK)
-    padded = F.pad(logits, (0, chunks * _CHUNK - vocabulary), value=-math.inf)
-    offsets = logprob - padded.view(rows, chunks, _CHUNK).logsumexp(2).logsumexp(1, keepdim=True)
-    is_eot = singe.arange(chunks * _CHUNK, device=logits.device) == eot
-    words = padded.masked_fill(is_eot, -math.inf)
-    peaks = words.view(rows, chunks, _CHUNK).amax(2) + offsets
-    _, best = _largest(peaks.view(clips, -1), beams)
+    offsets = logprob - _by_chunk(singe.logsumexp, logits).logsumexp(1, keepdim=True)
+    is_eot = singe.arange(vocabulary, device=logits.device) == eot
+    words = logits.masked_fill(is_eot, -math.inf)
+    _, best = _largest((_by_chunk(singe.amax, words) + offsets).view(clips, -1), beams)
 
-    totals = (words + offsets).view(clips, beams * chunks, _CHUNK)
-    candidates = totals.gather(1, best.unsqueeze(2).expand(-1, -1, _CHUNK))
+    totals = F.pad(words + offsets, (0, chunks * _CHUNK - vocabulary), value=-math.inf)
+    candidates = totals.view(clips, -1, _CHUNK).gather(1, best.unsqueeze(2).expand(-1, -1, _CHUNK))
     finalists, places = (x.view(clips, -1) for x in _largest(candidates.flatten(0, 1), beams))
     kept, chosen = _largest(finalists, beams)
     chunk = best.gather(1, chosen // beams)
     token = chunk % chunks * _CHUNK + places.gather(1, chosen)
     return offsets, kept, chunk // chunks, token.clamp(max=vocabulary - 1)
+
+
+def _by_chunk(reduce: Callable[..., Tensor], x: Tensor) -> Tensor:
+    """Reduce each chunk of the rows. Padding the last would keep a CPU from using vectors."""
+    whole = (x.shape[1] - 1) // _CHUNK
+    firsts, last = x[:, : whole * _CHUNK].view(len(x), whole, _CHUNK), x[:, whole * _CHUNK :]
+    return singe.cat([reduce(firsts, 2), reduce(last, 1, keepdim=True)], dim=1)
 
 
 def _largest(x: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 from typing import Any
 
 from cuda.bindings import driver
 
-from singe._backends.cuda.bindings import results_of
+from singe._backends.cuda.bindings import newest, results_of
+from singe._backends.cuda.graphs import RELAXED, Graph
 
 OLDEST_DRIVER = 12040
 
@@ -23,26 +23,16 @@ extern "C" __global__ void go_on(
 }"""
 
 
-class DoWhile:
-    """`enqueue(condition)` puts a turn on the `capturing` stream, and ends it with `go_on`."""
-
-    def __init__(self, enqueue: Callable[[int], None], capturing: Any, stream: Any) -> None:
-        self._stream = stream
-        (graph,) = results_of(driver.cuGraphCreate(0))
-        weakref.finalize(self, driver.cuGraphDestroy, graph).atexit = False
-        condition, node = _add_while_node(graph)
-        body = node.conditional.phGraph_out[0]
-        mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-        results_of(driver.cuStreamBeginCaptureToGraph(capturing.ptr, body, None, None, 0, mode))
-        try:
-            enqueue(int(condition))
-        finally:
-            results_of(driver.cuStreamEndCapture(capturing.ptr))
-        (self._executable,) = results_of(driver.cuGraphInstantiate(graph, 0))
-        weakref.finalize(self, driver.cuGraphExecDestroy, self._executable).atexit = False
-
-    def __call__(self) -> None:
-        results_of(driver.cuGraphLaunch(self._executable, self._stream.ptr))
+def add_do_while(graph: Graph, enqueue: Callable[[int], None], stream: Any) -> Any:
+    """`enqueue(condition)` puts a turn on `stream`, and ends it with `go_on`. Returns the body."""
+    condition, node = _add_while_node(graph.handle)
+    body = node.conditional.phGraph_out[0]
+    results_of(driver.cuStreamBeginCaptureToGraph(stream.ptr, body, None, None, 0, RELAXED))
+    try:
+        enqueue(int(condition))
+    finally:
+        results_of(driver.cuStreamEndCapture(stream.ptr))
+    return body
 
 
 def _add_while_node(graph: Any) -> tuple[Any, Any]:
@@ -54,7 +44,5 @@ def _add_while_node(graph: Any) -> tuple[Any, Any]:
     node.type = driver.CUgraphNodeType.CU_GRAPH_NODE_TYPE_CONDITIONAL
     node.conditional.type = driver.CUgraphConditionalNodeType.CU_GRAPH_COND_TYPE_WHILE
     node.conditional.handle, node.conditional.size, node.conditional.ctx = condition, 1, context
-    # The first is CUDA 12's name for it.
-    add_node = getattr(driver, "cuGraphAddNode_v2", driver.cuGraphAddNode)
-    results_of(add_node(graph, None, None, 0, node))
+    results_of(newest("cuGraphAddNode")(graph, None, None, 0, node))
     return condition, node

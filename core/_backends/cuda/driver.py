@@ -7,15 +7,16 @@ import functools
 import statistics
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import cupy
 import numpy as np
 from cuda.bindings import driver
 from cupy.cuda import runtime
 
-from singe._backends.cuda import conditional
+from singe._backends.cuda import conditional, memsets
 from singe._backends.cuda.function import OLDEST_FOR_EARLY_LAUNCH, Function
+from singe._backends.cuda.graphs import Executable, Graph
 from singe._backends.cuda.nvrtc import compile_cubin
 from singe._backends.cuda.pools import Pools
 from singe._backends.cuda.uploads import Docks, Ring, pinned
@@ -37,15 +38,6 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
-
-
-class _Graph(NamedTuple):
-    graph: Any
-    stream: Any
-    events: list[Any]  # that it records, which CUDA does not keep alive
-
-    def launch(self) -> None:
-        self.graph.launch(self.stream)
 
 
 class Driver:
@@ -148,6 +140,9 @@ class Driver:
         module.load(code)
         return [Function(module, name) for name in names]
 
+    def _kernel(self, source: str, name: str) -> Function:
+        return self.load(self.compile(source), [name])[0]
+
     def launched_early(self, kernel: Any) -> Launcher:
         """The same kernel, which in a graph may start before the one before it has ended."""
 
@@ -164,12 +159,13 @@ class Driver:
     def capture(self, enqueue: Callable[[Any], None]) -> Callable[[], None]:
         """Record what `enqueue(stream)` launches as one graph, and return what replays it."""
         events = self._captured_events = []
-        self._capturing.begin_capture(runtime.streamCaptureModeRelaxed)
-        try:
-            enqueue(self._capturing)
-        finally:
-            graph = self._capturing.end_capture()
-        return _Graph(graph, self.stream, events).launch
+        graph = Graph.captured(enqueue, self._capturing)
+        memsets.replace_memsets(graph.handle, lambda: self._zero)
+        return Executable(graph, self.stream, events)
+
+    @functools.cached_property
+    def _zero(self) -> Function:
+        return self._kernel(memsets.ZERO, "zero")
 
     @property
     def has_while_nodes(self) -> bool:
@@ -185,11 +181,14 @@ class Driver:
             enqueue(self._capturing)
             go_on(1, 1, [as_word(np.uint64(condition)), flag, fault], self._capturing)
 
-        return conditional.DoWhile(turn, self._capturing, self.stream)
+        graph = Graph()
+        body = conditional.add_do_while(graph, turn, self._capturing)
+        memsets.replace_memsets(body, lambda: self._zero)
+        return Executable(graph, self.stream, [])
 
     @functools.cached_property
     def _go_on(self) -> Launcher:
-        return self.launched_early(self.load(self.compile(conditional.GO_ON), ["go_on"])[0])
+        return self.launched_early(self._kernel(conditional.GO_ON, "go_on"))
 
     def record(self, stream: Any, is_timed: bool = False) -> Any:
         """An event after the work so far. In a graph, each replay records it again."""
@@ -220,7 +219,7 @@ class Driver:
 
     @functools.cached_property
     def _spin(self) -> Function:
-        return self.load(self.compile(_SPIN), ["spin"])[0]
+        return self._kernel(_SPIN, "spin")
 
     def laps(self, calls: Sequence[Callable[[Any], None]]) -> Iterator[float]:
         """Run each `call(stream)` once, and give the seconds that the GPU spent on it."""

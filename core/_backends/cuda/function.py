@@ -49,6 +49,16 @@ class Function:
         config.hStream, config.attrs, config.numAttrs = stream.ptr, [_EARLY], 1
         results_of(driver.cuLaunchKernelEx(config, self._handle, 0, self._extra(words)))
 
+    def add_to(
+        self, graph: Any, earlier: list[Any], blocks: int, threads: int, words: Sequence[int]
+    ) -> Any:
+        """A new node of `graph`, which launches it after the `earlier` ones."""
+        launch = driver.CUDA_KERNEL_NODE_PARAMS()
+        launch.gridDimX, launch.gridDimY, launch.gridDimZ = blocks, 1, 1
+        launch.blockDimX, launch.blockDimY, launch.blockDimZ = threads, 1, 1
+        launch.func, launch.extra = self._handle, self._extra(words)
+        return results_of(driver.cuGraphAddKernelNode(graph, earlier, len(earlier), launch))[0]
+
     def _extra(self, words: Sequence[int]) -> int:
         arguments = self._arguments = self._arguments or _Arguments(len(words))
         arguments.write(*words)

@@ -1,4 +1,5 @@
 import json
+import threading
 
 import numpy as np
 import pytest
@@ -46,6 +47,35 @@ def test_the_fastest_tiling_is_timed_once_and_kept_on_disk(gpu, monkeypatch, tmp
         (plan,) = backend_of(gpu).plans.values()
         assert len(timed) == 3
         assert plan.operations[0].works[0].kernel.blocks == max(timed)
+
+
+@pytest.mark.parametrize("failures", [0, 1])
+def test_libraries_are_tuned_while_trials_compile(failures, gpu, monkeypatch, tmp_path):
+    backend, has_chosen, waits, choices = backend_of(gpu), threading.Event(), [], []
+    compile, tuned = backend.driver.compile, backend.gpu.libraries._tuned
+
+    def slow_compile(source):
+        if "k_trial" in source:
+            waits.append(has_chosen.wait(20))
+        return compile(source)
+
+    def counted(*request):
+        has_chosen.set()
+        choices.append(request)
+        if len(choices) <= failures:
+            raise singe.OutOfMemoryError("just now")
+        return tuned(*request)
+
+    monkeypatch.setenv("SINGE_CACHE", str(tmp_path))
+    monkeypatch.setattr(tuning, "_WORTH_TUNING", 0)
+    monkeypatch.setattr(backend.driver, "compile", slow_compile)
+    monkeypatch.setattr(backend.gpu.libraries, "_tuned", counted)
+    backend.plans.clear()
+    x, w = normal(4104 + 8 * failures, 24), normal(24, 40)
+    operands = [singe.tensor(each, device=gpu) for each in (x, w)]
+    assert_close(singe.jit(lambda x, w: (x @ w).sum(0))(*operands), (x @ w).sum(0), 1e-3)
+    assert waits and all(waits)
+    assert len(choices) == 1 + failures
 
 
 def test_kernels_on_the_cpu_do_not_depend_on_threads(monkeypatch):

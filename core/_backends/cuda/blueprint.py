@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from singe._backends.cuda.batching import Work, batched, label
 from singe._backends.cuda.gpu import Gpu
 from singe._backends.cuda.launch import Launch
+from singe._backends.cuda.libraries import has_choices
 from singe._backends.cuda.sequencing import manners
 from singe._backends.cuda.tuning import tuned_kernels
 from singe._codegen.deduplication import Duplicates
@@ -21,8 +24,9 @@ from singe._planner.arena import Packer
 from singe._planner.demands import Demands
 from singe._planner.graph import Graph
 from singe._planner.node import Node
-from singe._planner.schedule import Schedule
+from singe._planner.schedule import Schedule, Step
 from singe._primitives.indexed import Scatter
+from singe._types.errors import OutOfMemoryError
 
 _SERIAL_SCATTER = 32  # positions that one thread merges faster than atomics do
 
@@ -63,7 +67,8 @@ class Blueprint:
         for nest in every:
             arrange_short_loops(nest)
         if self.specialize:
-            rendered = iter(tuned_kernels(every, self.gpu.kernels, not self.settings.deterministic))
+            tune = not self.settings.deterministic
+            rendered = iter(tuned_kernels(every, self.gpu.kernels, tune, self._library_choices()))
         else:
             rendered = (render(nest, tiler(nest), tiler, specialize=False) for nest in every)
         written = {step: [k for _ in each for k in next(rendered)] for step, each in nests.items()}
@@ -83,6 +88,16 @@ class Blueprint:
                     yield Work(
                         step, kernel, set(kernel.buffers), kernel.writes | reports, is_update
                     )
+
+    def _library_choices(self) -> Iterator[Callable[[], None]]:
+        for step in self.schedule.steps:
+            if step.is_library_call and has_choices(step.call):
+                yield functools.partial(self._choose_ahead, step)
+
+    def _choose_ahead(self, step: Step) -> None:
+        """The plan will find this step's algorithm ready, or else fail at that step's line."""
+        with contextlib.suppress(OutOfMemoryError):
+            self.gpu.libraries.choice(step.call, step.places, self.settings, tune=True)
 
     def _is_serial(self, scatter: Node) -> bool:
         assert isinstance(scatter.op, Scatter)

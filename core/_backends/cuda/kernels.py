@@ -37,8 +37,11 @@ class Kernels:
         return tiling(nest, self.driver.multiprocessors)
 
     @contextlib.contextmanager
-    def compiling(self, launches: Iterable[Launch]) -> Iterator[None]:
-        """Compile on other threads during the block. After it, the launches can be enqueued."""
+    def compiling(self, launches: Iterable[Launch]) -> Iterator[Callable[[], bool]]:
+        """Compile on other threads during the block. After it, the launches can be enqueued.
+
+        The block gets a function that says whether they are still compiling.
+        """
         modules: list[list[Launch]] = []
         for launch in {
             each.name: each for each in launches if each.name not in self.loaded
@@ -49,11 +52,11 @@ class Kernels:
             if debug.level() >= 3:
                 debug.show(launch.source)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            codes = pool.map(self.driver.compile, map(module_source, modules))
-            yield
+            codes = [pool.submit(self.driver.compile, module_source(each)) for each in modules]
+            yield lambda: not all(code.done() for code in codes)
             for module, code in zip(modules, codes):
                 names = [launch.name for launch in module]
-                self.loaded.update(zip(names, self.driver.load(code, names)))
+                self.loaded.update(zip(names, self.driver.load(code.result(), names)))
 
     def handwritten(self, source: str, name: str, starts_early: bool) -> Launcher:
         """The kernel `name` of a whole module. It compiles on another thread until it is called."""

@@ -69,6 +69,12 @@ def is_worth_a_library(call: Call, architecture: int) -> bool:
     return dtype in dtypes.HALVES and architecture >= 80 and fits and scale > 0
 
 
+def has_choices(call: Call) -> bool:
+    """Whether a library call is one of cuBLASLt's or cuDNN's, which offer several algorithms."""
+    kinds = Matmul | Affine | Convolution | Attention | AttentionGradient
+    return isinstance(call.op, kinds) and not is_plain_depthwise(call)
+
+
 class Libraries:
     def __init__(self, driver: Driver, kernels: Kernels) -> None:
         self._driver, self._kernels = driver, kernels
@@ -114,7 +120,7 @@ class Libraries:
             return True
         call = substituted(call, roughly)  # at other sizes, `prepare` asks again
         places = [Place.fresh(s, channels_last(s.shape)) for s in (*call.inputs, call.output)]
-        return self._choice(call, places, settings, tune=False) is not None
+        return self.choice(call, places, settings, tune=False) is not None
 
     def prepare(
         self, call: Call, places: Sequence[Place], settings: Settings, tune: bool
@@ -128,7 +134,7 @@ class Libraries:
             return chunk_attention(call, places, self._kernels)
         if is_plain_depthwise(call):
             return depthwise(call, places, self._kernels)
-        algorithm = self._choice(call, places, settings, tune and not settings.deterministic)
+        algorithm = self.choice(call, places, settings, tune and not settings.deterministic)
         if algorithm is None:
             raise Unfit(call)
         return algorithm
@@ -139,9 +145,10 @@ class Libraries:
         self._refused.add(call)
         return is_new
 
-    def _choice(
+    def choice(
         self, call: Call, places: Sequence[Place], settings: Settings, tune: bool
     ) -> Algorithm | None:
+        """None if the library refuses the call. The answer is remembered."""
         key = (call.op, *((p.spec, Layout(p.layout.strides)) for p in places), settings, tune)
         if key not in self._prepared:
             if len(self._prepared) >= _MOST_PREPARED:

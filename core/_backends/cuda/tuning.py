@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from singe._backends import diskcache
@@ -18,8 +19,13 @@ _WORTH_TUNING = 16 << 20  # bytes
 _CLEAR_WIN = 0.97  # of the rule's time; a smaller gain may be noise
 
 
-def tuned_kernels(nests: Sequence[Nest], loader: Kernels, tune: bool) -> list[list[Kernel]]:
-    """The kernels of each nest. Without `tune`, the tiling is the one that the rule gives."""
+def tuned_kernels(
+    nests: Sequence[Nest], loader: Kernels, tune: bool, meanwhile: Iterable[Callable[[], object]]
+) -> list[list[Kernel]]:
+    """The kernels of each nest. Without `tune`, the tiling is the one that the rule gives.
+
+    It makes as many of the calls in `meanwhile` as there is time for while its trials compile.
+    """
 
     def kernels(nest: Nest, tiling: Tiling) -> list[Kernel]:
         return render(nest, tiling, loader.tiling, specialize=True)
@@ -41,10 +47,10 @@ def tuned_kernels(nests: Sequence[Nest], loader: Kernels, tune: bool) -> list[li
         for key, nest in examples.items()
         if key not in best
     }
-    with loader.compiling(
-        each for ways in trials.values() for way in ways.values() for each in way
-    ):
-        pass
+    launches = (each for ways in trials.values() for way in ways.values() for each in way)
+    with loader.compiling(launches) as is_busy:
+        for chore in itertools.takewhile(lambda _: is_busy(), meanwhile):
+            chore()
     for key, ways in trials.items():
         times = {tiling: _seconds(way, loader) for tiling, way in ways.items()}
         times[next(iter(times))] *= _CLEAR_WIN

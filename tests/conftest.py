@@ -15,6 +15,12 @@ def device(request):
     return request.param
 
 
+@pytest.fixture
+def cudnn_attention(monkeypatch):
+    """Plain attention goes to cuDNN on a GPU, however short it is."""
+    monkeypatch.setattr("singe.nn._functions.attention._SHORT", 0)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data and checkpoints beside the checkout, which most machines lack."""

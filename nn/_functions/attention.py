@@ -15,9 +15,12 @@ from singe._primitives.masked_attention import masked_attention, suits_fused_ker
 from singe._types.errors import DtypeError, ShapeError
 from singe._types.shape import Shape
 from singe._types.spec import Spec
+from singe._types.symbols import roughly
 from singe.nn._functions.dropout import check_probability, dropout, dropout_numbers
 
 __all__ = ["scaled_dot_product_attention"]
+
+_SHORT = 128  # queries, and keys
 
 
 def scaled_dot_product_attention(
@@ -56,7 +59,7 @@ def scaled_dot_product_attention(
     is_regular = _checked_as_regular(*specs, mask, bool(enable_gqa))
     check_probability(dropout_p)
     op = Attention(1 / math.sqrt(query.shape[-1]) if scale is None else scale, is_causal)
-    is_plain = attn_mask is None and not dropout_p
+    is_plain = attn_mask is None and not dropout_p and not _is_short(*specs)
     if is_regular and not (is_causal or dropout_p) and suits_chunks(query._spec, value._spec, mask):
         return attention_by_chunks(query, key, value, attn_mask, scale=float(op.scale))
     if is_plain and is_regular:
@@ -76,6 +79,12 @@ def scaled_dot_product_attention(
         for each in (query, key, value)
     ]
     return apply_all(op, heads)[0].view(*leading, query.shape[-2], value.shape[-1])
+
+
+def _is_short(query: Spec, key: Spec, value: Spec) -> bool:
+    """Whether singe's kernels are as fast as cuDNN's, which take a second to build."""
+    longest = max(roughly(query.shape[-2]), roughly(key.shape[-2]))
+    return longest <= _SHORT and suits_fused_kernels(query, value)
 
 
 @functools.lru_cache(maxsize=1024)

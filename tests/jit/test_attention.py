@@ -146,10 +146,34 @@ def test_a_second_derivative(gpu):
     check(gpu, function, *heads(), causal(20), dtype=singe.float16, is_fused=False)
 
 
-def test_fewer_key_heads_without_a_mask(gpu):
+@pytest.mark.parametrize(("queries", "keys"), [(40, 140), (140, 40)])
+def test_long_attention_without_a_mask_goes_to_cudnn(queries, keys, gpu):
     function = attention(enable_gqa=True, is_causal=True)
-    check(gpu, function, *heads(2, 6, 40, groups=2), is_fused=False)
+    check(gpu, function, *heads(2, 6, queries, keys, groups=2), is_fused=False)
     assert library_calls(gpu) == ["attention", "attention_gradient"]
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.parametrize(("queries", "keys"), [(64, 64), (40, 9), (9, 40)])
+def test_short_attention_without_a_mask(queries, keys, is_causal, gpu):
+    function = attention(enable_gqa=True, is_causal=is_causal)
+    check(gpu, function, *heads(2, 6, queries, keys, groups=2))
+
+
+@pytest.mark.parametrize("length", [50, 150])
+def test_very_low_scores_give_finite_gradients(length, gpu):
+    query, key, value = heads(1, 2, length)
+    found = results(singe, attention(), (query + 8, key - 8, value), gpu, singe.bfloat16)
+    assert len(found) == 4 and all(np.isfinite(each).all() for each in found)
+
+
+def test_lengths_that_change_from_short_to_long(gpu):
+    function = attention(is_causal=True)
+    for length in (30, 50, 200, 41, 150, 60):
+        arrays = heads(1, 2, length)
+        found = results(singe, function, arrays, gpu, singe.float16)
+        for ours, theirs in zip(found, results(torch, function, arrays, "cpu", torch.float64)):
+            np.testing.assert_allclose(ours, theirs, atol=3e-3 * np.abs(theirs).max())
 
 
 @pytest.mark.parametrize(
@@ -337,6 +361,7 @@ def _interleaved(joined):
     ("cut", "needs_a_cat"),
     [(_unbound, False), (_split_with_fewer_keys, False), (_interleaved, True)],
 )
+@pytest.mark.usefixtures("cudnn_attention")
 def test_gradients_are_written_where_one_product_reads_them(cut, needs_a_cat, is_masked, gpu):
     def function(lib, x, weight, mask):
         mask = mask if is_masked else None

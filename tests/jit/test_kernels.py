@@ -223,6 +223,7 @@ def test_steps_that_look_alike_keep_their_own_numbers_and_memory(target):
     assert_matches_numpy(program, arrays, target, 1e-4)
 
 
+@pytest.mark.usefixtures("cudnn_attention")
 def test_attention_engines_come_back_from_disk(gpu, tmp_path, monkeypatch):
     def program(*operands):
         mixed = F.scaled_dot_product_attention(
@@ -322,7 +323,7 @@ def test_convolutions_by_tiles_outside_jit(image, filters, padding, monkeypatch)
 
 
 @pytest.mark.skipif(not singe.cuda.is_available(), reason="there is no GPU")
-@pytest.mark.parametrize("length", [128, 197])
+@pytest.mark.parametrize("length", [256, 197])
 def test_the_libraries_take_ordinary_products_convolutions_and_attention(length):
     """A refusal changes no result, so only this would notice that cuDNN had stopped serving."""
     x = singe.randn(2, 8, length, 64, device="cuda").half().requires_grad_()

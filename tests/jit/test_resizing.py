@@ -97,6 +97,7 @@ def test_training_at_a_new_length_each_step(
 
 @pytest.mark.parametrize(("heads", "is_causal"), [(3, True), (1, False)])
 @pytest.mark.parametrize("is_deterministic", [False, True])
+@pytest.mark.usefixtures("cudnn_attention")
 def test_attention_at_changing_lengths(heads, is_causal, is_deterministic, gpu, blueprints):
     def program(packed, value):
         query, key = packed.requires_grad_().permute(2, 0, 3, 1, 4)
@@ -170,6 +171,7 @@ def test_a_shape_that_settles_is_specialized(emulated):
     assert backend_of(emulated).driver.captures > captures
 
 
+@pytest.mark.usefixtures("cudnn_attention")
 def test_deterministic_results_do_not_depend_on_earlier_shapes(gpu):
     def program(x):
         heads = x.view(2, -1, 2, 32).transpose(1, 2).bfloat16()

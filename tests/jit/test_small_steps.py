@@ -172,12 +172,12 @@ def test_a_recurrent_layers_products_are_cut_in_parts(layer, gpu):
 
 def test_a_product_stays_whole_if_the_library_refuses_its_parts(gpu, monkeypatch):
     libraries = backend_of(gpu).gpu.libraries
-    choice = libraries._choice
+    choice = libraries.choice
 
     def refusing_batches(call, *others):
         return None if len(call.output.shape) == 3 else choice(call, *others)
 
-    monkeypatch.setattr(libraries, "_choice", refusing_batches)
+    monkeypatch.setattr(libraries, "choice", refusing_batches)
     monkeypatch.setattr(libraries, "_refused", set())
 
     def twice(lib, x, weight):

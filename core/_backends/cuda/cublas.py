@@ -16,6 +16,7 @@ from singe._engine.op import Call
 from singe._engine.program import Settings
 from singe._planner.demands import ALIGNMENT, Matrices, as_matrices
 from singe._planner.schedule import Place
+from singe._ranks import launch
 from singe._types import dtypes
 
 # cudaDataType_t and cublasComputeType_t
@@ -26,6 +27,7 @@ _DATA = {
 _FLOAT32, _FLOAT64, _TF32 = 68, 70, 77
 _REDUCE_IN_COMPUTE_TYPE = 2
 _WORKSPACE_BYTES = 32 << 20
+_COUNTER_BYTES = range(1, 256)  # a workspace too small for partial products
 _CANDIDATES = 8
 _WORTH_SPLITTING = 4096  # the least size of an axis
 
@@ -47,6 +49,12 @@ class _Operand(NamedTuple):
         return {adjacent: 1, apart: self.matrices.pitch, "b": self.matrices.batch_stride}
 
 
+class _Candidate(NamedTuple):
+    address: int  # of cuBLASLt's description of the algorithm
+    workspace_bytes: int
+    owner: Any  # of that memory
+
+
 class Cublas:
     def __init__(self) -> None:
         self._handle = lt.create()
@@ -61,7 +69,7 @@ class Cublas:
             main, *tails = (_Product(self._handle, call, operands, p, settings) for p in parts)
         except lt.cuBLASLtError:
             return
-        if not all(tail.workspaces for tail in tails):
+        if not all(tail.candidates for tail in tails):
             return
 
         def enqueue(number: int, addresses: Sequence[int], workspace: int, stream: Any) -> None:
@@ -69,8 +77,9 @@ class Cublas:
             for tail in tails:
                 tail.enqueue(0, addresses, workspace, stream)
 
-        for number, nbytes in list(enumerate(main.workspaces))[first:]:
-            workspace_bytes = max([nbytes, *(tail.workspaces[0] for tail in tails)])
+        for number, candidate in list(enumerate(main.candidates))[first:]:
+            used = [candidate, *(tail.candidates[0] for tail in tails)]
+            workspace_bytes = max(each.workspace_bytes for each in used)
             yield Algorithm(number, workspace_bytes, functools.partial(enqueue, number))
 
 
@@ -148,7 +157,7 @@ class _Product:
         if self._has_bias:
             self._set("EPILOGUE", np.uint32(lt.Epilogue.BIAS))
             self._set("BIAS_POINTER", np.uint64(ALIGNMENT))  # heuristics look at its alignment
-        self._search()
+        self.candidates = self._best_candidates()
 
     def _owned(self, descriptor: int, destroy: Callable[[int], None]) -> int:
         weakref.finalize(self, destroy, descriptor).atexit = False
@@ -173,10 +182,20 @@ class _Product:
         )
         return start, self._owned(layout, lt.matrix_layout_destroy)
 
-    def _search(self) -> None:
+    def _best_candidates(self) -> list[_Candidate]:
+        """Given room, many kernels share out their tiles by a counter, which takes a launch to
+        zero. That pays only while NCCL holds some multiprocessors, so one GPU does without.
+        """
+        roomy = self._candidates(_WORKSPACE_BYTES)
+        if launch().size > 1 or not any(each.workspace_bytes in _COUNTER_BYTES for each in roomy):
+            return roomy
+        bare = iter(self._candidates(0))
+        return [c if c.workspace_bytes >= _COUNTER_BYTES.stop else next(bare, c) for c in roomy]
+
+    def _candidates(self, workspace_bytes: int) -> list[_Candidate]:
         wishes = self._owned(lt.matmul_preference_create(), lt.matmul_preference_destroy)
         for name, value in (
-            ("MAX_WORKSPACE_BYTES", np.uint64(_WORKSPACE_BYTES)),
+            ("MAX_WORKSPACE_BYTES", np.uint64(workspace_bytes)),
             ("REDUCTION_SCHEME_MASK", np.uint32(_REDUCE_IN_COMPUTE_TYPE)),
             *((f"MIN_ALIGNMENT_{operand}_BYTES", np.uint32(ALIGNMENT)) for operand in "ABCD"),
         ):
@@ -186,13 +205,17 @@ class _Product:
                 lt.MatmulPreferenceAttribute[name],
                 value,
             )
-        self._found, count = lt.MatmulHeuristicResult(_CANDIDATES), np.zeros(1, np.int32)
+        found, count = lt.MatmulHeuristicResult(_CANDIDATES), np.zeros(1, np.int32)
         layouts = [layout for *_, layout in self._operands]
         lt.matmul_algo_get_heuristic(
-            self._handle, self._product, *layouts, layouts[2], wishes, _CANDIDATES, self._found.ptr,
+            self._handle, self._product, *layouts, layouts[2], wishes, _CANDIDATES, found.ptr,
             count.ctypes.data,
         )  # fmt: skip
-        self.workspaces = [int(self._found[n].workspace_size) for n in range(count[0])]
+        size = lt.matmul_heuristic_result_dtype.itemsize
+        return [
+            _Candidate(found.ptr + n * size, int(found[n].workspace_size), found)
+            for n in range(count[0])
+        ]
 
     def enqueue(self, number: int, addresses: Sequence[int], workspace: int, stream: Any) -> None:
         if self._has_bias:
@@ -200,10 +223,10 @@ class _Product:
             self._set("BIAS_POINTER", np.uint64(addresses[2] + start))
         a, b, out = ((addresses[n] + start, layout) for n, start, layout in self._operands)
         alpha = self._scales.ctypes.data
-        algorithm = self._found.ptr + number * lt.matmul_heuristic_result_dtype.itemsize
+        algorithm, workspace_bytes, _ = self.candidates[number]
         lt.matmul(
             self._handle, self._product, alpha, *a, *b, alpha + self._scales.itemsize, *out, *out,
-            algorithm, workspace, self.workspaces[number], stream.ptr,
+            algorithm, workspace, workspace_bytes, stream.ptr,
         )  # fmt: skip
 
 

@@ -20,7 +20,7 @@ from singe.nn._functions.dropout import check_probability, dropout, dropout_numb
 
 __all__ = ["scaled_dot_product_attention"]
 
-_SHORT = 128  # queries, and keys
+_SHORT = 64  # queries, and keys; from there to 128, cuDNN's kernels take about a fifth less time
 
 
 def scaled_dot_product_attention(

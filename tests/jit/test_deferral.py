@@ -249,7 +249,7 @@ def test_another_thread_reads_what_this_one_recorded(gpu):
 
 def test_a_call_that_a_library_refuses_is_decomposed(gpu, monkeypatch):
     libraries = backend_of(gpu).gpu.libraries
-    monkeypatch.setattr(libraries, "_choice", lambda *arguments, **options: None)
+    monkeypatch.setattr(libraries, "choice", lambda *arguments, **options: None)
     monkeypatch.setattr(libraries, "_refused", set())
     a, b = singe.randn(5, 11), singe.randn(11, 3)
     assert_close(a.to(gpu) @ b.to(gpu), a @ b)

@@ -183,11 +183,12 @@ class _Product:
         return start, self._owned(layout, lt.matrix_layout_destroy)
 
     def _best_candidates(self) -> list[_Candidate]:
-        """Given room, many kernels share out their tiles by a counter, which takes a launch to
-        zero. That pays only while NCCL holds some multiprocessors, so one GPU does without.
+        """Given room, many 16-bit kernels share out their tiles by a counter, which takes a launch
+        to zero. One GPU is faster without. Several keep it, as NCCL holds some multiprocessors.
         """
         roomy = self._candidates(_WORKSPACE_BYTES)
-        if launch().size > 1 or not any(each.workspace_bytes in _COUNTER_BYTES for each in roomy):
+        has_counters = any(each.workspace_bytes in _COUNTER_BYTES for each in roomy)
+        if not has_counters or self._dtype not in dtypes.HALVES or launch().size > 1:
             return roomy
         bare = iter(self._candidates(0))
         return [c if c.workspace_bytes >= _COUNTER_BYTES.stop else next(bare, c) for c in roomy]

@@ -77,9 +77,16 @@ def while_loop(
 
     def flag(state: Carry) -> Tensor:
         found = condition(state)
-        if not isinstance(found, Handle) or found.dtype != dtypes.bool_ or found.numel() != 1:
-            what = found._spec if isinstance(found, Handle) else type(found).__name__
-            raise TypeError(f"while_loop's condition must give a tensor of one bool, not {what}")
+        if not isinstance(found, Handle):
+            raise TypeError(
+                f"while_loop's condition must give a tensor, not {type(found).__name__}; compare "
+                "tensors without .item(), and join comparisons with &, | and ~"
+            )
+        if found.dtype != dtypes.bool_ or found.numel() != 1:
+            raise TypeError(
+                f"while_loop's condition must give one bool, not {found._spec}; "
+                "reduce it with .any() or .all()"
+            )
         return found.reshape(())
 
     def body(tensors: list[Tensor], is_last: bool) -> list[Tensor]:
@@ -143,7 +150,9 @@ def _length(stacks: Sequence[Tensor], length: int | None) -> int:
     if not all(each.ndim for each in stacks):
         raise ShapeError("each of scan's xs needs an axis 0 to go along")
     lengths = [each.shape[0] for each in stacks] + ([] if length is None else [as_size(length)])
-    if not lengths or lengths[0] < 0 or any(each != lengths[0] for each in lengths):
+    if not lengths:
+        raise ShapeError("scan has no xs to go along; give it xs, or its turns as `length`")
+    if lengths[0] < 0 or any(each != lengths[0] for each in lengths):
         raise ShapeError(
             f"scan needs one length from 0 up, of its xs or as `length`; it has {lengths}"
         )

@@ -437,8 +437,12 @@ def test_a_failed_body_leaves_tensors_as_they_were(target):
 def test_bad_lengths_and_conditions():
     with pytest.raises(ValueError, match=r"one length .* \[3, 4\]"):
         singe.scan(lambda c, x: (c, None), None, singe.ones(3), length=4)
-    with pytest.raises(TypeError, match="one bool, not bool"):
-        singe.while_loop(lambda _: True, lambda x: x, singe.ones(1))
+    with pytest.raises(ValueError, match="no xs to go along; give"):
+        singe.scan(lambda c, x: (c, None), None)
+    with pytest.raises(TypeError, match=r"a tensor, not bool; compare tensors without \.item"):
+        singe.while_loop(lambda x: x.item() < 9, lambda x: x + 1, singe.ones(1))
+    with pytest.raises(TypeError, match=r"one bool, not bool \(3,\).* \.any\(\)"):
+        singe.while_loop(lambda x: x < 9, lambda x: x + 1, singe.ones(3))
 
 
 def test_a_loop_whose_first_carry_is_empty_still_runs(target):

@@ -121,6 +121,9 @@ class BodyTape(Tape):
     def _wait_for(self, value: Value) -> None:
         """The loop will take it as an operand, computed or not."""
 
+    def excerpt(self, value: Value, may_run: Callable[[Call], bool]) -> None:
+        """No part of it can run ahead on the host either."""
+
     def flush(self) -> None:
         raise RuntimeError(_NO_VALUE)
 

@@ -422,6 +422,18 @@ def test_a_body_that_cannot_be_recorded_says_why(message):
         singe.scan(REFUSED[message], singe.zeros(2), singe.ones(3, 2))
 
 
+@pytest.mark.parametrize("source", ["carry", "slice", "outside"])
+def test_a_branch_in_a_body_is_refused_on_every_device(source, target):
+    mask, rows = singe.tensor([1, 2], device=target), singe.tensor([[3, 4]], device=target)
+
+    def step(carry, row):
+        tested = {"carry": carry, "slice": row, "outside": mask}[source]
+        return carry if (tested > 0).all() else -carry, None
+
+    with pytest.raises(RuntimeError, match=r"singe\.where in place of a branch"):
+        singe.scan(step, singe.ones(2, device=target), rows)
+
+
 def test_a_failed_body_leaves_tensors_as_they_were(target):
     total = singe.ones(2, device=target) * 2
 

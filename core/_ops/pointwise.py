@@ -170,6 +170,15 @@ def reciprocal(input: Tensor) -> Tensor:
     return 1 / widened_on_gpu(input)
 
 
+# As in PyTorch. A general power takes longer than all the rest of a GELU that spells out its cube.
+_SIMPLE_POWERS: dict[float, Callable[[Tensor], Tensor]] = {
+    3: lambda x: x * x * x,
+    0.5: lambda x: apply(ops.SQRT, x),
+    -0.5: lambda x: apply(ops.RSQRT, x),
+    -1: reciprocal,
+}
+
+
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """`input` to the power `exponent`."""
     if isinstance(exponent, np.integer):
@@ -185,6 +194,8 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
                 raise DtypeError(reason).naming("pow", input, exponent)
             check_in_range(exponent, input.dtype)
         input = widened_on_gpu(input)
+        if exponent in _SIMPLE_POWERS and input.is_floating_point():
+            return _SIMPLE_POWERS[exponent](input)
     if complex_numbers.any_complex(input, exponent):
         return complex_numbers.power(input, exponent)
     return apply(ops.POW, input, exponent)

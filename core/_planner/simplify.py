@@ -7,7 +7,7 @@ from typing import Protocol
 from singe._engine.op import Call, Op
 from singe._planner.node import Node
 from singe._primitives.assembly import Cat
-from singe._primitives.elementwise import MUL, POW, WHERE, Cast
+from singe._primitives.elementwise import WHERE, Cast
 from singe._primitives.moves import Clone
 from singe._primitives.reduce import Reduce
 from singe._primitives.slices import Paste, Slice
@@ -59,8 +59,6 @@ def simplified(graph: Builder, call: Call, inputs: tuple[Node, ...]) -> Node | N
             return graph.add(op, *(graph.add(op, *run) for run in runs))
         case Reduce(combiner), _ if x.spec.numel == 0:
             return graph.add(Full(out), graph.constant(combiner.identity(out.dtype)))
-    if op is POW and inputs[1].literal == 2 and x.spec is out:
-        return graph.add(MUL, x, x)
     if op is WHERE and x.literal is True and inputs[1].spec is out:
         return inputs[1]
     return None

@@ -40,6 +40,7 @@ def steps_of(function, backend, *shapes):
     ("function", "shapes", "expected"),
     [
         (lambda x, y: (x.T * y[::2] + 1).tanh(), [(64, 32), (64, 64)], ["map: mul add tanh"]),
+        (lambda x: x**3.0 + x**0.5 - x**-0.5, [(64, 64)], ["map: mul sqrt add rsqrt sub"]),
         (lambda x: x.softmax(1), [(64, 512)], ["row: max sub decay sum div mul"]),
         (lambda x: F.layer_norm(x + 1, [512]), [(64, 512)], ["row: add sum div sub mul rsqrt"]),
         (lambda x: (x.sum(0), (x * x).sum(0)), [(4096, 64)], ["column: sum mul"]),

@@ -56,6 +56,17 @@ def test_binary(name):
         check(function, np.arange(-4, 5)[:, None], np.array([-3, -1, 1, 2]))
 
 
+@pytest.mark.parametrize("exponent", [3, 3.0, 0.5, -0.5, -1, 1.5])
+def test_a_number_for_an_exponent(exponent):
+    def function(lib, x):
+        return x**exponent
+
+    positive = in_domain("pow", normal(3, 5))
+    check(function, positive, order=2)
+    check(function, positive.astype(singe.bfloat16))
+    check(function, SPECIAL, order=0)
+
+
 @each(
     lambda t, a, b: t.add(a, b, alpha=0.5),
     lambda t, a, b: a.sub(b, alpha=2),

@@ -1,10 +1,12 @@
 """The mode and the loop in which a model writes text."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
 import singe
 from singe import Tensor, nn
+from singe._engine.recall import Recall
 from singe._ops.loops import trusted
 from singe.nn._hooks import global_hooks
 from singe.nn._modes import in_eval_mode
@@ -18,20 +20,39 @@ def inference(model: nn.Module) -> Iterator[None]:
 
 
 def repeat_while(
-    condition: Callable[[], Tensor], step: Callable[[], None], model: nn.Module
+    condition: Callable[[], Tensor],
+    step: Callable[[], None],
+    model: nn.Module,
+    recall: Recall | None = None,
+    state: Sequence[object] = (),
 ) -> None:
-    """`step` runs `model`, and keeps its state by writing to tensors."""
-    if _is_plain(model):
+    """`step` runs `model`, and keeps its state by writing to tensors.
+
+    A `recall` keeps the loop for the next call. `state` then has all that it reads but the model.
+    """
+
+    def loop() -> None:
         singe.while_loop(lambda _: condition(), trusted(lambda _: step()), None)
-    else:
+
+    modules = list(model.modules())
+    if global_hooks or not all(map(_is_plain, modules)):
         while condition():
             singe.jit(step)()
+    elif recall is None:
+        loop()
+    else:
+        recall(loop, [*state, *itertools.chain.from_iterable(map(_read_by, modules))])
 
 
-def _is_plain(model: nn.Module) -> bool:
+def _is_plain(module: nn.Module) -> bool:
     """Whether it runs only our own code. A user's hook expects to be called for each token."""
-    return not global_hooks and all(
-        type(module).__module__.startswith("singe.")
-        and not (module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
-        for module in model.modules()
-    )
+    own = vars(module)
+    is_changed = own["_forward_hooks"] or own["_forward_pre_hooks"] or "forward" in own
+    return type(module).__module__.startswith("singe.") and not is_changed
+
+
+def _read_by(module: nn.Module) -> list[object]:
+    """All that the forward pass of a plain module depends on, but for its children's state."""
+    registries = (module._parameters, module._buffers, module._computed)
+    members = [member for registry in registries for member in registry.values()]
+    return [module, type(module).forward, *vars(module).values(), *members]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
+from singe._engine import aliasing
 from singe._engine.dispatch import value_of
 from singe._engine.handle import Handle, Storage, wrap
 from singe._engine.history import Edge, Leaf, Origin, Step, now
@@ -257,6 +258,14 @@ def give(owner: Owner, value: Value) -> None:
         owner._alias.storage.replace(value)
     else:
         owner._value = value
+
+
+def write_to(owner: Owner, value: Value) -> None:
+    """Unlike `give`, it is a write that the value's tape learns of."""
+    if isinstance(owner, Storage):
+        aliasing.store(owner, value)
+    else:
+        aliasing.overwrite(owner, wrap(value))  # type: ignore[arg-type]
 
 
 def are_alike(

@@ -7,9 +7,8 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from singe._engine import aliasing
 from singe._engine.dispatch import apply, fresh_handle, value_of
-from singe._engine.handle import Storage, wrap
+from singe._engine.handle import wrap
 from singe._engine.history import Edge, Step
 from singe._engine.modes import modes
 from singe._engine.subprogram import Instruction, Literal, Subprogram, Use
@@ -22,6 +21,7 @@ from singe._engine.turns import (
     are_alike,
     give,
     unknown,
+    write_to,
 )
 from singe._engine.value import Value
 from singe._primitives import loop
@@ -74,7 +74,7 @@ def looped(
     lasts, stacked = parts.run(turn.results[len(carries) :], length, is_reversed)
     turn.tape.discard()
     for owner, last in zip(olds, lasts[len(carries) :]):
-        _write(owner, last._value)
+        write_to(owner, last._value)
     return [*lasts[: len(carries)], *stacked]
 
 
@@ -142,13 +142,6 @@ def _check_alike(
             "on Python's state, such as a counter or an attribute that it sets; make that a tensor "
             "in the carry, or write to it in place"
         )
-
-
-def _write(owner: Owner, value: Value) -> None:
-    if isinstance(owner, Storage):
-        aliasing.store(owner, value)
-    else:
-        aliasing.overwrite(owner, wrap(value))  # type: ignore[arg-type]
 
 
 Result = tuple[Value, Edge | None]

@@ -3,6 +3,7 @@
 import singe
 from singe import Tensor, nn
 from singe._engine.aliasing import overwrite_all
+from singe._ops.trees import leaves_of
 from singe._types.dtypes import Dtype
 from singe.models.whisper._attention import (
     attend_to_audio,
@@ -30,6 +31,9 @@ class KeyValueCache:
         self._is_seen = singe.zeros(batch, group, capacity * group, dtype=singe.bool, device=device)
         self._audio: dict[nn.Module, list[Tensor]] = {}  # keys and values, with a row for each clip
         self._text: dict[nn.Module, list[Tensor]] = {}
+
+    def tensors(self) -> list[Tensor]:
+        return leaves_of([self.position, self._slots, self._is_seen, self._audio, self._text])
 
     def fill(self, layer: nn.Module, key: Tensor, value: Tensor, is_audio: bool) -> None:
         """Start a layer afresh, from the audio or from the prompts."""

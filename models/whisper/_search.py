@@ -11,6 +11,7 @@ from typing import NamedTuple
 import singe
 from singe import Tensor, nn
 from singe._engine.composite import composite
+from singe._engine.recall import Recall
 from singe._ops.random import next_draw, uniform
 from singe._types.spec import Spec
 from singe.models._inference import repeat_while
@@ -55,6 +56,7 @@ class Search:
         self.logprob = singe.zeros(batch * self.group, 1, device=device)
         self.no_speech_prob = singe.zeros(batch, device=device)
         self.temperature = 0.0
+        self._recall = Recall()
 
     def run(
         self, audio: Tensor, prompts: Sequence[list[int]], steps: int, temperature: float
@@ -62,7 +64,13 @@ class Search:
         """The best text of at most `steps` tokens after each clip's prompt."""
         self.temperature = temperature
         self.start(audio, prompts)
-        repeat_while(lambda: (self.count < steps) & ~self.has_ended(), self.step, self.decoder)
+
+        def goes_on() -> Tensor:
+            return (self.count < steps) & ~self.has_ended()
+
+        tensors = [each for each in vars(self).values() if isinstance(each, Tensor)]
+        state = [steps, temperature, *tensors, *self.cache.tensors()]
+        repeat_while(goes_on, self.step, self.decoder, self._recall, state)
         return self.best()
 
     @singe.jit

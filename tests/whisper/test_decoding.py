@@ -1,5 +1,6 @@
 """The cached, batched decoder against plain Python on the whole text so far."""
 
+import copy
 import gc
 import weakref
 
@@ -9,6 +10,7 @@ import scipy.special
 
 import singe
 from singe import nn
+from singe.models.whisper._search import Search
 from support.oracle import normal
 from support.whisper import script, small_whisper
 
@@ -199,6 +201,35 @@ def test_the_audio_is_projected_once_and_steps_share_one_plan(model, mel, monkey
     assert "new plan" not in capsys.readouterr().err
     model.decode(mel, sample_len=2, best_of=7, temperature=1, **options)
     assert "new plan" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("options", [{}, {"beam_size": 2}, {"temperature": 0.5}])
+def test_a_search_is_recorded_once_and_follows_its_model(model, mel, monkeypatch, options):
+    def decoded(model, **changes):
+        singe.manual_seed(0)
+        return model.decode(mel, language="en", sample_len=STEPS, **options | changes)
+
+    def change_a_weight():
+        block.mlp[0].weight.data.mul_(-3)
+
+    def replace_a_weight():
+        block.attn.out.weight = nn.Parameter(block.attn.out.weight * 5)
+
+    def change_a_number():
+        block.mlp_ln.eps = 10.0
+
+    steps, step, block = [], Search.step, model.decoder.blocks[0]
+    monkeypatch.setattr(Search, "step", lambda self: steps.append(None) or step(self))
+    last = decoded(model)
+    for change, recordings in ((change_a_weight, 0), (replace_a_weight, 1), (change_a_number, 1)):
+        change()
+        steps.clear()
+        before, last = last, decoded(model)
+        assert len(steps) == recordings
+        assert before != last == decoded(copy.deepcopy(model))
+    if "temperature" in options:
+        hotter = decoded(model, temperature=9.0)
+        assert last != hotter == decoded(copy.deepcopy(model), temperature=9.0)
 
 
 def test_a_model_that_its_own_hook_holds_is_still_freed(tokenizer_file, mel):

@@ -170,11 +170,22 @@ def reciprocal(input: Tensor) -> Tensor:
     return 1 / widened_on_gpu(input)
 
 
+@composite
+def _inverse_root(x: Tensor) -> Tensor:
+    return apply(ops.RSQRT, x)
+
+
+@_inverse_root.gradient
+def _(grad: Tensor, x: Tensor) -> tuple[Tensor]:
+    """A power's, as in PyTorch. That of rsqrt differs at -0 and -inf."""
+    return (-0.5 * grad * x**-1.5,)
+
+
 # As in PyTorch. A general power takes longer than all the rest of a GELU that spells out its cube.
 _SIMPLE_POWERS: dict[float, Callable[[Tensor], Tensor]] = {
     3: lambda x: x * x * x,
     0.5: lambda x: apply(ops.SQRT, x),
-    -0.5: lambda x: apply(ops.RSQRT, x),
+    -0.5: _inverse_root,
     -1: reciprocal,
 }
 

@@ -37,6 +37,8 @@ class Tiling(NamedTuple):
     has_vectors: bool = False  # lanes are loaded and stored by single instructions
     has_spare_threads: bool = True  # if not, a block is one thread, and each has an item
     is_interleaved: bool = False  # splits take turns, from the end, where the cache is still warm
+    is_crosswise: bool = False  # a warp of a reduction spans `Nest.crossing` too
+    patch: int = 0  # in a map, a warp goes on along `Nest.crossing` after so many threads
 
 
 @dataclass
@@ -69,7 +71,8 @@ def render(nest: Nest, tiling: Tiling, tiler: Tiler, specialize: bool) -> list[K
     elif tiling.splits > 1 and nest.phases[0].totals:
         first, second = _with_partial_totals(nest, Variable("split", tiling.splits))
     else:
-        return [_Template(nest, tiling, specialize).kernel()]
+        single = _PatchTemplate if tiling.patch else _Template
+        return [single(nest, tiling, specialize).kernel()]
     template = _ColumnsTemplate if nest.columns else _Template
     finishing = _Template(second, tiler(second)._replace(splits=1), specialize)
     return [template(first, tiling, specialize).kernel(), finishing.kernel()]
@@ -116,6 +119,7 @@ class _Template:
         self.threads = tiling.kept_threads * tiling.reduced_threads
         self.kept_count, self.reduced_count = map(self._count, (nest.kept, nest.reduced))
         self.kept_blocks = -(-self.kept_count // tiling.kept_threads)
+        self.are_seats_adjacent = nest.inner_is_kept or tiling.is_crosswise
 
     def _steps(self, loop: Variable) -> int:
         return -(-loop.size // self.tiling.lanes) if loop is self.nest.inner else loop.size
@@ -151,7 +155,7 @@ class _Template:
     def _ranks(self) -> list[str]:
         """A thread's `rank` among those that share its item, and the item's `seat` in a block."""
         tiling = self.tiling
-        if self.nest.inner_is_kept:
+        if self.are_seats_adjacent:
             seat, rank = (f"thread {sign} {tiling.kept_threads}" for sign in "%/")
         else:
             rank, seat = (f"thread {sign} {tiling.reduced_threads}" for sign in "%/")
@@ -279,7 +283,7 @@ class _Template:
         ]
 
     def _across_threads(self, total: Total, value: str) -> str:
-        stride = self.tiling.kept_threads if self.nest.inner_is_kept else 1
+        stride = self.tiling.kept_threads if self.are_seats_adjacent else 1
         return self._across(total, value, stride, self.tiling.reduced_threads)
 
     def _across(self, total: Total, value: str, stride: int, count: int) -> str:
@@ -287,7 +291,8 @@ class _Template:
             return value
         type, merged = self._type(total), total.combiner.c.format(a="a", b="b")
         merge = f"[]({type} a, {type} b) -> {type} {{ return {merged}; }}"
-        return f"across<{self.threads}, {stride}, {count}>({value}, thread, {merge})"
+        for_all = ", true" if self.tiling.is_crosswise else ""
+        return f"across<{self.threads}, {stride}, {count}{for_all}>({value}, thread, {merge})"
 
     @staticmethod
     def _type(total: Total) -> str:
@@ -305,10 +310,11 @@ class _ColumnsTemplate(_Template):
         turns, blocks = map(self.signature.size, (self.kept_blocks, self.blocks))
         tiling = self.tiling
         start, end, named = [], [], {}
+        stride = 1 if self.are_seats_adjacent else tiling.reduced_threads
         for total in self.nest.columns:
             type, slot = self._type(total), f"{total.name}_columns[round][lane]"
             identity = c_literal(total.combiner.identity(total.dtype))
-            merged = self._across(total, slot, tiling.reduced_threads, tiling.kept_threads)
+            merged = self._across(total, slot, stride, tiling.kept_threads)
             start.append(f"{type} {total.name}_columns[{self._rounds}][{tiling.lanes}];")
             start += self._for_each_slot(f"{slot} = {type}({identity});")
             end += self._for_each_slot(f"{slot} = {merged};")
@@ -332,3 +338,26 @@ class _ColumnsTemplate(_Template):
 
     def _reduced_loop(self, inside: list[str]) -> list[str]:
         return self._unrolled_loop(inside, self.signature.size(self.reduced_count))
+
+
+class _PatchTemplate(_Template):
+    """A map that transposes. A block covers a patch of the two innermost loops, not a line."""
+
+    def _steps(self, loop: Variable) -> int:
+        steps, width = super()._steps(loop), self.tiling.patch
+        return -(-steps // width) * width if loop is self.nest.inner else steps
+
+    def _counters(self, loops: Sequence[Variable], number: str) -> list[str]:
+        if not loops:
+            return []
+        *outer, crossing, inner = loops
+        width, size = self.tiling.patch, self.signature.size
+        strips, length = size(self._steps(inner) // width), size(crossing.size)
+        return [
+            f"const counter line = {number} / {width}, strip = line / counter({length});",
+            f"const offset {crossing.name} = line % counter({length});",
+            f"const counter column = strip % counter({strips}) * {width} + {number} % {width};",
+            f"const offset first = column * {self.tiling.lanes};",
+            f"if (first >= {size(inner.size)}) return;",
+            *super()._counters(outer, f"strip / counter({strips})"),
+        ]

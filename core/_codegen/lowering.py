@@ -83,6 +83,12 @@ class Nest:
         loops = self.kept if self.inner_is_kept else self.reduced
         return loops[-1] if loops else None
 
+    @property
+    def crossing(self) -> Variable | None:
+        """The loop that would be innermost after a transpose."""
+        others = (self.reduced or self.kept[:-1]) if self.inner_is_kept else self.kept
+        return others[-1] if others else None
+
 
 Builder = Callable[[Index, Index], list[Phase]]  # from an element's number, and its row's
 

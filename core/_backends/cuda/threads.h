@@ -16,9 +16,9 @@ template <int THREADS> INLINE uint64* shared_words() {
 }
 
 // Merges `x` over COUNT threads that lie STRIDE apart, in a fixed order. Each gets the total if
-// they are adjacent or in one warp, and otherwise only the first does. All THREADS of the block must
-// call it. The three numbers are powers of two.
-template <int THREADS, int STRIDE, int COUNT, class T, class Merge>
+// they are adjacent, in one warp or FOR_ALL, and otherwise only the first does. All THREADS of the
+// block must call it. The three numbers are powers of two.
+template <int THREADS, int STRIDE, int COUNT, bool FOR_ALL = false, class T, class Merge>
 INLINE T across(T x, unsigned thread, Merge merge) {
   constexpr int SPAN = STRIDE * COUNT, WARP = 32;
   LANES(5) if ((1 << lane) >= STRIDE && (1 << lane) < SPAN) {
@@ -33,7 +33,8 @@ INLINE T across(T x, unsigned thread, Merge merge) {
     if constexpr (STRIDE == 1) {  // each warp merges the totals of all warps
       x = shared[first + thread % (SPAN / WARP) * WARP];
       LANES(5) if ((WARP << lane) < SPAN) x = merge(x, from_partner(x, 1 << lane));
-    } else if (thread == first) {
+    } else if (FOR_ALL || thread == first) {
+      if (FOR_ALL) x = shared[first];
       LANES(SPAN / STEP) if (lane) x = merge(x, shared[first + lane * STEP]);
     }
     __syncthreads();

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from singe._codegen.body import Access
 from singe._codegen.kernel import Tiling
 from singe._codegen.lanes import is_aligned_run
 from singe._codegen.lowering import Nest
@@ -17,6 +18,7 @@ _COLUMNS_A_THREAD = 8
 _LONG_BODY, _FEW_ELEMENTS = 24, 1 << 17  # statements; and so few that a GPU does them all at once
 _MOST_LOADED_BYTES = 384  # by a thread at once, or it would run out of registers
 _WARP = 32
+_CROSSWISE = 8  # threads of a warp that go along a transposed operand; the rest go along the others
 
 
 def tiling(nest: Nest, multiprocessors: int) -> Tiling:
@@ -32,7 +34,7 @@ def tiling(nest: Nest, multiprocessors: int) -> Tiling:
 def _tiling(nest: Nest, lanes: int, multiprocessors: int) -> Tiling:
     kept, reduced = (_count(loops, nest.inner, lanes) for loops in (nest.kept, nest.reduced))
     if reduced == 1 or nest.is_serial:
-        return Tiling(lanes, THREADS, has_vectors=True)
+        return Tiling(lanes, THREADS, has_vectors=True, patch=_patch(nest, lanes))
     wanted = multiprocessors * _THREADS_A_MULTIPROCESSOR
     sharers = _power_below(max(wanted // kept, 1))  # of one total, to fill the GPU
     if nest.inner_is_kept:
@@ -89,7 +91,44 @@ def alternatives(nest: Nest, multiprocessors: int) -> list[Tiling]:
         others = [
             rule._replace(kept_threads=max(THREADS // n, 1), reduced_threads=n) for n in counts
         ]
+    if _transposed(nest):
+        others = [_crosswise(nest, rule, threads) for threads in (THREADS, 2 * THREADS)]
     return list(dict.fromkeys([rule, *others]))
+
+
+def _transposed(nest: Nest) -> list[Access]:
+    """Large accesses along another loop than the innermost. Each thread meets another sector."""
+    inner, crossing, count = nest.inner, nest.crossing, _count([*nest.kept, *nest.reduced])
+    if not (inner and crossing) or roughly(crossing.size) < _CROSSWISE or count <= _FEW_ELEMENTS:
+        return []
+    return [
+        access
+        for access in nest.accesses
+        if 4 * roughly(access.place.spec.numel) > count
+        and roughly(access.address.stride(crossing) or 0) == 1
+        and roughly(access.address.stride(inner) or 0) >= _CROSSWISE
+    ]
+
+
+def _patch(nest: Nest, lanes: int) -> int:
+    """The shape favours the stores, which must fill their sectors, as only loads are cached."""
+    if nest.reduced or not (transposed := _transposed(nest)):
+        return 0
+    elements = 8 if any(each in transposed for each in nest.phases[0].inside.stores) else 32
+    return elements // lanes if nest.kept[-1].size > elements else 0
+
+
+def _crosswise(nest: Nest, rule: Tiling, threads: int) -> Tiling:
+    """A reduction whose warps each cover a patch of both its kept and its reduced loops."""
+    seats = _WARP // _CROSSWISE if nest.inner_is_kept else _CROSSWISE
+    ranks, splits = threads // seats, rule.splits
+    if nest.columns and _count(nest.reduced) > 4 * _COLUMNS_A_THREAD * ranks:
+        return rule  # their totals would not fit in registers
+    if not nest.columns and splits > 1:
+        splits = max(splits * rule.reduced_threads // ranks, 1)
+    return rule._replace(
+        kept_threads=seats, reduced_threads=ranks, splits=splits, is_crosswise=True
+    )
 
 
 def _lanes(nest: Nest) -> int:

@@ -11,7 +11,9 @@ from singe._codegen.signature import Signature
 from singe._types.device import CPU
 from singe._types.dtypes import wide
 from singe._types.index import Index, Variable
-from singe._types.symbols import is_multiple
+from singe._types.symbols import is_multiple, roughly
+
+_CACHE_BYTES = 64 << 20  # more than a GPU's
 
 
 def is_aligned_run(index: Index, inner: Variable, width: int) -> bool:
@@ -22,9 +24,17 @@ def is_aligned_run(index: Index, inner: Variable, width: int) -> bool:
 class Lanes:
     """`inner` runs from `first` through `width` lanes. What is the same in all is computed once."""
 
-    def __init__(self, signature: Signature, inner: Variable | None, width: int, has_vectors: bool):
+    def __init__(
+        self,
+        signature: Signature,
+        inner: Variable | None,
+        width: int,
+        has_vectors: bool,
+        is_streaming: bool = False,  # what is too large for the cache should leave it first
+    ) -> None:
         self._signature, self._inner, self._width = signature, inner, width
         self._has_vectors = has_vectors and width > 1
+        self._is_streaming = is_streaming
 
     def render(
         self,
@@ -115,7 +125,10 @@ class Lanes:
         return f"const {line.type} {line.name} = {text};" if line.name else f"{text};"
 
     def _element(self, access: Access) -> str:
-        return f"{self._signature.pointer(access.place)}[{self._signature.index(access.address)}]"
+        start = self._signature.pointer(access.place)
+        if self._is_streaming and roughly(access.place.buffer.nbytes) > _CACHE_BYTES:
+            start = f"streaming({start})"
+        return f"{start}[{self._signature.index(access.address)}]"
 
     def _store(self, store: Access, may_store: str) -> str:
         function = "atomic_sum(&" if store.is_added else "put("

@@ -86,16 +86,15 @@ class Search:
         width = next((each for each in _PROMPT_WIDTHS if longest <= each), longest)
         width = min(width, cache.capacity)
         padded = self.last.new_tensor([p + [tokenizer.eot] * (width - len(p)) for p in prompts])
+        by_clip = padded.new_tensor([[p.index(tokenizer.sot), len(p) - 1, p[-1]] for p in prompts])
+        clips = singe.arange(len(self.last), device=self.last.device) // self.group
+        at_sot, at_end, last = by_clip.index_select(0, clips).split(1, dim=1)
         cache.is_filled = False
-        cache.position.copy_(self._by_row([prompt.index(tokenizer.sot) for prompt in prompts]))
+        cache.position.copy_(at_sot)
         after_sot = self.decoder(padded, self.audio, kv_cache=cache)[:, 0]
         self.no_speech_prob.copy_(after_sot.softmax(1)[:, tokenizer.no_speech])
-        cache.move_to(self._by_row([len(prompt) - 1 for prompt in prompts]))
-        self.last.copy_(self._by_row([prompt[-1] for prompt in prompts]))
-
-    def _by_row(self, by_clip: list[int]) -> Tensor:
-        clips = singe.arange(len(self.last), device=self.last.device) // self.group
-        return self.last.new_tensor(by_clip).index_select(0, clips).unsqueeze(1)
+        cache.move_to(at_end)
+        self.last.copy_(last)
 
     def step(self) -> None:
         """Add one token to every row."""

@@ -30,6 +30,28 @@ def test_every_tiling_gives_the_same_answer(choice, gpu, monkeypatch):
     backend_of(gpu).plans.clear()
 
 
+@pytest.mark.parametrize("choice", [0, 1, 2])
+@pytest.mark.parametrize("length", [33_000, 40_003])
+def test_rows_too_long_for_registers(choice, length, gpu, monkeypatch):
+    def chosen(nest):
+        ways = tiling.alternatives(nest, backend_of(gpu).driver.multiprocessors)
+        taken.append(ways[min(choice, len(ways) - 1)])
+        return taken[-1]
+
+    def program(x):
+        return x.softmax(1), x - x.amax(1, keepdim=True)
+
+    monkeypatch.setattr(backend_of(gpu).gpu.kernels, "tiling", chosen)
+    monkeypatch.setattr("singe._codegen.lanes._CACHE_BYTES", 0)
+    backend_of(gpu).plans.clear()
+    x, taken = normal(64, length), []
+    found = singe.jit(program)(singe.tensor(x, device=gpu))
+    assert choice in {each.resident_blocks for each in taken}
+    for actual, expected in zip(found, program(singe.tensor(x))):
+        np.testing.assert_allclose(actual.cpu(), expected, rtol=1e-5)
+    backend_of(gpu).plans.clear()
+
+
 def test_the_fastest_tiling_is_timed_once_and_kept_on_disk(gpu, monkeypatch, tmp_path):
     timed = []
 

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from singe._backends.cpu import compiler, native, team
 from singe._codegen.deduplication import Duplicates
-from singe._codegen.kernel import Kernel, Tiling, render
+from singe._codegen.kernel import Kernel, Tiling
 from singe._codegen.lowering import Nest, lower
+from singe._codegen.rendering import render
 from singe._codegen.signature import FAULT, prelude
 from singe._planner import debug
 from singe._planner.arena import Packer, lifetimes

@@ -14,8 +14,8 @@ from singe._backends.cuda.libraries import has_choices
 from singe._backends.cuda.sequencing import manners
 from singe._backends.cuda.tuning import tuned_kernels
 from singe._codegen.deduplication import Duplicates
-from singe._codegen.kernel import render
 from singe._codegen.lowering import lower
+from singe._codegen.rendering import render
 from singe._codegen.short_loops import arrange_short_loops
 from singe._codegen.signature import FAULT
 from singe._engine.program import Program

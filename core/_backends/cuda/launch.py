@@ -60,9 +60,11 @@ class Launch:
         repeats = len(bodies) < len(kernels)
         qualifier = "__device__ __noinline__" if repeats else "INLINE"
         parameters = ", ".join(f"{type} a{n}" for n, type in enumerate(self._types))
+        resident = kernels[0].resident_blocks
+        bounds = f"{self.threads}, {resident}" if resident else self.threads
         return "\n".join([
             *(f"{qualifier} void NAME_{n}{source}" for source, n in bodies.items()),
-            f'extern "C" __global__ void __launch_bounds__({self.threads}) NAME({parameters}) {{',
+            f'extern "C" __global__ void __launch_bounds__({bounds}) NAME({parameters}) {{',
             *(f"  {line}" for line in opening),
             *calls,
             "}",

@@ -17,6 +17,7 @@ _THREADS_A_MULTIPROCESSOR = 1024  # that keep enough loads in flight
 _COLUMNS_A_THREAD = 8
 _LONG_BODY, _FEW_ELEMENTS = 24, 1 << 17  # statements; and so few that a GPU does them all at once
 _MOST_LOADED_BYTES = 384  # by a thread at once, or it would run out of registers
+_LONG_ROW = 1 << 15  # elements; past this, the fewer rows in flight, the more of each stays cached
 _WARP = 32
 _CROSSWISE = 8  # threads of a warp that go along a transposed operand; the rest go along the others
 
@@ -82,6 +83,8 @@ def alternatives(nest: Nest, multiprocessors: int) -> list[Tiling]:
             rule._replace(splits=max(rule.splits // 2, 1)),
             rule._replace(splits=rule.splits * 2),
         ]
+    elif nest.phases[1:] and _count(nest.reduced) > _LONG_ROW:
+        others = [rule._replace(reduced_threads=1024 // n, resident_blocks=n) for n in (1, 2)]
     else:
         most = THREADS if nest.inner_is_kept else 1024
         counts = (

@@ -12,8 +12,9 @@ from singe._backends import diskcache
 from singe._backends.cuda.kernels import Kernels
 from singe._backends.cuda.launch import Launch
 from singe._backends.cuda.tiling import alternatives
-from singe._codegen.kernel import Kernel, Tiling, render
+from singe._codegen.kernel import Kernel, Tiling
 from singe._codegen.lowering import Nest
+from singe._codegen.rendering import render
 
 _WORTH_TUNING = 16 << 20  # bytes
 _CLEAR_WIN = 0.97  # of the rule's time; a smaller gain may be noise

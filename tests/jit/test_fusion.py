@@ -90,7 +90,7 @@ def test_recompute_keeps_fewer_activations(backend):
 @pytest.mark.parametrize(
     ("name", "launches", "gigabytes", "mebibytes"),
     [
-        ("mnist", 31, 0.26, 68), ("unet3d", 107, 5.9, 1480), ("resnet50", 483, 27.8, 5070),
+        ("mnist", 31, 0.26, 68), ("unet3d", 107, 5.9, 1480), ("resnet50", 483, 26.9, 5130),
         ("gpt2", 284, 13.9, 3670), ("whisper_train", 446, 7.3, 1790),
         ("whisper_decode", 63, 0.2, 1),
     ],

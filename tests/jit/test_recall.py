@@ -46,7 +46,8 @@ def test_another_object_or_spec_is_recorded_again(counter):
     assert counter() == (319, 4)
 
 
-def test_tensors_that_had_one_value_are_told_apart_later(counter):
+def test_tensors_that_had_one_value_are_told_apart_later():
+    counter = Counter("cpu")
     counter.second.copy_(counter.first)
     assert counter.second._value is counter.first._value
     assert counter() == (11, 1)

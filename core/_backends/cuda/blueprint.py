@@ -23,6 +23,7 @@ from singe._engine.updates import Gate
 from singe._planner.arena import Packer
 from singe._planner.demands import Demands
 from singe._planner.graph import Graph
+from singe._planner.masks import with_packed_masks
 from singe._planner.node import Node
 from singe._planner.schedule import Schedule, Step
 from singe._primitives.indexed import Scatter
@@ -39,6 +40,8 @@ class Blueprint:
         libraries = gpu.libraries
         graph = Graph(program, lambda call: libraries.supports(call, self.settings))
         # In deterministic mode, a plan rounds alike whether it specializes or not.
+        if specialize and not (self.settings.deterministic or program.recompute):
+            graph.nodes = with_packed_masks(graph, graph.nodes)
         is_ragged = libraries.has_ragged_attention and not (
             specialize or self.settings.deterministic
         )

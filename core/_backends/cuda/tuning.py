@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import json
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from singe._codegen.lowering import Nest
 from singe._codegen.rendering import render
 
 _WORTH_TUNING = 16 << 20  # bytes
+_SHORT = 8  # terms of a total, which one thread loads at once
 _CLEAR_WIN = 0.97  # of the rule's time; a smaller gain may be noise
 
 
@@ -66,7 +68,8 @@ def tuned_kernels(
 def _is_worth_tuning(nest: Nest, kernel: Kernel) -> bool:
     fits_scratch = all(access.address.low >= 0 for access in nest.accesses)
     is_large = sum(buffer.nbytes for buffer in kernel.buffers) >= _WORTH_TUNING
-    return bool(nest.phases[0].totals) and is_large and fits_scratch
+    is_long = math.prod(loop.size for loop in nest.reduced) > _SHORT
+    return bool(nest.phases[0].totals) and is_large and is_long and fits_scratch
 
 
 def _seconds(launches: Sequence[Launch], loader: Kernels) -> float:

@@ -149,9 +149,10 @@ class Body:
             "bool", f"{raw} >= -{int(wraps)} * int64({{0}}) && {raw} < {{0}}", constants=[size]
         )
 
-    def read_offset(self, number: Node, limit: int) -> Index:
-        """A Python number that is known to lie in range(limit)."""
-        return Index.of(Variable(self.add("offset", self.read(number, ())), limit))
+    def read_offset(self, node: Node, limit: int, at: Indices = ()) -> Index:
+        """An element, or a Python number, that is known to lie in range(limit)."""
+        name = self.read(node, broadcast_source(node.spec.shape, at))
+        return Index.of(Variable(self.add("offset", name), limit))
 
     def integer(self, index: Index) -> str:
         return self.add("int64", "{0}", index)

@@ -17,6 +17,7 @@ from singe._engine.recorders import Expander
 from singe._engine.updates import Gate
 from singe._engine.value import Value
 from singe._planner.attention import Finder
+from singe._planner.few_rows import without_the_table
 from singe._planner.hoisting import with_early_collectives
 from singe._planner.loops import lowered
 from singe._planner.node import Node, reachable
@@ -149,8 +150,8 @@ class Graph(Expander):
             call = checked(FaultCheck(call.op.device), *call.inputs)
         if isinstance(call.op, Loop):
             return lowered(self, call, [*map(self.node_of, values)])
-        if isinstance(call.op, Matmul | Affine) and (product := self._small_product(call, values)):
-            return [Value(product.spec, product)]
+        if better := self._better_form(call, values):
+            return [Value(better.spec, better)]
         if call.op.is_composite or not self._supports(call):
             outputs = decomposed(call, values)
             if tuple(value.spec for value in outputs) != call.outputs:  # as symbols may
@@ -159,11 +160,13 @@ class Graph(Expander):
         nodes = self._add(call, tuple(self.node_of(value) for value in values))
         return [Value(node.spec, node) for node in nodes]
 
-    def _small_product(self, call: Call, values: Sequence[Value]) -> Node | None:
-        """On a GPU, a product that takes little longer than a launch may have a better form."""
-        if not call.device.is_accelerator:
+    def _better_form(self, call: Call, values: Sequence[Value]) -> Node | None:
+        """On a GPU: for a product that takes little longer than a launch, or a sparse scatter."""
+        if not (isinstance(call.op, Matmul | Affine | Scatter) and call.device.is_accelerator):
             return None
         operands = [*map(self.node_of, values)]
+        if isinstance(call.op, Scatter):
+            return without_the_table(self, call, operands)
         product = as_row_kernel(self, call, operands)
         if product or not self.program.is_turn:
             return product

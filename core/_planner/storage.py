@@ -14,7 +14,7 @@ from singe._planner.node import Node
 from singe._primitives.assembly import Cat
 from singe._primitives.base import Fusible
 from singe._primitives.elementwise import Cast
-from singe._primitives.indexed import Gather
+from singe._primitives.indexed import Gather, Lookup
 from singe._primitives.reduce import Reduce
 from singe._primitives.slices import Paste
 from singe._primitives.updates import Update
@@ -233,4 +233,4 @@ def _only_places(node: Node) -> bool:
 
 def _moves_index(node: Node) -> bool:
     is_view = node.op is not None and node.op.is_view and not isinstance(node.op, Reshape)
-    return is_view or isinstance(node.op, Paste | Cat | OverlapAdd | Gather)
+    return is_view or isinstance(node.op, Paste | Cat | OverlapAdd | Gather | Lookup)

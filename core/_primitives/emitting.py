@@ -42,8 +42,8 @@ class Body(Protocol):
     def is_index(self, node: Any, at: Indices, size: int, wraps: bool) -> str:
         """Whether an element of `node` is a good position in an axis."""
 
-    def read_offset(self, number: Any, limit: int) -> Index:
-        """A Python number that is known to lie in range(limit)."""
+    def read_offset(self, node: Any, limit: int, at: Indices = ()) -> Index:
+        """An element, or a Python number, that is known to lie in range(limit)."""
 
     def integer(self, index: Index) -> str:
         """The value of an index."""

@@ -95,6 +95,22 @@ class Gather(Fusible):
 
 
 @static
+class Lookup(Fusible):
+    """A `Gather` at positions that the planner has worked out, which thus need no check."""
+
+    axis: int
+    cost, selects = 1, True
+
+    def infer(self, x: Spec, index: Spec) -> Spec:
+        return Gather(self.axis).infer(x, index)
+
+    def emit(self, body: Body, node: Node, at: Indices) -> str:
+        x, index = node.inputs
+        position = body.read_offset(index, x.spec.shape[self.axis], at)
+        return body.read(x, replaced(at, self.axis, position))
+
+
+@static
 class Scatter(Update):
     """base[index[i, j], j] = source[i, j] for axis 0, or merged into it by a combiner."""
 

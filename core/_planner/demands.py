@@ -104,10 +104,11 @@ class Demands:
     """cuBLASLt's and cuDNN's needs, or with `is_gpu` false, NumPy's looser ones.
 
     With `is_ragged`, attention gets layouts in which only the batch's stride depends on the length.
+    If it `keeps_casts`, the backend can keep narrow copies of weights from one run to the next.
     """
 
-    def __init__(self, is_gpu: bool, is_ragged: bool = False) -> None:
-        self.is_gpu = is_gpu
+    def __init__(self, is_gpu: bool, is_ragged: bool = False, keeps_casts: bool = False) -> None:
+        self.is_gpu, self.keeps_casts = is_gpu, keeps_casts
         self._is_ragged = is_ragged
 
     def rows(self, spec: Spec) -> Layout:

@@ -11,6 +11,7 @@ from singe._planner.demands import Demand, Demands, is_library_call
 from singe._planner.graph import Graph
 from singe._planner.node import Node
 from singe._planner.packing import Packed, packed
+from singe._primitives.elementwise import Cast
 from singe._primitives.moves import CLONE
 from singe._primitives.updates import Update
 from singe._primitives.views import Expand, Permute, Reshape, restrided
@@ -33,6 +34,7 @@ class Layouts:
         self.pinned: dict[Node, Layout] = dict(zip(graph.inputs, graph.program.layouts))
         self.operands: dict[Node, list[Window]] = {}  # of each library call, by its first result
         self.replaces: dict[Node, Node] = {}  # the input whose memory an output takes over
+        self.renewals: dict[Node, Node] = {}  # for a cast of such an output, that of its input
         self.packed: dict[Node, Packed] = {}  # by the cat
         self._replaced = set(graph.donations.values())
         self._demands = demands
@@ -67,6 +69,9 @@ class Layouts:
         }
         if graph.program.is_turn:
             state |= self._results_of_a_turn(graph.outputs, {*state})
+        elif demands.keeps_casts:
+            for new, old in self.replaces.items():
+                self._renew_casts(new, old, readers[old])
         self.of = self._inherit()
         self.outputs = [
             state.get(position) or self._result(output)
@@ -124,6 +129,15 @@ class Layouts:
         else:
             copy = self._copy(output, row_major(output.spec.shape))
         return Window(copy, self.pinned[copy])
+
+    def _renew_casts(self, new: Node, old: Node, readers: Sequence[Node]) -> None:
+        """The kernel that updates a weight can also write the narrow copy for the next step."""
+        for cast in readers:
+            is_narrow = isinstance(cast.op, Cast) and cast.rough_nbytes < old.rough_nbytes
+            layout = self.pinned.get(cast)
+            if is_narrow and layout and order_of(layout) == order_of(self.pinned[old]):
+                renewal = self._append(cast.call, new)
+                self.pinned[renewal], self.renewals[renewal] = layout, cast
 
     def _results_of_a_turn(self, outputs: Sequence[Node], done: set[int]) -> dict[int, Window]:
         """Each is row-major, in memory that it shares with no operand and no other result."""

@@ -86,12 +86,17 @@ def test_recompute_keeps_fewer_activations(backend):
     assert sizes[1] < 0.7 * sizes[0]
 
 
+def bytes_moved(plan):
+    steps = {work.step for operation in plan.operations for work in operation.works}
+    return sum(step.bytes_moved for step in steps if not step.is_library_call)
+
+
 # Launches and library calls, the GB that our own kernels move, and the MiB of scratch memory.
 @pytest.mark.parametrize(
     ("name", "launches", "gigabytes", "mebibytes"),
     [
-        ("mnist", 31, 0.26, 68), ("unet3d", 107, 5.9, 1480), ("resnet50", 483, 26.9, 5130),
-        ("gpt2", 284, 13.9, 3670), ("whisper_train", 446, 7.3, 1790),
+        ("mnist", 31, 0.26, 68), ("unet3d", 107, 5.9, 1480), ("resnet50", 481, 26.9, 5130),
+        ("gpt2", 273, 13.1, 3750), ("whisper_train", 440, 6.8, 1790),
         ("whisper_decode", 63, 0.2, 1),
     ],
 )  # fmt: skip
@@ -101,9 +106,8 @@ def test_the_benchmarks_workloads(name, launches, gigabytes, mebibytes, backend)
     else:
         singe.jit(workloads.training_step(singe, workloads.TRAINING[name](singe, "cuda"), "cuda"))()
     plan = last_plan(backend)
-    moved = sum(step.bytes_moved for step in plan.schedule.steps if not step.is_library_call)
     assert len(plan.operations) <= launches
-    assert moved <= gigabytes * 1e9
+    assert bytes_moved(plan) <= gigabytes * 1e9
     assert plan.arena_bytes <= mebibytes << 20
 
 
@@ -111,9 +115,9 @@ def test_the_benchmarks_workloads(name, launches, gigabytes, mebibytes, backend)
 @pytest.mark.parametrize(
     ("name", "launches", "gigabytes", "mebibytes"),
     [
-        ("vit", 286, 15.6, 4280), ("llama", 429, 19.4, 4110), ("bert", 281, 8.1, 1720),
-        ("convnext", 331, 11.4, 3120), ("efficientnet", 677, 16.9, 3560), ("swin", 319, 10.1, 3060),
-        ("diffusion", 224, 5.7, 1200), ("segment3d", 81, 3.6, 800), ("ctc", 136, 3.9, 1310),
+        ("vit", 275, 14.5, 4290), ("llama", 411, 18.8, 4170), ("bert", 264, 7.4, 1730),
+        ("convnext", 321, 11.3, 3130), ("efficientnet", 677, 16.9, 3560), ("swin", 319, 10.1, 3060),
+        ("diffusion", 224, 5.7, 1200), ("segment3d", 81, 3.6, 800), ("ctc", 136, 3.9, 1320),
         ("gnn", 38, 2.5, 540), ("lstm", 39, 1.5, 760), ("llama_token", 112, 1.6, 13),
     ],
 )  # fmt: skip
@@ -124,9 +128,8 @@ def test_the_wider_workloads(name, launches, gigabytes, mebibytes, backend, shar
     workloads.add_from(shared / "peers" / "wider_workloads.py")
     singe.jit(workloads.training_step(singe, workloads.TRAINING[name](singe, "cuda"), "cuda"))()
     plans = backend.plans.values()
-    steps = [step for plan in plans for step in plan.schedule.steps if not step.is_library_call]
     assert sum(len(plan.operations) for plan in plans) <= launches
-    assert sum(step.bytes_moved for step in steps) <= gigabytes * 1e9
+    assert sum(map(bytes_moved, plans)) <= gigabytes * 1e9
     assert max(plan.arena_bytes for plan in plans) <= mebibytes << 20
 
 

@@ -45,14 +45,21 @@ class Blueprint:
         is_ragged = libraries.has_ragged_attention and not (
             specialize or self.settings.deterministic
         )
-        self.schedule = Schedule(graph, Demands(is_gpu=True, is_ragged=is_ragged), in_place=True)
+        demands = Demands(True, is_ragged, keeps_casts=specialize and not program.recompute)
+        self.schedule = Schedule(graph, demands, in_place=True)
         self.overwrites, self.shared_results = (
             self.schedule.overwrites,
             self.schedule.shared_outputs,
         )
         self.index_checks = graph.index_checks()
         self.packer = Packer()
-        self.batches = list(batched(list(self._works()), self.schedule))
+        casts, others = list[Work](), list[Work]()
+        for work in self._works():
+            is_cast = work.writes and work.writes <= self.schedule.kept_casts
+            (casts if is_cast else others).append(work)
+        self.batches = list(batched(casts, self.schedule))
+        self.cast_count = len(self.batches)  # they come first, and a run may skip them
+        self.batches += batched(others, self.schedule)
         chosen = manners(self.batches, self.schedule) if specialize else itertools.repeat(None)
         self.launches = {
             number: Launch([w.kernel for w in works if w.kernel], label(works), specialize, manner)
@@ -75,7 +82,7 @@ class Blueprint:
         else:
             rendered = (render(nest, tiler(nest), tiler, specialize=False) for nest in every)
         written = {step: [k for _ in each for k in next(rendered)] for step, each in nests.items()}
-        inputs = {place.buffer for place in schedule.inputs}
+        inputs = {place.buffer for place in schedule.inputs} | schedule.kept_casts
         for step in schedule.steps:
             if step.is_library_call:
                 buffers = {place.buffer for place in step.places}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import functools
 import struct
+import weakref
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -48,7 +49,8 @@ class CudaPlan(Plan):
         self.index_checks = [IndexCheck(n, fill(size)) for n, size in blueprint.index_checks]
         self.can_be_captured = True  # unless the host has to steer a loop, or CuPy runs an op
         self.checks_indices = bool(self.index_checks)  # or else one of its loops may
-        self.operations = self._operations(blueprint)
+        every = self._operations(blueprint)
+        self._casts, self.operations = every[: blueprint.cast_count], every[blueprint.cast_count :]
         if schedule.graph.collectives:
             self.operations = overlapped(self.operations, self.gpu.driver)
         if debug.level() >= 2 and blueprint.specialize:
@@ -125,6 +127,8 @@ class CudaPlan(Plan):
         layouts = inputs | self._results
         self._given = list(layouts)  # the buffers that each run has addresses for
         positions = {buffer: position for position, buffer in enumerate(layouts)}
+        read = {buffer for operation in self._casts for buffer in operation.buffers}
+        self._cast_inputs = [positions[buffer] for buffer in inputs if buffer in read]
         self._outputs = [positions[place.buffer] for place in outputs]
         self._views = [(n, p) for n, p in enumerate(outputs) if layouts[p.buffer] != p.layout]
 
@@ -136,6 +140,9 @@ class CudaPlan(Plan):
         self._fixed = {p.buffer: block.address + 8 * n for n, p in enumerate(schedule.numbers)}
         self._fixed[FAULT] = self.gpu.driver.fault.ctypes.data
         uses = [each.buffers for each in self.operations]
+        if schedule.kept_casts:
+            kept = [b for each in self._casts for b in each.buffers if b in schedule.kept_casts]
+            uses = [kept, *uses, kept]
         results = set(self._results)
         if schedule.graph.program.is_turn:  # an update that had to copy can't land on its own base
             writes = zip(schedule.outputs, schedule.graph.program.writes)
@@ -180,11 +187,16 @@ class CudaPlan(Plan):
             if replay is not None:
                 replay.make_room(inputs)
             outside = [array.address for array in inputs]
+            leftovers, gpu.heap.leftovers = gpu.heap.leftovers, None
             outside.append(gpu.heap.arena(self.arena_bytes))
+            if self._casts and leftovers != self._leftovers(inputs):
+                self._launch(self._casts, self._addresses(outside, []), gpu.driver.stream)
             if numbers:
                 gpu.driver.upload(self._numbers.address, self._pack(*numbers))
             results = replay.run(self, inputs, outside) if replay else None
             blocks, events = results or self.enqueue(outside, self.new_blocks(), gpu.driver.stream)
+            if self._casts:
+                gpu.heap.leftovers = self._leftovers(inputs)
         for position in self.overwrites:
             written = inputs[position]
             written.ready = written.uploaded = None
@@ -194,6 +206,10 @@ class CudaPlan(Plan):
             outputs[number] = DeviceView(outputs[number], place.layout, place.spec.dtype.itemsize)
         return outputs
 
+    def _leftovers(self, inputs: Sequence[Any]) -> list[weakref.ref[Any]]:
+        """Only plans write to arrays. So if this ran last, on these weights, its casts hold."""
+        return [weakref.ref(self), *(weakref.ref(inputs[n]) for n in self._cast_inputs)]
+
     def new_blocks(self) -> list[Block]:
         """Memory for the results."""
         return [Block(self.gpu.heap, self._size(buffer)) for buffer in self._results]
@@ -201,18 +217,29 @@ class CudaPlan(Plan):
     def enqueue(self, outside: Sequence[int], blocks: Sequence[Block], stream: Any) -> Results:
         """Put all the work on a stream. `outside` has the inputs' addresses, then the arena's."""
         driver, addresses = self.gpu.driver, self._addresses(outside, blocks)
-        events = []
-        if timing.events is None:
-            for turn, operation in enumerate(self.operations):
-                operation.enqueue(addresses, stream)
-                if turn in self._event_turns:
-                    events.append(driver.record(stream))
-        else:
-            calls = [functools.partial(each.enqueue, addresses) for each in self.operations]
-            timing.events += map(self._timed, self.operations, driver.laps(calls))
+        events = self._launch(self.operations, addresses, stream, self._event_turns)
         if blocks:
             events += [driver.record(stream)] * (len(self._event_turns) + 1 - len(events))
         return Results(blocks, [events[number] for number in self._event_numbers])
+
+    def _launch(
+        self,
+        operations: Sequence[Operation],
+        addresses: Addresses,
+        stream: Any,
+        event_turns: Sequence[int] = (),
+    ) -> list[Any]:
+        """Returns an event after each of `event_turns`, or in a profile none."""
+        driver, events = self.gpu.driver, list[Any]()
+        if timing.events is not None:
+            calls = [functools.partial(each.enqueue, addresses) for each in operations]
+            timing.events += map(self._timed, operations, driver.laps(calls))
+            return events
+        for turn, operation in enumerate(operations):
+            operation.enqueue(addresses, stream)
+            if turn in event_turns:
+                events.append(driver.record(stream))
+        return events
 
     def enqueue_turn(
         self,

@@ -53,6 +53,6 @@ def _is_plain(module: nn.Module) -> bool:
 
 def _read_by(module: nn.Module) -> list[object]:
     """All that the forward pass of a plain module depends on, but for its children's state."""
-    registries = (module._parameters, module._buffers, module._computed)
+    registries = (module._parameters, module._buffers, module._modules, module._computed)
     members = [member for registry in registries for member in registry.values()]
     return [module, type(module).forward, *vars(module).values(), *members]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,64 +14,67 @@ from singe._engine.modes import modes
 from singe._engine.turns import Number, Turn, write_to
 from singe._engine.value import Value
 from singe._types import dtypes
-from singe._types.spec import Spec
 
 
 class Recall:
     """For a function of singe's own that only writes to tensors, with no gradients and no draws."""
 
     def __init__(self) -> None:
-        self._last: _Recording | None = None
+        self._last: tuple[_Conditions, _Recording] | None = None
 
     def __call__(self, function: Callable[[], object], state: Sequence[object]) -> None:
         """Do what `function` does. `state` has all that it reads, in Python or as a tensor.
 
         Its Python runs again if any of that is another object. A tensor may have a new value.
         """
-        state = [*state, program.settings, dtypes.default_float, *(modes.autocast or {}).values()]
-        last = self._last
-        recording = last if last and last.fits(state) else _Recording(function, state)
-        self._last = recording if recording.reads_only_state else None
-        recording.run()
+        tensors = [each for each in state if isinstance(each, Handle)]
+        conditions = _Conditions(state, tensors)
+        if self._last and self._last[0].match(conditions):
+            recording = self._last[1]
+        else:
+            recording = _Recording(function, tensors)
+            self._last = None if recording.unlisted else (conditions, recording)
+        recording.run(tensors)
+
+
+class _Conditions:
+    """All that a recording depends on. It keeps no tensor or value alive."""
+
+    def __init__(self, state: Sequence[object], tensors: Sequence[Handle]) -> None:
+        self._objects = [weakref.ref(x) if isinstance(x, Handle) else x for x in state]
+        # A recording can't tell apart tensors that have one value, so each names the first such.
+        firsts: dict[Value, int] = {}
+        values = enumerate(map(value_of, tensors))
+        outline = [(value.spec, firsts.setdefault(value, n)) for n, value in values]
+        self._rest = len(state), outline, program.settings, dtypes.default_float, modes.autocast
+
+    def match(self, other: _Conditions) -> bool:
+        return self._rest == other._rest and all(map(operator.is_, self._objects, other._objects))
 
 
 class _Recording:
-    """It holds tensors and not their values, which it would keep from being freed or written."""
+    """`unlisted` has the inputs that none of the tensors held, by slot."""
 
-    def __init__(self, function: Callable[[], object], state: Sequence[object]) -> None:
-        self._state = state
-        self._tensors = [each for each in state if isinstance(each, Handle)]
-        self._outline = _outline(self._tensors)
-        holders = {value_of(each): each for each in self._tensors}
-
+    def __init__(self, function: Callable[[], object], tensors: Sequence[Handle]) -> None:
         def body() -> list[Any]:
             function()
             return []
 
+        positions = {value_of(each): position for position, each in enumerate(tensors)}
         turn = Turn()
         turn.run(body)
         tape = turn.tape
         self._writes = {owner: tape.slot_of(new) for owner, (_, new) in turn.written.items()}
-        self._reads = {~n: holders.get(value, wrap(value)) for n, value in enumerate(tape.inputs)}
         self._entries = {slot: e for slot, e in tape.entries_by_slot().items() if e.position == 0}
-        self.reads_only_state = all(value in holders for value in tape.inputs)
+        inputs = {~number: value for number, value in enumerate(tape.inputs)}
+        self._reads = {slot: positions[x] for slot, x in inputs.items() if x in positions}
+        self.unlisted = {slot: wrap(x) for slot, x in inputs.items() if x not in positions}
         tape.discard()
 
-    def fits(self, state: Sequence[object]) -> bool:
-        is_same = len(state) == len(self._state) and all(map(operator.is_, state, self._state))
-        return is_same and _outline(self._tensors) == self._outline
-
-    def run(self) -> None:
-        known = dict(self._reads)
+    def run(self, tensors: Sequence[Handle]) -> None:
+        known = {slot: tensors[position] for slot, position in self._reads.items()} | self.unlisted
         for slot, (call, _, operands) in self._entries.items():
             given = [each.data if isinstance(each, Number) else known[each] for each in operands]
             known.update(enumerate(apply_all(call.op, given), slot))
         for owner, slot in self._writes.items():
             write_to(owner, known[slot]._value)
-
-
-def _outline(tensors: Sequence[Handle]) -> list[tuple[Spec, int]]:
-    """Each one's spec, and the first that has its value: a recording can't tell those apart."""
-    firsts: dict[Value, int] = {}
-    values = enumerate(map(value_of, tensors))
-    return [(value.spec, firsts.setdefault(value, position)) for position, value in values]

@@ -25,7 +25,7 @@ _SPARSITY = 4  # rows of the table, for each that is added
 
 
 def without_the_table(graph: Builder, call: Call, operands: Sequence[Node]) -> Node | None:
-    """The result of a scatter, if it is such a one."""
+    """The result of a scatter, if it adds whole rows, and few, to a large table of zeros."""
     op, (table, index, source) = call.op, operands
     assert isinstance(op, Scatter)
     if (

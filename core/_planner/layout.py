@@ -34,7 +34,7 @@ class Layouts:
         self.pinned: dict[Node, Layout] = dict(zip(graph.inputs, graph.program.layouts))
         self.operands: dict[Node, list[Window]] = {}  # of each library call, by its first result
         self.replaces: dict[Node, Node] = {}  # the input whose memory an output takes over
-        self.renewals: dict[Node, Node] = {}  # for a cast of such an output, that of its input
+        self.next_casts: dict[Node, Node] = {}  # by a weight's cast: that of its new value
         self.packed: dict[Node, Packed] = {}  # by the cat
         self._replaced = set(graph.donations.values())
         self._demands = demands
@@ -71,7 +71,7 @@ class Layouts:
             state |= self._results_of_a_turn(graph.outputs, {*state})
         elif demands.keeps_casts:
             for new, old in self.replaces.items():
-                self._renew_casts(new, old, readers[old])
+                self._add_next_casts(new, old, readers[old])
         self.of = self._inherit()
         self.outputs = [
             state.get(position) or self._result(output)
@@ -130,14 +130,14 @@ class Layouts:
             copy = self._copy(output, row_major(output.spec.shape))
         return Window(copy, self.pinned[copy])
 
-    def _renew_casts(self, new: Node, old: Node, readers: Sequence[Node]) -> None:
+    def _add_next_casts(self, new: Node, old: Node, readers: Sequence[Node]) -> None:
         """The kernel that updates a weight can also write the narrow copy for the next step."""
         for cast in readers:
             is_narrow = isinstance(cast.op, Cast) and cast.rough_nbytes < old.rough_nbytes
             layout = self.pinned.get(cast)
             if is_narrow and layout and order_of(layout) == order_of(self.pinned[old]):
-                renewal = self._append(cast.call, new)
-                self.pinned[renewal], self.renewals[renewal] = layout, cast
+                self.next_casts[cast] = self._append(cast.call, new)
+                self.pinned[self.next_casts[cast]] = layout
 
     def _results_of_a_turn(self, outputs: Sequence[Node], done: set[int]) -> dict[int, Window]:
         """Each is row-major, in memory that it shares with no operand and no other result."""

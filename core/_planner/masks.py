@@ -33,16 +33,15 @@ def with_packed_masks(graph: Builder, nodes: list[Node]) -> list[Node]:
         return nodes
     segment_of = segments(nodes)
     last_loads = _last_loads(nodes, segment_of)
-    stored = {_seen(each) for node in nodes if is_library_call(node) for each in node.inputs}
+    stored = {_origin(each) for node in nodes if is_library_call(node) for each in node.inputs}
     bits = {}
     for mask in masks:
         relu, segment = mask.inputs[0], segment_of[mask]
         sources = [each for each in _sources([relu]) if each.rough_numel >= relu.rough_numel]
         # A batch norm's gradient loads its input anyway, and works out the mask from that.
-        is_free = any(
-            all(last_loads.get(each, -1) >= segment for each in way) for way in ([relu], sources)
-        )
-        if relu in stored and not is_free and (axis := _adjacent_axis(relu, sources)) is not None:
+        at_hand = {each for each in (relu, *sources) if last_loads.get(each, -1) >= segment}
+        pays = relu in stored and relu not in at_hand and not at_hand.issuperset(sources)
+        if pays and (axis := _adjacent_axis(relu, sources)) is not None:
             bits[relu] = _pack(graph, mask, axis)
     return _in_order(each for node in nodes for each in (node, bits.get(node, node)))
 
@@ -61,7 +60,8 @@ def _is_mask(node: Node) -> bool:
     return node.inputs[0].op is RELU and node.inputs[1].literal == 0
 
 
-def _seen(node: Node) -> Node:
+def _origin(node: Node) -> Node:
+    """What it is a reshape or a cast of."""
     while isinstance(node.op, Reshape | Cast):
         node = node.inputs[0]
     return node

@@ -105,7 +105,7 @@ class Schedule:
     """`places` has every node that is in memory.
 
     With `in_place`, a tensor's new value takes the memory of its old one. Without, only updates do.
-    A run leaves in `kept_casts` the narrow copies of weights that the next would begin by making.
+    `kept_casts` are the narrow copies of weights, whose buffers a run leaves ready for the next.
     """
 
     def __init__(self, graph: Graph, demands: Demands, in_place: bool) -> None:
@@ -126,8 +126,8 @@ class Schedule:
 
         self._last_reader = {leaf: group for group in fusion.groups for leaf in group.reads}
         kept = {*graph.unread, *(window.base for window in layouts.outputs)}
-        renewals = _renewals(layouts, fusion, self._last_reader, kept)
-        kept.update(renewals.values())
+        next_casts = _next_casts(layouts, fusion, self._last_reader, kept)
+        kept.update(next_casts)
         packed = {fusion.group_of[cat]: found for cat, found in layouts.packed.items()}
         for group in fusion.groups:
             for node in group.members:
@@ -141,8 +141,8 @@ class Schedule:
             elif self._may_update_in_place(group, fusion, kept):
                 self.places[group.members[0]] = self.places[group.members[0].inputs[0]]
                 self._in_place.add(group)
-        self.places |= {renewal: self.places[cast] for renewal, cast in renewals.items()}
-        self.kept_casts = {self.places[cast].buffer for cast in renewals.values()}
+        self.places |= {later: self.places[cast] for cast, later in next_casts.items()}
+        self.kept_casts = {cast: self.places[cast].buffer for cast in next_casts}
         replaced = {}
         for node, old in layouts.replaces.items():
             group, replaced[node] = fusion.group_of[node], self.places[old]
@@ -226,15 +226,17 @@ class Schedule:
         return "\n".join(lines)
 
 
-def _renewals(
+def _next_casts(
     layouts: Layouts, fusion: Fusion, last_reader: dict[Node, Group], kept: set[Node]
 ) -> dict[Node, Node]:
-    """Those that can take their cast's memory, where that cast is a kernel of its own."""
+    """Those that an update writes, after the last use of a cast that has a kernel to itself."""
+    group_of = fusion.group_of
     return {
-        renewal: cast
-        for renewal, cast in layouts.renewals.items()
-        if cast in last_reader and cast not in kept and fusion.group_of[cast].members == [cast]
-        if last_reader[cast].position < fusion.group_of[renewal].position
+        cast: later
+        for cast, later in layouts.next_casts.items()
+        if cast in last_reader and cast not in kept and group_of[cast].members == [cast]
+        if group_of[later] is group_of[later.inputs[0]]
+        if last_reader[cast].position < group_of[later].position
     }
 
 

@@ -95,8 +95,32 @@ def test_the_casts_are_never_stale(disturb, gpu, monkeypatch):
         return found, max(len(plan.schedule.kept_casts) for plan in plans)
 
     found, kept = losses()
-    monkeypatch.setattr("singe._planner.schedule._renewals", lambda *_: {})
+    monkeypatch.setattr("singe._planner.schedule._next_casts", lambda *_: {})
     assert (kept, losses()) == (4, (pytest.approx(found, rel=1e-5), 0))
+
+
+@pytest.mark.parametrize("count", [7, 9, 20])
+def test_tiny_weights_that_fill_one_kernel(count, gpu, monkeypatch):
+    def trained():
+        backend_of(gpu).plans.clear()
+        singe.manual_seed(0)
+        heads = nn.ModuleList(nn.Linear(16, 2) for _ in range(count)).to(gpu)
+        optimizer, x = optim.AdamW(heads.parameters(), 0.1), singe.randn(32, 16).to(gpu)
+
+        @singe.jit
+        def step():
+            with singe.autocast("cuda", singe.bfloat16):
+                loss = sum((head(x).float() - 2).square().mean() for head in heads)
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            return loss.detach()
+
+        return [step().item() for _ in range(6)]
+
+    found = trained()
+    monkeypatch.setattr("singe._planner.schedule._next_casts", lambda *_: {})
+    assert found == pytest.approx(trained(), rel=1e-5)
 
 
 def test_only_a_step_after_a_change_casts_the_weights(gpu):

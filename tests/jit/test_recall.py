@@ -64,15 +64,17 @@ def test_a_tensor_that_the_state_lacks_is_never_stale(counter):
 
 def test_autocast_is_followed():
     x, y, recall = singe.full((1, 1), 1.001), singe.zeros(1, 1), Recall()
-    for is_narrow in (False, True, False):
-        with singe.autocast("cpu", enabled=is_narrow):
+    for kind in ("cuda", "cpu", "cuda"):
+        with singe.autocast(kind, singe.bfloat16):
             recall(lambda: y.copy_(x @ x), [x, y])
-        assert y.item() == pytest.approx(1 if is_narrow else 1.002, abs=1e-5)
+        assert y.item() == pytest.approx(1 if kind == "cpu" else 1.002, abs=1e-5)
 
 
-def test_it_holds_no_values(counter):
+def test_it_holds_nothing_that_it_only_read(counter):
     counter()
     old = weakref.ref(counter.first._value)
     counter.first += 1
     assert counter.first[0].item() == 2
     assert old() is None
+    replaced, counter.second = weakref.ref(counter.second), None
+    assert replaced() is None

@@ -79,12 +79,13 @@ def expressions():
 def others():
     """The name of each other primitive that writes C, and of each use of a combiner.
 
-    Only a GPU has a FaultCheck or a HasFault, which the tests of deferral and of the guard run.
+    Only a GPU has a FaultCheck or a HasFault, which the tests of deferral and of the guard run,
+    or a Lookup, which test_few_rows.py does.
     """
     classes = [cls for cls in _emitting_classes() if not issubclass(cls, Elementwise | Reduce)]
     uses, combiners = ("unrolled", "total", "scatter"), _instances(Combiner)
     concrete = {cls.__name__ for cls in classes if "emit" in vars(cls) or not cls.__subclasses__()}
-    return concrete - {"View", "FaultCheck", "HasFault"} | {
+    return concrete - {"View", "FaultCheck", "HasFault", "Lookup"} | {
         f"{use} {each.name}" for use in uses for each in combiners
     }
 

@@ -218,14 +218,17 @@ def test_a_search_is_recorded_once_and_follows_its_model(model, mel, monkeypatch
     def change_a_number():
         block.mlp_ln.eps = 10.0
 
+    def repeat_a_layer():
+        block.mlp.append(block.mlp[1])
+
     steps, step, block = [], Search.step, model.decoder.blocks[0]
     monkeypatch.setattr(Search, "step", lambda self: steps.append(None) or step(self))
     last = decoded(model)
-    for change, recordings in ((change_a_weight, 0), (replace_a_weight, 1), (change_a_number, 1)):
+    for change in (change_a_weight, replace_a_weight, repeat_a_layer, change_a_number):
         change()
         steps.clear()
         before, last = last, decoded(model)
-        assert len(steps) == recordings
+        assert len(steps) == (change is not change_a_weight)
         assert before != last == decoded(copy.deepcopy(model))
     if "temperature" in options:
         hotter = decoded(model, temperature=9.0)

@@ -39,13 +39,13 @@ class Blueprint:
         self.gpu, self.specialize, self.settings = gpu, specialize, program.settings
         libraries = gpu.libraries
         graph = Graph(program, lambda call: libraries.supports(call, self.settings))
+        spends_memory = specialize and not program.recompute  # a little, to move fewer bytes
         # In deterministic mode, a plan rounds alike whether it specializes or not.
-        if specialize and not (self.settings.deterministic or program.recompute):
+        is_deterministic = self.settings.deterministic
+        is_ragged = libraries.has_ragged_attention and not (specialize or is_deterministic)
+        if spends_memory and not is_deterministic:
             graph.nodes = with_packed_masks(graph, graph.nodes)
-        is_ragged = libraries.has_ragged_attention and not (
-            specialize or self.settings.deterministic
-        )
-        demands = Demands(True, is_ragged, keeps_casts=specialize and not program.recompute)
+        demands = Demands(is_gpu=True, is_ragged=is_ragged, keeps_casts=spends_memory)
         self.schedule = Schedule(graph, demands, in_place=True)
         self.overwrites, self.shared_results = (
             self.schedule.overwrites,
@@ -55,7 +55,7 @@ class Blueprint:
         self.packer = Packer()
         casts, others = list[Work](), list[Work]()
         for work in self._works():
-            is_cast = work.writes and work.writes <= self.schedule.kept_casts
+            is_cast = work.step.group.members[0] in self.schedule.kept_casts
             (casts if is_cast else others).append(work)
         self.batches = list(batched(casts, self.schedule))
         self.cast_count = len(self.batches)  # they come first, and a run may skip them
@@ -82,7 +82,7 @@ class Blueprint:
         else:
             rendered = (render(nest, tiler(nest), tiler, specialize=False) for nest in every)
         written = {step: [k for _ in each for k in next(rendered)] for step, each in nests.items()}
-        inputs = {place.buffer for place in schedule.inputs} | schedule.kept_casts
+        inputs = {place.buffer for place in schedule.inputs} | {*schedule.kept_casts.values()}
         for step in schedule.steps:
             if step.is_library_call:
                 buffers = {place.buffer for place in step.places}

@@ -20,7 +20,7 @@ class Heap:
         self.driver = driver
         self.used = self.peak = 0
         self._arena: Block | None = None
-        self.leftovers: object = None  # says what the last run left in the arena for the next
+        self.casts_kept_for: object = None  # the plan and the weights, if the arena holds any
 
     def arena(self, nbytes: int) -> int:
         """The address of the scratch memory that all plans share, grown to at least `nbytes`."""
@@ -33,7 +33,7 @@ class Heap:
 
     def release(self) -> None:
         """Give the scratch memory, and all that is free, back to the GPU."""
-        self._arena = self.leftovers = None
+        self._arena = self.casts_kept_for = None
         self.driver.trim()
 
     def copy_of(self, address: int, nbytes: int) -> Block:

@@ -140,8 +140,7 @@ class CudaPlan(Plan):
         self._fixed = {p.buffer: block.address + 8 * n for n, p in enumerate(schedule.numbers)}
         self._fixed[FAULT] = self.gpu.driver.fault.ctypes.data
         uses = [each.buffers for each in self.operations]
-        if schedule.kept_casts:
-            kept = [b for each in self._casts for b in each.buffers if b in schedule.kept_casts]
+        if kept := [*schedule.kept_casts.values()]:
             uses = [kept, *uses, kept]
         results = set(self._results)
         if schedule.graph.program.is_turn:  # an update that had to copy can't land on its own base
@@ -187,16 +186,16 @@ class CudaPlan(Plan):
             if replay is not None:
                 replay.make_room(inputs)
             outside = [array.address for array in inputs]
-            leftovers, gpu.heap.leftovers = gpu.heap.leftovers, None
+            kept_for, gpu.heap.casts_kept_for = gpu.heap.casts_kept_for, None
             outside.append(gpu.heap.arena(self.arena_bytes))
-            if self._casts and leftovers != self._leftovers(inputs):
+            if self._casts and kept_for != self._with_weights(inputs):
                 self._launch(self._casts, self._addresses(outside, []), gpu.driver.stream)
             if numbers:
                 gpu.driver.upload(self._numbers.address, self._pack(*numbers))
             results = replay.run(self, inputs, outside) if replay else None
             blocks, events = results or self.enqueue(outside, self.new_blocks(), gpu.driver.stream)
             if self._casts:
-                gpu.heap.leftovers = self._leftovers(inputs)
+                gpu.heap.casts_kept_for = self._with_weights(inputs)
         for position in self.overwrites:
             written = inputs[position]
             written.ready = written.uploaded = None
@@ -206,7 +205,7 @@ class CudaPlan(Plan):
             outputs[number] = DeviceView(outputs[number], place.layout, place.spec.dtype.itemsize)
         return outputs
 
-    def _leftovers(self, inputs: Sequence[Any]) -> list[weakref.ref[Any]]:
+    def _with_weights(self, inputs: Sequence[Any]) -> list[weakref.ref[Any]]:
         """Only plans write to arrays. So if this ran last, on these weights, its casts hold."""
         return [weakref.ref(self), *(weakref.ref(inputs[n]) for n in self._cast_inputs)]
 

@@ -11,7 +11,7 @@ from singe._engine.op import Call
 from singe._planner.node import Node
 from singe._planner.simplify import Builder
 from singe._primitives.base import replaced
-from singe._primitives.elementwise import ADD, Cast
+from singe._primitives.elementwise import ADD, AND, GE, LT, WHERE, Cast
 from singe._primitives.indexed import Gather, Lookup, Scatter
 from singe._primitives.reduce import SUM
 from singe._primitives.sources import Arange, Full
@@ -39,7 +39,7 @@ def without_the_table(graph: Builder, call: Call, operands: Sequence[Node]) -> N
     size, count = table.spec.shape[axis], shape[axis]
     if any(each != 1 for each in replaced(shape, axis, 1)):
         return None
-    if roughly(size) < _SPARSITY * roughly(count):
+    if type(size) is not int or size < _SPARSITY * roughly(count):
         return None
 
     def zeros(spec: Spec, rows: int) -> Node:
@@ -50,8 +50,16 @@ def without_the_table(graph: Builder, call: Call, operands: Sequence[Node]) -> N
     positions = graph.add(ADD, positions, graph.constant(1))
     slots = graph.add(Scatter(axis, None, op.wraps), zeros(positions.spec, size), index, positions)
     targets = graph.add(Gather(axis, op.wraps), slots, index)
+    # A bad index gets the slot of its own position, which no row has, so its write goes nowhere.
+    targets = graph.add(WHERE, _is_within(graph, index, -size * op.wraps, size), targets, positions)
     sums = graph.add(Scatter(axis, SUM, False), zeros(table.spec, count + 1), targets, source)
     return graph.add(Lookup(axis), sums, slots)
+
+
+def _is_within(graph: Builder, index: Node, start: int, stop: int) -> Node:
+    index = graph.add(Cast(dtypes.int64), index)
+    is_past_start = graph.add(GE, index, graph.constant(start))
+    return graph.add(AND, is_past_start, graph.add(LT, index, graph.constant(stop)))
 
 
 def _is_zero(node: Node) -> bool:

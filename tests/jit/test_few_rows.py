@@ -73,3 +73,15 @@ def test_an_update_stores_no_whole_gradient(gpu, steps):
 def test_a_bad_index_names_the_tables_size(gpu, steps):
     with pytest.raises(IndexError, match=f"{ROWS + 5} .* {ROWS}"):
         trained(gpu, [[1, 2], [3, ROWS + 5]]).tolist()
+
+
+@pytest.mark.parametrize("bad", [ROWS, -1])
+def test_the_gradient_at_a_bad_index_goes_nowhere(bad, gpu, steps):
+    table = singe.ones(ROWS, 8, device=gpu, requires_grad=True)
+    singe.jit(lambda ids: F.embedding(ids, table).sum().backward())(
+        singe.tensor([3, bad, 3], device=gpu)
+    )
+    with pytest.raises(IndexError):
+        table.grad.tolist()
+    assert any("lookup" in step.name for step in steps())
+    assert table.grad.sum(1).tolist() == [16 * (row == 3) for row in range(ROWS)]

@@ -152,7 +152,9 @@ class Body:
     def read_offset(self, node: Node, limit: int, at: Indices = ()) -> Index:
         """An element, or a Python number, that is known to lie in range(limit)."""
         name = self.read(node, broadcast_source(node.spec.shape, at))
-        return Index.of(Variable(self.add("offset", name), limit))
+        # Tuning runs a kernel on scratch memory, where it is arbitrary.
+        text = f"minimum<counter>({name}, {{0}} - 1)"
+        return Index.of(Variable(self.add("offset", text, constants=[limit]), limit))
 
     def integer(self, index: Index) -> str:
         return self.add("int64", "{0}", index)

@@ -5,6 +5,7 @@ import pytest
 
 import singe
 from singe import nn, optim
+from singe._backends.cuda import tuning
 from singe._engine.backend import backend_of
 from singe._planner import few_rows
 from singe.nn import functional as F
@@ -85,3 +86,24 @@ def test_the_gradient_at_a_bad_index_goes_nowhere(bad, gpu, steps):
         table.grad.tolist()
     assert any("lookup" in step.name for step in steps())
     assert table.grad.sum(1).tolist() == [16 * (row == 3) for row in range(ROWS)]
+
+
+def test_tuning_looks_up_nothing_outside_its_scratch_memory(gpu, steps, monkeypatch, tmp_path):
+    def seconds(launches, loader):
+        timed.append("minimum<counter>" in launches[0].source)
+        with monkeypatch.context() as patch:
+            patch.setattr(loader.driver, "allocate", full_of_large_numbers)
+            return real(launches, loader)
+
+    def full_of_large_numbers(nbytes):
+        memory = allocate(nbytes)
+        driver.upload(memory.ptr, b"\x01" * nbytes)
+        return memory
+
+    driver, real, timed = backend_of(gpu).driver, tuning._seconds, []
+    allocate, ids = driver.allocate, integers(0, ROWS, 1, 100)
+    monkeypatch.setenv("SINGE_CACHE", str(tmp_path))
+    monkeypatch.setattr(tuning, "_WORTH_TUNING", 0)
+    monkeypatch.setattr(tuning, "_seconds", seconds)
+    assert_close(trained(gpu, ids), trained("cpu", ids), 1e-6)
+    assert any(timed)

@@ -64,7 +64,7 @@ def test_a_number_for_an_exponent(exponent):
     positive = in_domain("pow", normal(3, 5))
     check(function, positive, order=2)
     check(function, positive.astype(singe.bfloat16))
-    check(function, SPECIAL)
+    check(function, SPECIAL, order=int(exponent != 1.5))  # whose slope at -inf PyTorch makes NaN
 
 
 @each(

@@ -3,6 +3,7 @@ import pytest
 import singe
 from singe._backends.cpu import backend as cpu_backend
 from singe._backends.cpu.compiler import find_compiler
+from singe._backends.cuda import tiling
 from singe._engine.backend import backend_of
 from support import emulator
 
@@ -38,3 +39,22 @@ def target(request, monkeypatch):
     backend_of(device).plans.clear()
     yield device
     backend_of(device).plans.clear()
+
+
+@pytest.fixture
+def choose_tiling(gpu, monkeypatch):
+    """Gives each reduction a numbered one of its alternatives, and lists all that were taken."""
+    backend, taken = backend_of(gpu), []
+
+    def choose(number):
+        def chosen(nest):
+            ways = tiling.alternatives(nest, backend.driver.multiprocessors)
+            taken.append(ways[min(number, len(ways) - 1) if nest.reduced else 0])
+            return taken[-1]
+
+        monkeypatch.setattr(backend.gpu.kernels, "tiling", chosen)
+        return taken
+
+    backend.plans.clear()
+    yield choose
+    backend.plans.clear()

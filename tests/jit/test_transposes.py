@@ -4,7 +4,6 @@ import pytest
 
 import singe
 from singe._backends.cuda import tiling
-from singe._engine.backend import backend_of
 from singe.nn import functional as F
 from support.oracle import assert_close, normal
 
@@ -24,30 +23,15 @@ def normalized(x, across):
     return [y, *singe.autograd.grad(y, operands, across.detach().mT)]
 
 
-@pytest.fixture
-def choose(gpu, monkeypatch):
-    """Gives each nest a numbered one of its alternatives, and lists those that were taken."""
-    backend, taken = backend_of(gpu), []
-
-    def choose(number):
-        def chosen(nest):
-            ways = tiling.alternatives(nest, backend.driver.multiprocessors)
-            taken.append(ways[min(number, len(ways) - 1) if nest.reduced else 0])
-            return taken[-1]
-
-        monkeypatch.setattr(backend.gpu.kernels, "tiling", chosen)
-        return taken
-
+@pytest.fixture(autouse=True)
+def small_tensors_are_tiled(monkeypatch):
     monkeypatch.setattr(tiling, "_FEW_ELEMENTS", 0)
-    backend.plans.clear()
-    yield choose
-    backend.plans.clear()
 
 
 @pytest.mark.parametrize(("shape", "choice"), [((6, 196, 72), 1), ((5, 211, 45), 2)])
 @pytest.mark.parametrize("program", [added, summed, normalized])
-def test_crosswise_tilings_give_the_same_answer(program, shape, choice, gpu, choose):
-    taken, (batch, rows, columns) = choose(choice), shape
+def test_crosswise_tilings_give_the_same_answer(program, shape, choice, gpu, choose_tiling):
+    taken, (batch, rows, columns) = choose_tiling(choice), shape
     arrays = normal(*shape), normal(batch, columns, rows)
     found = singe.jit(program)(*(singe.tensor(each, device=gpu) for each in arrays))
     assert any(each.is_crosswise or each.patch for each in taken)
@@ -55,8 +39,8 @@ def test_crosswise_tilings_give_the_same_answer(program, shape, choice, gpu, cho
         assert_close(actual, expected, 1e-3)
 
 
-def test_operands_that_lie_alike_are_not_met_crosswise(gpu, choose):
-    taken, x = choose(1), singe.tensor(normal(6, 196, 72), device=gpu)
+def test_operands_that_lie_alike_are_not_met_crosswise(gpu, choose_tiling):
+    taken, x = choose_tiling(1), singe.tensor(normal(6, 196, 72), device=gpu)
     singe.jit(lambda: [(x.mT * x.mT.sum(2, keepdim=True)).softmax(1), x + x[..., :1]])()
     assert taken
     assert not any(each.is_crosswise or each.patch for each in taken)

@@ -6,50 +6,36 @@ import pytest
 
 import singe
 from singe._backends.cpu import backend as cpu_backend
-from singe._backends.cuda import tiling, tuning
+from singe._backends.cuda import tuning
 from singe._engine.backend import backend_of
 from support.oracle import assert_close, check, integers, normal
 
 
 @pytest.mark.parametrize("choice", [0, 1, 2])
-def test_every_tiling_gives_the_same_answer(choice, gpu, monkeypatch):
-    def chosen(nest):
-        ways = tiling.alternatives(nest, backend_of(gpu).driver.multiprocessors)
-        return ways[min(choice, len(ways) - 1)]
-
+def test_every_tiling_gives_the_same_answer(choice, gpu, choose_tiling):
     def program(x):
         return x.sum(0), x.sum(1), x.sum(), x.float().amax(0), x.float().softmax(1)
 
-    monkeypatch.setattr(backend_of(gpu).gpu.kernels, "tiling", chosen)
-    backend_of(gpu).plans.clear()
+    choose_tiling(choice)
     x = integers(-9, 9, 600, 264)
     for actual, expected in zip(
         singe.jit(program)(singe.tensor(x, device=gpu)), program(singe.tensor(x))
     ):
         assert_close(actual, expected)
-    backend_of(gpu).plans.clear()
 
 
 @pytest.mark.parametrize("choice", [0, 1, 2])
 @pytest.mark.parametrize("length", [33_000, 40_003])
-def test_rows_too_long_for_registers(choice, length, gpu, monkeypatch):
-    def chosen(nest):
-        ways = tiling.alternatives(nest, backend_of(gpu).driver.multiprocessors)
-        taken.append(ways[min(choice, len(ways) - 1)])
-        return taken[-1]
-
+def test_rows_too_long_for_registers(choice, length, gpu, choose_tiling, monkeypatch):
     def program(x):
         return x.softmax(1), x - x.amax(1, keepdim=True)
 
-    monkeypatch.setattr(backend_of(gpu).gpu.kernels, "tiling", chosen)
     monkeypatch.setattr("singe._codegen.lanes._CACHE_BYTES", 0)
-    backend_of(gpu).plans.clear()
-    x, taken = normal(64, length), []
+    x, taken = normal(64, length), choose_tiling(choice)
     found = singe.jit(program)(singe.tensor(x, device=gpu))
     assert choice in {each.resident_blocks for each in taken}
     for actual, expected in zip(found, program(singe.tensor(x))):
         np.testing.assert_allclose(actual.cpu(), expected, rtol=1e-5)
-    backend_of(gpu).plans.clear()
 
 
 def test_the_fastest_tiling_is_timed_once_and_kept_on_disk(gpu, monkeypatch, tmp_path):

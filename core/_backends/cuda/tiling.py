@@ -26,14 +26,14 @@ def tiling(nest: Nest, multiprocessors: int) -> Tiling:
     if nest.columns:
         return _with_columns(nest, _COLUMNS_A_THREAD, 3 * multiprocessors)
     rule = _tiling(nest, _lanes(nest), multiprocessors)
-    kept = _count(nest.kept)
+    kept = iterations(nest.kept)
     is_narrow = nest.inner_is_kept and rule.splits == 1 and kept < 8 * rule.lanes * multiprocessors
     # A few wide threads would each wait for one load after another.
     return _tiling(nest, 1, multiprocessors) if is_narrow and nest.reduced else rule
 
 
 def _tiling(nest: Nest, lanes: int, multiprocessors: int) -> Tiling:
-    kept, reduced = (_count(loops, nest.inner, lanes) for loops in (nest.kept, nest.reduced))
+    kept, reduced = (iterations(loops, nest.inner, lanes) for loops in (nest.kept, nest.reduced))
     if reduced == 1 or nest.is_serial:
         return Tiling(lanes, THREADS, has_vectors=True, patch=_patch(nest, lanes))
     wanted = multiprocessors * _THREADS_A_MULTIPROCESSOR
@@ -59,7 +59,7 @@ def _tiling(nest: Nest, lanes: int, multiprocessors: int) -> Tiling:
 def _with_columns(nest: Nest, columns_a_thread: int, blocks: int) -> Tiling:
     """Few enough blocks to run all at once, each of which takes rows in turn."""
     lanes = _lanes(nest)
-    steps = _count(nest.reduced, nest.inner, lanes)
+    steps = iterations(nest.reduced, nest.inner, lanes)
     threads = _power_above(-(-steps * lanes // columns_a_thread))
     threads = min(max(threads, min(_power_above(steps), _WARP)), 512)
     return Tiling(
@@ -73,7 +73,9 @@ def alternatives(nest: Nest, multiprocessors: int) -> list[Tiling]:
     A total belongs to one thread, a warp, a block (through shared memory) or many blocks.
     """
     rule = tiling(nest, multiprocessors)
-    if nest.columns:
+    if _transposed(nest):
+        others = [_crosswise(nest, rule, threads) for threads in (THREADS, 2 * THREADS)]
+    elif nest.columns:
         choices = ((1, 2), (1, 4), (2, 2), (2, 3))
         others = [
             _with_columns(nest, n * _COLUMNS_A_THREAD, m * multiprocessors) for n, m in choices
@@ -83,7 +85,7 @@ def alternatives(nest: Nest, multiprocessors: int) -> list[Tiling]:
             rule._replace(splits=max(rule.splits // 2, 1)),
             rule._replace(splits=rule.splits * 2),
         ]
-    elif nest.phases[1:] and _count(nest.reduced) > _LONG_ROW:
+    elif nest.phases[1:] and iterations(nest.reduced) > _LONG_ROW:
         others = [rule._replace(reduced_threads=1024 // n, resident_blocks=n) for n in (1, 2)]
     else:
         most = THREADS if nest.inner_is_kept else 1024
@@ -94,14 +96,12 @@ def alternatives(nest: Nest, multiprocessors: int) -> list[Tiling]:
         others = [
             rule._replace(kept_threads=max(THREADS // n, 1), reduced_threads=n) for n in counts
         ]
-    if _transposed(nest):
-        others = [_crosswise(nest, rule, threads) for threads in (THREADS, 2 * THREADS)]
     return list(dict.fromkeys([rule, *others]))
 
 
 def _transposed(nest: Nest) -> list[Access]:
     """Large accesses along another loop than the innermost. Each thread meets another sector."""
-    inner, crossing, count = nest.inner, nest.crossing, _count([*nest.kept, *nest.reduced])
+    inner, crossing, count = nest.inner, nest.crossing, iterations([*nest.kept, *nest.reduced])
     if not (inner and crossing) or roughly(crossing.size) < _CROSSWISE or count <= _FEW_ELEMENTS:
         return []
     return [
@@ -125,7 +125,7 @@ def _crosswise(nest: Nest, rule: Tiling, threads: int) -> Tiling:
     """A reduction whose warps each cover a patch of both its kept and its reduced loops."""
     seats = _WARP // _CROSSWISE if nest.inner_is_kept else _CROSSWISE
     ranks, splits = threads // seats, rule.splits
-    if nest.columns and _count(nest.reduced) > 4 * _COLUMNS_A_THREAD * ranks:
+    if nest.columns and iterations(nest.reduced) > 4 * _COLUMNS_A_THREAD * ranks:
         return rule  # their totals would not fit in registers
     if not nest.columns and splits > 1:
         splits = max(splits * rule.reduced_threads // ranks, 1)
@@ -137,10 +137,10 @@ def _crosswise(nest: Nest, rule: Tiling, threads: int) -> Tiling:
 def _lanes(nest: Nest) -> int:
     """Enough for 16-byte accesses to most of the bytes, or fewer if those aren't aligned."""
     inner = nest.inner
-    if inner is None or _count([*nest.kept, *nest.reduced]) < 16384:
+    if inner is None or iterations([*nest.kept, *nest.reduced]) < 16384:
         return 1
     is_long = sum(len(body.lines) for body in nest.bodies) > _LONG_BODY
-    if is_long and _count([*nest.kept, *nest.reduced]) <= _FEW_ELEMENTS:
+    if is_long and iterations([*nest.kept, *nest.reduced]) <= _FEW_ELEMENTS:
         return 1  # fetching each instruction once would take longer than the loads do
     runs = [access for access in nest.accesses if access.address.stride(inner) == 1]
     if not runs:
@@ -158,8 +158,8 @@ def _lanes(nest: Nest) -> int:
     return lanes
 
 
-def _count(loops: Sequence[Variable], inner: Variable | None = None, lanes: int = 1) -> int:
-    """The iterations of nested loops, if `inner` does `lanes` at once."""
+def iterations(loops: Sequence[Variable], inner: Variable | None = None, lanes: int = 1) -> int:
+    """How often the body of nested loops runs, if `inner` does `lanes` at once."""
     return math.prod(-(-roughly(loop.size) // (lanes if loop is inner else 1)) for loop in loops)
 
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 import itertools
 import json
-import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from singe._backends import diskcache
 from singe._backends.cuda.kernels import Kernels
 from singe._backends.cuda.launch import Launch
-from singe._backends.cuda.tiling import alternatives
+from singe._backends.cuda.tiling import alternatives, iterations
 from singe._codegen.kernel import Kernel, Tiling
 from singe._codegen.lowering import Nest
 from singe._codegen.rendering import render
@@ -68,7 +67,7 @@ def tuned_kernels(
 def _is_worth_tuning(nest: Nest, kernel: Kernel) -> bool:
     fits_scratch = all(access.address.low >= 0 for access in nest.accesses)
     is_large = sum(buffer.nbytes for buffer in kernel.buffers) >= _WORTH_TUNING
-    is_long = math.prod(loop.size for loop in nest.reduced) > _SHORT
+    is_long = iterations(nest.reduced) > _SHORT
     return bool(nest.phases[0].totals) and is_large and is_long and fits_scratch
 
 

@@ -98,7 +98,7 @@ def _convert(tensor: Tensor, fn: Callable[[Tensor], Tensor]) -> None:
     if is_lazy(tensor):
         tensor.data = fn(tensor.data)
     elif (converted := fn(tensor)) is not tensor:
-        is_new = not converted.is_sparse and not converted.is_sparse and converted._alias is None
+        is_new = not converted.is_sparse and converted._alias is None
         tensor.data = converted
         del converted
         if is_new:

@@ -83,26 +83,33 @@ def view(op: Cut, tensor: Tensor) -> Tensor:
 
 def view_by(call: Call, tensor: Tensor) -> Tensor:
     parent = tensor._alias or alias_of(tensor)
-    storage, cuts = parent.storage, (*parent.cuts, call)
-    root, depth = (parent.root, parent.depth) if modes.grad else (Root(None), len(cuts))
-    if len(cuts) > _MOST_CUTS:
-        to_root, from_root = map(cast(Cut, call.op).merged, (cuts[:depth], cuts[depth:]))
-        cuts, depth = to_root + from_root, len(to_root)
-    alias = Alias(storage, root, cuts, depth)
-    if root.edge is not None:
+    alias, storage, value = parent.cut_by(call, modes.grad), parent.storage, tensor._value
+    if len(alias.cuts) > _MOST_CUTS:
+        _merge_cuts(alias, cast(Cut, call.op))
+    if alias.root_edge is not None:
         result = wrap(*cut(call, value_of(tensor), tensor._edge, storage))
     elif parent.version != storage.version or (not parent.cuts and _takes_a_part(call)):
         # Cut when it is first read. One that is only written, as in x[i] = y, then records nothing.
         result, alias.version = wrap(Value(call.output, None)), STALE
     else:
-        result = wrap(cut(call, tensor._value, None, storage)[0])
-        storage.family.add(result)
-        if result._value.tape is not None:
-            result._value.tape.note_view(result)
+        if value.tape is None:
+            value, _ = cut(call, value, None, storage)
+        else:  # the commonest case of `cut`, inline
+            (value,) = modes.recorder.record(call, [value], False)
+        result = wrap(value)
+        if value.tape is None:
+            storage.family.add(result)
+        else:  # which makes the view let go of its value, as a write to the storage would
+            value.tape.note_view(result)
     if call.device is CPU and storage.value.is_exported:  # this cut may have copied
         alias.version = STALE
     result._alias = alias
     return result
+
+
+def _merge_cuts(alias: Alias, last: Cut) -> None:
+    to_root, from_root = map(last.merged, (alias.cuts[: alias.depth], alias.cuts[alias.depth :]))
+    alias.cuts, alias.depth = to_root + from_root, len(to_root)
 
 
 @functools.lru_cache(maxsize=4096)

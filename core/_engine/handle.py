@@ -59,7 +59,7 @@ class Storage:
     def __init__(self, value: Value, first: Handle) -> None:
         self.value = value
         self.version = 0
-        self.family = WeakList(first)  # all that may have a value cut from this one
+        self.family = WeakList(first)  # all that may keep a value cut from this one
         self.is_written_by_views = False
 
     def replace(self, value: Value, writer: Handle | None = None) -> None:
@@ -103,6 +103,17 @@ class Alias:
         self.depth = depth
         self.version = storage.version
         self.root_edge = root.edge
+
+    def cut_by(self, call: Call, shares_history: bool) -> Alias:
+        """The alias of a view of this tensor."""
+        view = _new(Alias)  # which is quicker than a call of __init__
+        view.storage, view.version = self.storage, self.storage.version
+        view.cuts = (*self.cuts, call)
+        if shares_history:
+            view.root, view.root_edge, view.depth = self.root, self.root.edge, self.depth
+        else:
+            view.root, view.root_edge, view.depth = Root(None), None, len(view.cuts)
+        return view
 
 
 _tensor_class: type[Tensor]

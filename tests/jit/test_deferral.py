@@ -333,3 +333,13 @@ def test_a_branch_sees_what_a_plan_wrote_over_an_upload(gpu):
         step(x)
         for start, old, new, view in kept:
             assert (old == start).all() and (new == start + 1).all() and (view != start).all()
+
+
+def test_a_pending_view_follows_a_write_and_is_not_computed_until_it_is_read(gpu, runs):
+    x = singe.arange(6.0, device=gpu) * 2
+    view = x.view(2, 3).t()
+    x.add_(1)
+    assert x.tolist() == [1, 3, 5, 7, 9, 11]
+    ((program, _),) = runs
+    assert len(program.held) == 1
+    assert view.tolist() == [[1, 7], [3, 9], [5, 11]]

@@ -59,9 +59,12 @@ class Module(Hooked, Stateful, Convertible):
 
     def __getattr__(self, name: str) -> Any:
         attributes = self.__dict__
-        for registry in _REGISTRIES:
-            if name in (members := attributes.get(registry, ())):
-                return members[name]
+        if (  # a loop over the registries would be slower
+            name in (members := attributes.get("_parameters", ()))
+            or name in (members := attributes.get("_modules", ()))
+            or name in (members := attributes.get("_buffers", ()))
+        ):
+            return members[name]
         if name in attributes.get("_computed", ()):
             return attributes["_computed"][name](self)
         if hasattr(type(self), name):  # a property raised; show its error and not ours

@@ -58,23 +58,23 @@ class composite(Generic[Arguments, Result]):
         return function
 
     def __call__(self, *operands: Arguments.args, **statics: Arguments.kwargs) -> Result:
-        present: Sequence[Any] = operands
-        absent: Sequence[bool] = ()
+        present: list[Any] = []
+        absent: tuple[int, ...] = ()
         for operand in operands:
             if operand is None:
-                present = [each for each in operands if each is not None]
-                absent = [each is None for each in operands]
-                break
+                absent += (len(present) + len(absent),)
+            else:
+                present.append(operand)
         autocast = self.narrows and modes.autocast
         narrow = autocast.get(present[0].device.type) if autocast else None
-        op = _interned(self, narrow, *absent, **statics)  # type: ignore[arg-type]
+        op = _interned(self, narrow, absent, **statics)  # type: ignore[arg-type]
         is_one_op = modes.recorder.is_jitted or _is_fused(present) or op.has_own_gradient
         results = apply_all(op, present) if is_one_op else op.inlined(present)
         return results[0] if len(results) == 1 else tuple(results)  # type: ignore[return-value]
 
     def into(self, targets: Sequence[Tensor], operands: Sequence[Any], **statics: Any) -> None:
         """Overwrite `targets` with the results, unseen by autodiff. No operand may be None."""
-        overwrite_all(targets, evaluate(_interned(self, None, **statics), operands, False)[0])
+        overwrite_all(targets, evaluate(_interned(self, None, (), **statics), operands, False)[0])
 
 
 class product(composite[Arguments, Result]):
@@ -85,9 +85,9 @@ class product(composite[Arguments, Result]):
 
 @functools.lru_cache(maxsize=4096, typed=True)
 def _interned(
-    function: composite[..., Any], narrow: Dtype | None, /, *absent: bool, **statics: Any
+    function: composite[..., Any], narrow: Dtype | None, absent: tuple[int, ...], /, **statics: Any
 ) -> Composite:
-    return Composite(function, statics, [n for n, is_none in enumerate(absent) if is_none], narrow)
+    return Composite(function, statics, absent, narrow)
 
 
 class _Checker(Tracer):
@@ -198,7 +198,7 @@ class Composite(Pure):
 
     function: composite[..., Any]
     statics: dict[str, Any]
-    absent: list[int]  # the positions of the arguments that are None
+    absent: tuple[int, ...]  # the positions of the arguments that are None
     narrow: Dtype | None  # what autocast casts the operands to
 
     @property

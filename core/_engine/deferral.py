@@ -114,14 +114,18 @@ class Deferring(Recorder):
             if tape is not None:
                 return self._allocating(call.device, execute(call, values))
             return call.execute(values) if call.execute else execute(call, values)
-        results = None
-        if tape and len(tape.entries) < tape.limit and tape.awaits_backward >= is_tracked:
-            results = tape.record(call, values)
-        while results is None:
-            if not is_enabled:
-                return _finished(call, values)
-            results = self._tape_for(call, is_tracked).record(call, values)
-        return results
+        if tape and len(tape.entries) < tape.limit and (not is_tracked or tape.awaits_backward):
+            return tape.record(call, values) or self._record_at_limit(call, values, is_tracked)
+        return self._record_at_limit(call, values, is_tracked)
+
+    def _record_at_limit(
+        self, call: Call, values: Sequence[Value], is_tracked: bool
+    ) -> Sequence[Value]:
+        """The tape is missing or may have to end, so the call may go on a new one."""
+        while is_enabled:
+            if results := self._tape_for(call, is_tracked).record(call, values):
+                return results
+        return _finished(call, values)
 
     def _tape_for(self, call: Call, is_tracked: bool) -> DeferredTape:
         tape = self.tapes.get(call.device)

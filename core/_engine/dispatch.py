@@ -50,7 +50,8 @@ def evaluate(
     op: Op, operands: Sequence[Any], may_track: bool = True
 ) -> tuple[Sequence[Value], Step | None]:
     """The values of the results, and the step through which their gradients flow back, if any."""
-    values, specs, edges = [], [], []
+    values, specs = [], []
+    edges: list[Edge | None] | None = [] if may_track and modes.grad else None
     has_exports = False
     for operand in operands:
         if isinstance(operand, Handle):
@@ -59,31 +60,36 @@ def evaluate(
                 value = _cut_again(operand)
             if value.buffer is not None and value.buffer.exports:
                 has_exports = True
-            edges.append(operand._edge)
+            if edges is not None:
+                edges.append(operand._edge)
         elif (kind := operand.__class__) in NUMBER_SPECS:
             if kind is int and not -(2**63) <= operand < 2**63:
                 return evaluate(op, _within_int64(op, operands), may_track)
             value = Value(NUMBER_SPECS[kind], operand)
-            edges.append(None)
+            if edges is not None:
+                edges.append(None)
         else:
             return evaluate(op, [_converted(op, each, operands) for each in operands], may_track)
         values.append(value)
         specs.append(value.spec)
-    is_tracked = may_track and any(edges) and modes.grad
+    if edges is not None and not any(edges):
+        edges = None
     if op.is_opaque:
-        return _evaluate_opaque(op, values, edges if is_tracked else None)
+        return _evaluate_opaque(op, values, edges)
     try:
         call = interned_call(dtypes.default_float.name, op, *specs)
     except DeviceError:
         return evaluate(op, _with_scalars_moved(operands), may_track)
-    if not call.differentiable:
-        is_tracked = False
+    if edges is None or not call.differentiable:
+        if has_exports:
+            return _safe_from_numpy(call, values, is_tracked=False)[1], None
+        return modes.recorder.record(call, values, False), None
     outputs: Sequence[Value]
     if has_exports:
-        values, outputs = _safe_from_numpy(call, values, is_tracked)
+        values, outputs = _safe_from_numpy(call, values, is_tracked=True)
     else:
-        outputs = modes.recorder.record(call, values, is_tracked)
-    return outputs, Step(call, edges, values, outputs) if is_tracked else None
+        outputs = modes.recorder.record(call, values, True)
+    return outputs, Step(call, edges, values, outputs)
 
 
 def _safe_from_numpy(

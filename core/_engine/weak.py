@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 import sys
 import weakref
 from collections.abc import Iterable
@@ -19,7 +21,7 @@ def alive(references: Iterable[weakref.ref[Item]]) -> list[Item]:
 
 def are_held_elsewhere(items: list[Any]) -> list[bool]:
     """Whether anything but this list refers to each. Weak references would take twice as long."""
-    return [count > _HELD_BY_A_LIST for count in map(sys.getrefcount, items)]
+    return [*map(operator.gt, map(sys.getrefcount, items), itertools.repeat(_HELD_BY_A_LIST))]
 
 
 class WeakList(Generic[Item]):

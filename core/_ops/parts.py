@@ -42,17 +42,23 @@ __all__ = [
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join along an existing axis."""
     _check_parts("cat", tensors)
-    parts = [each for each in tensors if each._value.spec.shape != (0,)] or tensors  # as in PyTorch
-    dtype = tensors[0]._value.spec.dtype
-    if [each for each in tensors if each._value.spec.dtype is not dtype]:
-        dtype = functools.reduce(dtypes.promote_types, (each.dtype for each in tensors))
-        parts = [each.to(dtype) for each in parts]
+    parts, dtype = tensors, tensors[0]._value.spec.dtype
+    for each in tensors:
+        if each._value.spec.dtype is not dtype or each._value.spec.shape == (0,):
+            parts = _joinable(tensors)
+            break
     if (rank := len(parts[0]._value.spec.shape)) == 0:
         raise ShapeError("0-d tensors have no axis to join; use stack").naming("cat", parts[0])
     return apply(_cat_along(as_axis(dim, rank)), *parts)
 
 
 _cat_along = functools.cache(Cat)  # an op that is the same object needs no comparing
+
+
+def _joinable(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """In one dtype. As in PyTorch, an empty vector joins with any shape, and so is left out."""
+    dtype = functools.reduce(dtypes.promote_types, (each.dtype for each in tensors))
+    return [each.to(dtype) for each in [x for x in tensors if x.shape != (0,)] or tensors]
 
 
 @numpy_keywords

@@ -194,7 +194,7 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
     """`input` to the power `exponent`."""
     if isinstance(exponent, np.integer):
         exponent = int(exponent)
-    if isinstance(input, Handle) and isinstance(exponent, int | float):
+    if isinstance(input, Handle) and isinstance(exponent, (int, float)):
         is_float = dtypes.is_differentiable(input.dtype)
         is_whole = not is_float and isinstance(exponent, int)
         if exponent == 2 and (is_float or is_whole):

@@ -47,6 +47,8 @@ __all__ = [
     "unsqueeze",
 ]  # fmt: skip
 
+_DTYPES = Dtype, np.dtype  # a union would be built anew in each call of `view`
+
 
 def _completed(x: Spec, shape: Shape, numel: int) -> Shape:
     """`shape`, with its -1 replaced so that it holds `numel` elements."""
@@ -111,7 +113,7 @@ def view(
     """
     if not shape:
         shape = (dtype or size or (),)
-    if isinstance(shape[0], Dtype | np.dtype):
+    if isinstance(shape[0], _DTYPES):
         return input if input.dtype == shape[0] else reinterpret(input, Dtype(shape[0]))
     return aliasing.view_by(_reshaping(input._value.spec, as_shape(shape)), input)
 

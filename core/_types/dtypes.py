@@ -128,6 +128,8 @@ KINDS: dict[Dtype, Kind] = {
     complex64: Kind.COMPLEX,
 }
 HALVES = (float16, bfloat16)
+# By name, since a dtype's hash runs Python.
+_DIFFERENTIABLE = {dtype.name for dtype, family in KINDS.items() if family >= Kind.FLOAT}
 
 default_float = float32  # of Python's floats and new layers, as `set_default_dtype` chose
 
@@ -146,7 +148,7 @@ def kind(dtype: Dtype) -> Kind:
 
 
 def is_differentiable(dtype: Dtype) -> bool:
-    return KINDS.get(dtype, Kind.BOOL) >= Kind.FLOAT
+    return dtype.name in _DIFFERENTIABLE
 
 
 def wide(dtype: Dtype) -> Dtype:

@@ -58,10 +58,11 @@ def scaled_dot_product_attention(
     mask = None if attn_mask is None else attn_mask._spec
     is_regular = _checked_as_regular(*specs, mask, bool(enable_gqa))
     check_probability(dropout_p)
-    op = Attention(1 / math.sqrt(query.shape[-1]) if scale is None else scale, is_causal)
+    scale = 1 / math.sqrt(query.shape[-1]) if scale is None else scale
+    if is_regular and not (is_causal or dropout_p) and suits_chunks(specs[0], specs[2], mask):
+        return attention_by_chunks(query, key, value, attn_mask, scale=float(scale))
+    op = Attention(scale, is_causal)
     is_plain = attn_mask is None and not dropout_p and not _is_short(*specs)
-    if is_regular and not (is_causal or dropout_p) and suits_chunks(query._spec, value._spec, mask):
-        return attention_by_chunks(query, key, value, attn_mask, scale=float(op.scale))
     if is_plain and is_regular:
         return apply_all(op, [query, key, value])[0]
     is_fused = not is_plain and suits_fused_kernels(query._spec, value._spec)
@@ -70,7 +71,7 @@ def scaled_dot_product_attention(
         key, value = (repeated_heads(each, query.shape[-3]) for each in (key, value))
     if is_fused:
         numbers = dropout_numbers(dropout_p) if dropout_p else ()
-        return _fused(query, key, value, attn_mask, float(op.scale), *numbers, is_causal=is_causal)
+        return _fused(query, key, value, attn_mask, float(scale), *numbers, is_causal=is_causal)
     if not is_plain:
         return dropout(masked_weights(query, key, attn_mask, op=op), dropout_p) @ value
     leading = broadcast_shapes(*(each.shape[:-2] for each in (query, key, value)))

@@ -85,6 +85,7 @@ class Kernels:
         blocks, threads = fill(launch.blocks), launch.threads
 
         def enqueue(addresses: Addresses, stream: Any) -> None:
-            kernel(blocks, threads, [addresses.get(each, each) for each in arguments], stream)
+            words: list[Any] = [*map(addresses.get, arguments, arguments)]  # buffers to addresses
+            kernel(blocks, threads, words, stream)
 
         return enqueue

@@ -92,10 +92,9 @@ def view_by(call: Call, tensor: Tensor) -> Tensor:
         # Cut when it is first read. One that is only written, as in x[i] = y, then records nothing.
         result, alias.version = wrap(Value(call.output, None)), STALE
     else:
-        if value.tape is None:
-            value, _ = cut(call, value, None, storage)
-        else:  # the commonest case of `cut`, inline
-            (value,) = modes.recorder.record(call, [value], False)
+        tape = modes.recorder.untracked_tape
+        routine = tape.record_routine((call, value.slot)) if value.tape is tape and tape else None
+        value = routine or cut(call, value, None, storage)[0]
         result = wrap(value)
         if value.tape is None:
             storage.family.add(result)

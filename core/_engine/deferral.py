@@ -35,7 +35,7 @@ class DeferredTape(Tape):
     def __init__(self, device: Device, awaits_backward: bool) -> None:
         super().__init__(device, Recurrence.UNKNOWN, saves_prefix=True)
         self.awaits_backward = awaits_backward
-        self.limit = _ENTRIES_BEFORE_BACKWARD if awaits_backward else _ENTRIES  # of entries
+        self.limit = _ENTRIES_BEFORE_BACKWARD if awaits_backward else _ENTRIES
         self.is_updating = False
         self._bytes_at_start = self.backend.bytes_in_use()
         self._landmark: Call | None = None
@@ -130,9 +130,14 @@ class Deferring(Recorder):
     def _tape_for(self, call: Call, is_tracked: bool) -> DeferredTape:
         tape = self.tapes.get(call.device)
         if tape is None or tape.ends_before(call, is_tracked):
-            if tape is not None:
-                self.tapes.pop(call.device).flush()
-            tape = self.tapes[call.device] = DeferredTape(call.device, is_tracked)
+            return self._next_tape(call.device, awaits_backward=is_tracked)
+        return tape
+
+    def _next_tape(self, device: Device, awaits_backward: bool) -> DeferredTape:
+        if device in self.tapes:
+            self.tapes.pop(device).flush()
+        tape = self.tapes[device] = DeferredTape(device, awaits_backward)
+        self.untracked_tape = None if awaits_backward else tape
         return tape
 
     def run_opaque(self, op: Op, values: Sequence[Value]) -> list[Value]:
@@ -151,9 +156,7 @@ class Deferring(Recorder):
             return None
         tape = self.tapes.get(device)
         if tape is None or tape.is_closed or tape.limit < 0:
-            if tape is not None:
-                self.tapes.pop(device).flush()
-            tape = self.tapes[device] = DeferredTape(device, awaits_backward=False)
+            return self._next_tape(device, awaits_backward=False)
         return tape
 
     def end_backward(self) -> None:

@@ -28,6 +28,7 @@ class Recorder:
     is_tracing = False
     is_batching = False  # inside `vmap`
     stand_ins: Mapping[Any, Any] | None = None  # an exporter's, for `replaceable` functions
+    untracked_tape: Tape | None = None  # the latest, unless autodiff follows its ops
 
     def __init__(self) -> None:
         self.tapes: dict[Device, Tape] = {}
@@ -77,6 +78,7 @@ class Recorder:
 
     def flush(self) -> None:
         """Run all that has been recorded."""
+        self.untracked_tape = None
         if tapes := self.tapes:
             self.tapes = {}
             _flush_all(list(tapes.values()))

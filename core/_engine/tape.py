@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -47,6 +48,7 @@ class Tape:
         self.recurrence = recurrence
         self.is_closed = False
         self.entries: list[Entry] = []
+        self.limit = sys.maxsize  # of entries, past which its recorder may end it
         self._views: list[weakref.ref[Handle]] = []
         self._settings, self._recompute = program.settings, recompute
         self._saves_prefix = saves_prefix
@@ -92,6 +94,26 @@ class Tape:
             except BaseException:
                 self._drop_unfinished_entry()
                 raise
+
+    def record_routine(self, entry: Entry) -> Value | None:
+        """A quicker `record`, for a call with one result whose operands are results of this tape.
+
+        None unless the call has run on a tape before and can't fail, and this one has room.
+        """
+        call = entry[0]
+        with tapes_lock:
+            if call.needs_line or self.is_closed or len(self.entries) >= self.limit:
+                return None
+            value = _new(Value)
+            value.spec, value.tape, value.slot = call.output, self, len(self._results)
+            value.data = value.buffer = None
+            try:
+                self._results.append(value)
+                self.entries.append(entry)
+            except BaseException:
+                self._drop_unfinished_entry()
+                raise
+            return value
 
     @staticmethod
     def _line(call: Call) -> str | None:

@@ -13,6 +13,7 @@ from singe._engine.exporting import replaceable
 from singe._engine.handle import Handle
 from singe._engine.modes import modes
 from singe._engine.reading import copy_of, read, shared_array
+from singe._engine.shortcuts import apply_unary
 from singe._primitives.base import Array
 from singe._primitives.elementwise import Cast
 from singe._primitives.moves import CLONE, Transfer
@@ -108,7 +109,7 @@ def to(
         place, dtype = destination(targets, device, dtype)
     result, spec = input, input._value.spec
     if dtype is not None and dtype is not spec.dtype:
-        result = apply(_cast_to(dtype), result)
+        result = apply_unary(_cast_to(dtype), result)
     if place is not None and place is not spec.device:
         result = apply(Transfer(place, non_blocking), result)
     return clone(input) if copy and result is input else result

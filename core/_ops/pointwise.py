@@ -12,6 +12,7 @@ from singe._engine.dispatch import apply
 from singe._engine.handle import Handle
 from singe._engine.modes import modes
 from singe._engine.reading import read
+from singe._engine.shortcuts import apply_binary, apply_unary
 from singe._ops import complex_numbers
 from singe._ops.arguments import named
 from singe._ops.information import finfo, result_type
@@ -60,14 +61,14 @@ def unary(op: ops.Elementwise, doc: str, *, widens: bool = False) -> Callable[[T
     def function(input: Tensor) -> Tensor:
         if on_complex and input.is_complex():
             return on_complex(input)
-        return apply(op, widened_on_gpu(input) if widens else input)
+        return apply_unary(op, widened_on_gpu(input) if widens else input)
 
     return named(function, op.name, doc)
 
 
 def binary(op: ops.Elementwise, doc: str) -> Binary:
     def function(input: Operand, other: Operand) -> Tensor:
-        return apply(op, input, other)
+        return apply_binary(op, input, other)
 
     return cast(Binary, named(function, op.name, doc))
 
@@ -132,12 +133,12 @@ def scaled(term: Operand, factor: complex, partner: Operand) -> Any:
 
 def add(input: Operand, other: Operand, *, alpha: Number | None = None) -> Tensor:
     """input + alpha * other."""
-    return apply(ops.ADD, input, other if alpha is None else scaled(other, alpha, input))
+    return apply_binary(ops.ADD, input, other if alpha is None else scaled(other, alpha, input))
 
 
 def sub(input: Operand, other: Operand, *, alpha: Number | None = None) -> Tensor:
     """input - alpha * other."""
-    return apply(ops.SUB, input, other if alpha is None else scaled(other, alpha, input))
+    return apply_binary(ops.SUB, input, other if alpha is None else scaled(other, alpha, input))
 
 
 def rsub(input: Operand, other: Operand, *, alpha: Number | None = None) -> Tensor:
@@ -148,7 +149,7 @@ def rsub(input: Operand, other: Operand, *, alpha: Number | None = None) -> Tens
 def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """The quotient, exact or rounded by "floor" or "trunc"."""
     if rounding_mode is None:
-        return apply(ops.DIV, input, other)
+        return apply_binary(ops.DIV, input, other)
     if rounding_mode not in ("floor", "trunc"):
         raise ValueError(f"rounding_mode is None, 'floor' or 'trunc', not {rounding_mode!r}")
     floored = floor_divide(input, other)

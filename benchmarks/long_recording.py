@@ -114,7 +114,7 @@ def window_seconds(whisper: Whisper, beams: int | None) -> float:
     mel = singe.randn(80, 3000, device=whisper.device)
     options = {"sample_len": 100, "suppress_tokens": [whisper.tokenizer.eot], "beam_size": beams}
     run = functools.partial(whisper.decode, mel, language="en", without_timestamps=True, **options)
-    return min(timed(run)[0] for _ in range(6))
+    return statistics.median([timed(run)[0] for _ in range(40)][15:])  # the first ones plan
 
 
 def main() -> int:

@@ -86,6 +86,25 @@ def test_libraries_are_tuned_while_trials_compile(failures, gpu, monkeypatch, tm
     assert len(choices) == 1 + failures
 
 
+def test_a_plan_for_another_shape_keeps_the_tuned_choice_for_the_same_product(gpu, monkeypatch):
+    backend, chosen = backend_of(gpu), []
+    prepare = backend.gpu.libraries.prepare
+
+    def noted(*request, tune):
+        chosen.append((tune, prepare(*request, tune=tune)))
+        return chosen[-1][1]
+
+    backend.plans.clear()
+    monkeypatch.setattr(backend.gpu.libraries, "prepare", noted)
+    step, x = singe.jit(lambda x, y: (x @ x).sum() + y.sum()), normal(72, 72)
+    for length in (30, 50):
+        total = step(singe.tensor(x, device=gpu), singe.ones(length, device=gpu))
+        assert total.item() == pytest.approx((x @ x).sum() + length, rel=1e-2)
+    (is_tuned, first), *_, (is_tuned_again, second) = chosen
+    assert (is_tuned, is_tuned_again) == (True, False)
+    assert second is first
+
+
 def test_kernels_on_the_cpu_do_not_depend_on_threads(monkeypatch):
     monkeypatch.setattr(cpu_backend, "COMPILE_FROM", 0)
     x, results = singe.tensor(normal(3001, 257)), []

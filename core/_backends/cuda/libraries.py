@@ -149,7 +149,9 @@ class Libraries:
         self, call: Call, places: Sequence[Place], settings: Settings, tune: bool
     ) -> Algorithm | None:
         """None if the library refuses the call. The answer is remembered."""
-        key = (call.op, *((p.spec, Layout(p.layout.strides)) for p in places), settings, tune)
+        problem = (call.op, *((p.spec, Layout(p.layout.strides)) for p in places), settings)
+        # Where a step's shapes change, many of its calls are still those of a plan that was tuned.
+        key = (*problem, tune or (*problem, True) in self._prepared)
         if key not in self._prepared:
             if len(self._prepared) >= _MOST_PREPARED:
                 self._prepared.clear()

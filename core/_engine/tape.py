@@ -37,6 +37,9 @@ if hasattr(os, "register_at_fork"):  # a child must not start with another threa
 class Tape:
     """Ops on one device, in order. It is flushed once, and a new tape follows it."""
 
+    awaits_backward = False  # whether autodiff is known to follow its ops
+    excerpt_count = 0
+
     def __init__(
         self,
         device: Device,
@@ -174,6 +177,7 @@ class Tape:
         with tapes_lock:
             if self.is_closed:
                 return None
+            self.excerpt_count += 1
             ends = len(self._results), len(self._numbers)
             found = program.excerpt(self.entries, *ends, value.slot, may_run)
             if found is None:

@@ -123,7 +123,7 @@ class BodyTape(Tape):
         """The loop will take it as an operand, computed or not."""
 
     def excerpt(self, value: Value, may_run: Callable[[Call], bool]) -> None:
-        """No part of it can run ahead on the host either."""
+        """No part of it can run ahead either."""
 
     def flush(self) -> None:
         raise RuntimeError(_NO_VALUE)

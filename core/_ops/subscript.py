@@ -70,16 +70,26 @@ def _cuts_for_plain(spec: Spec, key: tuple[Any, ...]) -> list[Call]:
 def set_item(x: Tensor, key: Any, value: Any) -> None:
     """x[key] = value, which is broadcast, cast and moved to fit."""
     value = _assigned(value, x)
-    is_mask = isinstance(key, Handle) and key._spec.dtype == dtypes.bool_
-    if is_mask and value.ndim == 0 and key.shape == x.shape[: key.ndim]:  # no need to count
+    if _needs_no_count(x, key, value):
         mask = key.to(x.device).view(key.shape + (1,) * (x.ndim - key.ndim))
-        x.copy_(x.masked_fill(mask, value))
+        x.copy_(value.where(mask, x))
         return
     sliced, indices = _split_key(x, key)
     if indices:
         _Selection(sliced, indices).write(value)
     else:
         sliced.copy_(_without_leading_ones(value, sliced.ndim))
+
+
+def _needs_no_count(x: Tensor, key: Any, value: Tensor) -> bool:
+    """Whether `key` is a mask whose places all get the same value.
+
+    On the CPU, finding the places for a row costs less than a pass over all of `x`.
+    """
+    is_mask = isinstance(key, Handle) and key._spec.dtype == dtypes.bool_
+    if not is_mask or key.shape != x.shape[: key.ndim]:
+        return False
+    return value.ndim == 0 or (x.device.is_accelerator and value.shape == x.shape[key.ndim :])
 
 
 def _assigned(value: Any, x: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from singe._backends.cpu import backend as cpu_backend
 from singe._backends.cpu.compiler import find_compiler
 from singe._backends.cuda import tiling
 from singe._engine.backend import backend_of
+from singe._engine.modes import modes
 from support import emulator
 
 GPU = "cuda" if singe.cuda.is_available() else "emulated"
@@ -23,6 +24,17 @@ def gpu(request):
     if find_compiler() is None:
         pytest.skip("emulating a GPU needs a C++ compiler")
     return request.getfixturevalue("emulated")
+
+
+@pytest.fixture
+def runs(gpu, monkeypatch):
+    """Each program that the GPU has been asked to run, with its recurrence."""
+    backend, found = backend_of(gpu), []
+    modes.recorder.flush()
+    backend.plans.clear()
+    plan = backend.plan
+    monkeypatch.setattr(backend, "plan", lambda *asked: found.append(asked) or plan(*asked))
+    return found
 
 
 @pytest.fixture(params=["numpy", "compiled", GPU])

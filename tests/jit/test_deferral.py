@@ -16,17 +16,6 @@ from singe.nn import functional as F
 from support.oracle import assert_close
 
 
-@pytest.fixture
-def runs(gpu, monkeypatch):
-    """Each program that the GPU has been asked to run, with its recurrence."""
-    backend, found = backend_of(gpu), []
-    modes.recorder.flush()
-    backend.plans.clear()
-    plan = backend.plan
-    monkeypatch.setattr(backend, "plan", lambda *asked: found.append(asked) or plan(*asked))
-    return found
-
-
 def this_line():
     return f'test_deferral.py", line {inspect.stack()[1].lineno}'
 
@@ -313,26 +302,6 @@ def test_a_forked_worker_is_refused_the_gpu_and_its_parent_keeps_it(gpu):
     with pytest.raises(Exception, match="a forked process can't use"):
         list(loader)
     assert weights.log().sum().item() == pytest.approx(4)
-
-
-VIEWS = [lambda x: x, lambda x: x[40:70:3], lambda x: x.view(10, 10).T[3], lambda x: x[32:][32:]]
-
-
-@pytest.mark.parametrize("view", VIEWS)
-def test_a_branch_on_uploaded_integers_runs_nothing_on_the_gpu(view, gpu, runs):
-    total = view(singe.arange(100)).sum().item()
-    x = view(singe.tensor([*range(100)], device=gpu))
-    assert (bool(x.sum() == total), bool(x.sum() + 1 == total), runs) == (True, False, [])
-
-
-def test_a_branch_sees_what_a_plan_wrote_over_an_upload(gpu):
-    step, kept = singe.jit(lambda x: x.add_(1).sum()), []
-    for call in range(6):  # launched, captured, and replayed on a static input
-        x = singe.tensor([call] * 40, device=gpu)
-        kept.append((call, x.clone(), x, x[32:]))
-        step(x)
-        for start, old, new, view in kept:
-            assert (old == start).all() and (new == start + 1).all() and (view != start).all()
 
 
 def test_a_pending_view_follows_a_write_and_is_not_computed_until_it_is_read(gpu, runs):

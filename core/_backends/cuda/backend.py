@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from singe._backends.cuda import foresight
 from singe._backends.cuda.blueprint import Blueprint
-from singe._backends.cuda.foresight import foreseen, is_exact_and_small
 from singe._backends.cuda.gpu import Gpu
 from singe._backends.cuda.memory import Block, DeviceArray, DeviceView
 from singe._backends.cuda.opaque import array_at
@@ -22,6 +22,7 @@ from singe._engine.value import Value
 from singe._planner import debug
 from singe._planner.symbolic import Fill, Finisher, Resizer, Unfit
 from singe._primitives.base import Array
+from singe._primitives.sort import Argwhere
 from singe._primitives.sources import Source
 from singe._primitives.views import restrided
 from singe._ranks import machines_gpu
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 
 _OVERLAPPED_BYTES = range(1 << 20, 1 << 30)  # less is over at once, and more is too much to pin
 _CHEAP_COPY_BYTES = 64 << 20
+_FEW_PLACES = 1 << 16  # in a mask; the host is slow to list more
 
 
 class CudaBackend(PlanningBackend):
@@ -112,6 +114,13 @@ class CudaBackend(PlanningBackend):
         return finish
 
     def run_opaque(self, op: Op, values: Sequence[Value]) -> list[Value]:
+        if isinstance(op, Argwhere):
+            mask = foresight.foreseen(values[0])
+            if mask is not None and np.count_nonzero(mask) <= _FEW_PLACES:
+                places = op.run(np, mask)
+                spec = Spec(places.shape, as_dtype(places.dtype), self.device)
+                return [Value(spec, self.from_host(places))]
+            values = [foresight.run_ahead(values[0])]
         for value in values:
             value.realize()
         xp = self.driver.xp
@@ -154,14 +163,15 @@ class CudaBackend(PlanningBackend):
             block = Block(self.heap, array.nbytes)
             self.driver.upload(block.address, array.ravel().view(np.uint8).data, overlaps)
         result = DeviceArray(block, row_major(array.shape))
-        if is_exact_and_small(Spec(array.shape, as_dtype(array.dtype), CPU)):
+        if foresight.is_exact_and_small(Spec(array.shape, as_dtype(array.dtype), CPU)):
             result.uploaded = array.tobytes()
         return result
 
     def foresee(self, value: Value) -> Array | None:
-        return foreseen(value)
+        return foresight.foreseen(value) if foresight.is_worth_foreseeing(value) else None
 
     def to_host(self, value: Value) -> Array:
+        value = foresight.run_ahead(value)
         array, (shape, dtype) = value.realize(), (value.spec.shape, value.spec.dtype.dtype)
         span, size = extent(shape, array.layout), dtype.itemsize
         if not span.size:
